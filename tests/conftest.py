@@ -1,0 +1,82 @@
+"""Fixtures for tests on real MongoDB and Kafka. docs/development.md describes them."""
+
+from contextlib import ExitStack
+
+import pytest
+from confluent_kafka.admin import AdminClient
+from pymongo import MongoClient
+
+from mongezium.sandbox import MongoDB
+from tests.support import Rig, TinyOplog
+from tests.support.services import ServiceHost, SharedKafka, SharedMongo, locate
+
+HOST_ADDRESS = pytest.StashKey[str]()
+RIGS = pytest.StashKey[list[Rig]]()
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.stash[HOST_ADDRESS] = config.workerinput["service_host"]
+    else:
+        host = ServiceHost()
+        config.add_cleanup(host.close)
+        config.stash[HOST_ADDRESS] = host.address
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["service_host"] = node.config.stash[HOST_ADDRESS]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        rigs = [value for value in getattr(item, "funcargs", {}).values() if isinstance(value, Rig)]
+        for rig in dict.fromkeys([*item.stash.get(RIGS, []), *rigs]):
+            for worker in rig.workers:
+                report.sections.append((worker.log_path.name, worker.log[-8000:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def mongo(pytestconfig):
+    uri = locate("mongo", pytestconfig.stash[HOST_ADDRESS])
+    with MongoClient(uri) as client:
+        yield SharedMongo(uri, client)
+
+
+@pytest.fixture(scope="session")
+def kafka(pytestconfig):
+    bootstrap = locate("kafka", pytestconfig.stash[HOST_ADDRESS])
+    return SharedKafka(bootstrap, AdminClient({"bootstrap.servers": bootstrap}))
+
+
+@pytest.fixture
+def make_rig(request, tmp_path):
+    """`make_rig(mongo_uri, bootstrap)`: a rig on other servers, closed when the test ends."""
+    with ExitStack() as cleanup:
+
+        def make(mongo_uri, bootstrap):
+            rig = cleanup.enter_context(Rig(mongo_uri, bootstrap, tmp_path))
+            request.node.stash.setdefault(RIGS, []).append(rig)
+            return rig
+
+        yield make
+
+
+@pytest.fixture
+def rig(mongo, kafka, make_rig):
+    return make_rig(mongo.uri, kafka.bootstrap)
+
+
+@pytest.fixture
+def tiny_oplog():
+    with MongoDB(oplog_mb=2, test_commands=True) as server, MongoClient(server.uri) as client:
+        yield TinyOplog(server, server.uri, client)
+
+
+@pytest.fixture
+def tiny_rig(tiny_oplog, kafka, make_rig):
+    """A rig on `tiny_oplog` and the shared Kafka."""
+    return make_rig(tiny_oplog.uri, kafka.bootstrap)
