@@ -1,0 +1,154 @@
+"""How to reach MongoDB and Kafka."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SerializeAsAny,
+    ValidationInfo,
+)
+
+from mongezium.registry.problems import Finding, quoted, suggestion
+from mongezium.registry.redaction import remember_property, remember_url
+from mongezium.registry.secrets import Resolved, Secret
+from mongezium.registry.values import Settings, Text, is_spelling_of
+
+SERVER_PROPERTIES = ("bootstrap.servers", "metadata.broker.list")
+CONNECTION_PROPERTY = re.compile(
+    r"(bootstrap|metadata|security|sasl|ssl|https|socket|broker|client|api|reconnect|connections|plugin"
+    r"|enable\.ssl|enable\.sasl)\.|debug$"
+)
+
+
+class MongoSettings(BaseModel):
+    """One resolved MongoDB connection."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    url: str = Field(repr=False, exclude=True)
+    database: str | None = None
+    app_name: str | None = None
+
+
+def _checked_url(secret: Resolved) -> Resolved:
+    url = secret.value.strip()
+    remember_url(url)
+    scheme, _, rest = url.partition("://")
+    if scheme not in ("mongodb", "mongodb+srv"):
+        raise ValueError("A MongoDB URL starts with mongodb:// or mongodb+srv://.")
+    authority = re.split(r"[/?]", rest, maxsplit=1)[0]
+    escape = "Percent-encode the user name and password: @ is %40, / is %2F, ? is %3F, : is %3A, % is %25."
+    if "@" in rest[len(authority) :].partition("?")[0] or authority.count("@") > 1:
+        raise ValueError(f"The MongoDB URL has an @ out of place. {escape}")
+    if scheme == "mongodb+srv":
+        if re.search("[:,]", authority.rpartition("@")[2]):
+            raise ValueError("A mongodb+srv:// URL takes one host name and no port.")
+        rest = re.sub(r"(?i)(?<=[?&])srv\w+=[^&]*&?", "", rest).rstrip("?&")
+    if cause := _driver_objection(rest):
+        # With a stray @, the driver may quote a piece of the password as a host or an option.
+        cause = escape if "@" in rest[len(authority) :] else cause
+        raise ValueError(f"The MongoDB URL is not valid. {cause}")
+    return Resolved(url, secret.file)
+
+
+def _driver_objection(url_after_scheme: str) -> str | None:
+    # Imported late, because it is slow. The plain scheme keeps the driver from asking DNS.
+    from pymongo.errors import PyMongoError
+    from pymongo.uri_parser import parse_uri
+
+    try:
+        parse_uri(f"mongodb://{url_after_scheme}")
+    except (PyMongoError, ValueError, TypeError, OSError) as error:
+        return f"{str(error).rstrip('.')}."
+    return None
+
+
+def _remembered(properties: dict[str, Resolved]) -> dict[str, Resolved]:
+    for name, secret in properties.items():
+        remember_property(name, secret.value)
+    return properties
+
+
+def _tidied(given: object) -> object:
+    if not isinstance(given, dict):
+        return given
+    properties = {name: value for name, value in given.items() if value is not None}
+    for name in SERVER_PROPERTIES:
+        servers = properties.get(name)
+        if isinstance(servers, list) and all(isinstance(each, str) for each in servers):
+            properties[name] = ",".join(servers)
+    return properties
+
+
+MongoUrl = Annotated[Secret, AfterValidator(_checked_url)]
+KafkaProperties = Annotated[dict[Text, Secret], BeforeValidator(_tidied), AfterValidator(_remembered)]
+
+
+class MongoConfig(Settings):
+    url: MongoUrl
+    database: Text | None = None
+    app_name: Text | None = None
+    """The client's name in MongoDB's logs."""
+
+
+class Persistence(Settings):
+    """The default MongoDB connection: `url` or `connectionName`, else the variable MONGODB_URI."""
+
+    url: MongoUrl | None = None
+    connection_name: Text | None = None
+    database: Text | None = None
+    app_name: Text | None = None
+    """The client's name in MongoDB's logs."""
+
+    @classmethod
+    def _complete(cls, data: dict[str, Any]) -> list[Finding]:
+        if "url" in data and "connectionName" in data:
+            return [(("url",), 'Both "url" and "connectionName" are given. Keep one of them.')]
+        return []
+
+
+class Stream(Settings):
+    """librdkafka properties. Among them, `connectionName` brings in those of a named connection."""
+
+    producer: KafkaProperties = Field(default_factory=dict)
+    consumer: KafkaProperties = Field(default_factory=dict)
+    """Unless it names servers or a connection, it connects as the producer does."""
+
+
+class MongoConnection(Settings):
+    type: Literal["mongodb"]
+    config: MongoConfig
+
+
+class KafkaConnection(Settings):
+    type: Literal["kafka"]
+    config: KafkaProperties
+
+
+_CONNECTIONS: dict[str, type[Settings]] = {"mongodb": MongoConnection, "kafka": KafkaConnection}
+
+
+def connection_type(given: object) -> str | None:
+    written = given.get("type") if isinstance(given, dict) else None
+    return next((each for each in _CONNECTIONS if is_spelling_of(written, each)), None)
+
+
+def _connection(given: object, info: ValidationInfo) -> Settings:
+    if kind := connection_type(given):
+        return _CONNECTIONS[kind].model_validate(given, context=info.context)
+    if isinstance(given, dict) and isinstance(written := given.get("type"), str):
+        raise ValueError(f"{quoted(written)} is not a type. {suggestion(written, _CONNECTIONS, 'types')}")
+    raise ValueError('Expected {"type": "mongodb" or "kafka", "config": {...}}.')
+
+
+Connection = Annotated[
+    MongoConnection | KafkaConnection,
+    PlainValidator(_connection, json_schema_input_type=MongoConnection | KafkaConnection),
+    SerializeAsAny(),
+]

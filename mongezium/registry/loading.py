@@ -1,0 +1,69 @@
+"""From a file, or from parsed settings, to a `Registry` or the list of its problems."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mongezium.registry.document import Document
+from mongezium.registry.files import read_text
+from mongezium.registry.json_text import looks_like_json, read_json
+from mongezium.registry.model import Registry
+from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
+
+
+def default_path() -> Path:
+    folder = os.environ.get("CONFIGURATION_FOLDER")
+    return Path(folder, "config.json") if folder else Path("collection_mappings.json")
+
+
+def load(path: Path | None = None) -> Registry:
+    """Read a JSON or YAML registry and resolve its secrets. Raises `RegistryError`."""
+    path = path or default_path()
+    document = Document(str(path))
+    try:
+        document.text = read_text(path)
+    except ValueError as error:
+        raise document.refusal((), str(error)) from None
+    if not document.text.strip():
+        raise document.refusal((), f'The file is empty. Write a registry with "{MAPPINGS}" in it.')
+    document.data = _read(document, path.suffix.lower())
+    return _validated(document, path.parent)
+
+
+def parse(data: dict[str, Any], source: str) -> Registry:
+    """As `load`, for settings that are already parsed. `source` stands for the file in problems."""
+    document = Document(source, data=data)
+    document.admit(data, ())
+    return _validated(document, Path())
+
+
+def _read(document: Document, suffix: str) -> Any:
+    if suffix == ".json" or (suffix not in (".yaml", ".yml") and looks_like_json(document.text)):
+        return read_json(document)
+    # Imported late, so that a JSON registry does not pay for the YAML parser.
+    from mongezium.registry.yaml_text import read_yaml
+
+    return read_yaml(document)
+
+
+def _validated(document: Document, folder: Path) -> Registry:
+    if not isinstance(document.data, dict):
+        raise document.refusal((), f'A registry is an object, such as {{"{MAPPINGS}": [...]}}.')
+    try:
+        registry = Registry.model_validate(document.data, context={"folder": folder})
+    except ValidationError as failure:
+        _report(document, failure)
+    if document.problems:
+        raise document.error()
+    return registry
+
+
+def _report(document: Document, failure: ValidationError) -> None:
+    list_key = MAPPINGS_ALIAS if document.data.get(MAPPINGS) is None else MAPPINGS
+    for error in failure.errors():
+        place = tuple(step for step in error["loc"] if step != "[key]")
+        if place[:1] == (MAPPINGS,):
+            place = (list_key, *place[1:])
+        document.report(place, str(error["ctx"]["error"]))

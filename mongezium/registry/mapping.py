@@ -1,0 +1,111 @@
+"""One entry of `collectionMappings`. A new key is one annotated line in `Mapping`."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny
+
+from mongezium.registry import names
+from mongezium.registry.problems import Finding, quoted
+from mongezium.registry.values import Count, Settings, Text
+
+# 0x82 marks the cluster time, whose 8 bytes start every token.
+_TOKEN_DATA = re.compile(r"82(?:[0-9A-F]{2}){8,}")
+_START_FORMS = 'Write a time such as "2026-01-31T09:00:00Z", or {"resumeToken": {"_data": "82..."}}.'
+
+
+def _checked_token(token: dict[str, Any]) -> dict[str, Any]:
+    data = token.get("_data")
+    if not isinstance(data, str) or not _TOKEN_DATA.fullmatch(data.upper()):
+        raise ValueError(
+            'Not a resume token: "_data" is hexadecimal text that starts with 82. Copy it whole.'
+        )
+    if token.keys() - {"_data", "_typeBits"}:
+        raise ValueError('A resume token has only "_data" and "_typeBits". Remove the other keys.')
+    # Tokens are compared as text, and the server writes them in capitals.
+    return token | {"_data": data.upper()}
+
+
+class StartToken(Settings):
+    resume_token: Annotated[dict[str, Any], AfterValidator(_checked_token)]
+
+
+def _start(given: object) -> datetime | StartToken:
+    if isinstance(given, dict | StartToken):
+        return StartToken.model_validate(given)
+    try:
+        time = given if isinstance(given, datetime) else datetime.fromisoformat(str(given).upper())
+    except ValueError:
+        raise ValueError(f"{quoted(given)} is not an ISO time. {_START_FORMS}") from None
+    if time.tzinfo is None:
+        raise ValueError(f"{quoted(given)} has no time zone. {_START_FORMS}")
+    if not 0 < time.timestamp() < 2**32:
+        raise ValueError(f"{quoted(given)} is outside MongoDB's clock. Use a year from 1970 to 2105.")
+    return time
+
+
+StartAt = Annotated[
+    datetime | StartToken,
+    PlainValidator(_start, json_schema_input_type=datetime | StartToken),
+    SerializeAsAny(),
+]
+
+
+class Mapping(Settings):
+    """A collection, or every collection that matches a pattern, and its topic."""
+
+    name: Text = Field(default="")
+    """The connector's name. By default, the namespace or the pattern."""
+    namespace: Annotated[Text, AfterValidator(names.checked_namespace)] | None = None
+    """`db.collection`, split at the first dot."""
+    namespace_pattern: Annotated[Text, AfterValidator(names.checked_pattern)] | None = None
+    """In place of `namespace`: a regular expression for the whole of `db.collection`."""
+    topic: Annotated[Text, AfterValidator(names.checked_topic)]
+    """The Kafka topic. It may use `{db}` and `{collection}`."""
+    snapshot: Literal["initial", "when_needed", "never"] = "initial"
+    """When existing documents are copied to the topic."""
+    snapshot_chunk_size: Count | None = None
+    """The most documents in one snapshot chunk. By default, sized automatically."""
+    tombstone: bool = False
+    """Send a null-valued record after each delete."""
+    images: Literal["enable", "require", "lookup"] = "enable"
+    """Turn pre- and post-images on, only check that they are on, or do without them."""
+    on_history_lost: Literal["continue", "fail"] = "continue"
+    """For `initial` and `never`: what to do when the position has left the oplog."""
+    start_at: StartAt | None = None
+    """Where the first start begins. By default, now."""
+    format: Literal["mongezium"] = "mongezium"
+    json_mode: Literal["relaxed", "canonical", "plain"] = "relaxed"
+    """How BSON types are written in record values."""
+    encoding: Literal["json"] = "json"
+    connection: Text | None = None
+    """A MongoDB entry of `connections`. By default, `persistence`."""
+    cursor_group: Text | None = None
+    """Mappings with this label share a cursor of their own."""
+
+    @classmethod
+    def _complete(cls, data: dict[str, Any]) -> Iterator[Finding]:
+        if "namespace" in data and "namespacePattern" in data:
+            yield ("namespacePattern",), 'Both "namespace" and "namespacePattern" are given. Keep one.'
+        elif "namespace" not in data and "namespacePattern" not in data:
+            yield (), 'Add "namespace" (or "namespacePattern") to say which collection to capture.'
+        if (source := source_of(data)) and source.isprintable():
+            data.setdefault("name", source.strip() or "unnamed")
+
+    def matches(self, db: str, collection: str) -> bool:
+        """Whether this mapping captures that collection. No pattern captures MongoDB's own."""
+        namespace = f"{db}.{collection}"
+        if self.namespace_pattern is None:
+            return namespace == self.namespace
+        return not names.is_internal(db, collection) and bool(re.fullmatch(self.namespace_pattern, namespace))
+
+    def topic_for(self, db: str, collection: str) -> str:
+        return names.filled_topic(self.topic, db, collection)
+
+
+def source_of(entry: dict[str, Any]) -> str | None:
+    """The namespace or pattern of an unvalidated mapping."""
+    source = entry.get("namespace") or entry.get("namespacePattern")
+    return source if isinstance(source, str) else None

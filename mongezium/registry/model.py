@@ -1,0 +1,116 @@
+"""The registry as a whole."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from mongezium.faults import Fault
+from mongezium.registry import names, relations
+from mongezium.registry.connections import (
+    CONNECTION_PROPERTY,
+    SERVER_PROPERTIES,
+    Connection,
+    KafkaConnection,
+    MongoConnection,
+    MongoSettings,
+    Persistence,
+    Stream,
+)
+from mongezium.registry.mapping import Mapping
+from mongezium.registry.problems import Finding
+from mongezium.registry.secrets import Resolved
+from mongezium.registry.values import Count, Scalar, Seconds, Settings, Text, scalar_text
+
+BROKER_DEFAULT = -1
+
+
+class CreateTopics(Settings):
+    """How missing topics are created."""
+
+    partitions: Count = BROKER_DEFAULT
+    """-1 is the broker's default."""
+    replication_factor: Count = BROKER_DEFAULT
+    """-1 is the broker's default."""
+    config: dict[Text, Scalar] = Field(default_factory=dict)
+    """Kafka topic settings, such as `cleanup.policy`."""
+
+    @classmethod
+    def _complete(cls, data: dict[str, Any]) -> Iterable[Finding]:
+        for key in ("partitions", "replicationFactor"):
+            if scalar_text(data.get(key)) == str(BROKER_DEFAULT):
+                del data[key]
+        return ()
+
+
+def _switch(given: object) -> object:
+    if isinstance(given, dict | CreateTopics):
+        return given
+    word = str(scalar_text(given)).strip().lower()
+    if word in ("true", "yes", "on", "1"):
+        return {}
+    if word in ("false", "no", "off", "0"):
+        return None
+    raise ValueError('Expected true, false, or an object with "partitions", "replicationFactor" or "config".')
+
+
+class Registry(Settings):
+    """Which MongoDB collections go to which Kafka topics."""
+
+    name: Annotated[Text, AfterValidator(names.checked_name)] = ""
+    """Prefix of the worker's own topics, group and transactional ids.
+    By default MONGEZIUM_NAME, else derived from the first topic."""
+    delivery: Literal["exactly_once", "at_least_once"] = "exactly_once"
+    """`at_least_once` is for brokers or ACLs without transactions."""
+    create_topics: Annotated[
+        CreateTopics | None, BeforeValidator(_switch, json_schema_input_type=bool | CreateTopics | None)
+    ] = None
+    """Whether missing topics are created, and how."""
+    heartbeat_seconds: Seconds = 10.0
+    """How often a quiet collection's position is saved."""
+    persistence: Persistence = Field(default_factory=Persistence)
+    stream: Stream = Field(default_factory=Stream)
+    connections: dict[Text, Connection] = Field(default_factory=dict)
+    """Named MongoDB and Kafka connections."""
+    mappings: tuple[Mapping, ...] = Field(default=(), alias="collectionMappings")
+
+    @classmethod
+    def _complete(cls, data: dict[str, Any]) -> Iterable[Finding]:
+        return relations.complete(data)
+
+    def mongo(self, connection: str | None = None) -> MongoSettings:
+        """A named connection, or for None the one that `persistence` describes."""
+        own = self.persistence if connection is None else Persistence()
+        name = connection or own.connection_name
+        named = self.connections.get(name or "")
+        base = named.config if isinstance(named, MongoConnection) else own
+        if base.url is None:
+            cause = f'The registry has no MongoDB connection "{name or "persistence"}".'
+            raise Fault("connection_missing", cause, "Add it, or name another.")
+        return MongoSettings(
+            url=base.url.value, database=own.database or base.database, app_name=own.app_name or base.app_name
+        )
+
+    def producer_properties(self) -> dict[str, str]:
+        return self._kafka(self.stream.producer)
+
+    def consumer_properties(self) -> dict[str, str]:
+        own = self._kafka(self.stream.consumer)
+        if own.keys() & SERVER_PROPERTIES:
+            return own
+        producer = self.producer_properties()
+        shared = {name: value for name, value in producer.items() if CONNECTION_PROPERTY.match(name)}
+        return shared | own
+
+    def secret_files(self) -> tuple[Path, ...]:
+        """The files that values were read from: when one changes, the registry is due to be loaded again."""
+        secrets = [self.persistence.url, *self.stream.producer.values(), *self.stream.consumer.values()]
+        for each in self.connections.values():
+            secrets += each.config.values() if isinstance(each, KafkaConnection) else [each.config.url]
+        return tuple(dict.fromkeys(secret.file for secret in secrets if secret and secret.file))
+
+    def _kafka(self, own: dict[str, Resolved]) -> dict[str, str]:
+        named = self.connections[own["connectionName"].value] if "connectionName" in own else None
+        properties = (named.config if isinstance(named, KafkaConnection) else {}) | own
+        return {name: secret.value for name, secret in properties.items() if name != "connectionName"}

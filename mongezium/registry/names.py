@@ -1,0 +1,83 @@
+"""What MongoDB and Kafka accept as names."""
+
+import hashlib
+import re
+
+from mongezium.registry.problems import quoted
+
+MAX_TOPIC = 249
+MAX_NAME = 200
+INTERNAL_DATABASES = ("admin", "config", "local")
+PLACEHOLDER = re.compile(r"\{(db|collection)\}")
+_ILLEGAL_IN_TOPIC = re.compile(r"[^a-zA-Z0-9._-]")
+_ILLEGAL_IN_DATABASE = re.compile(r'[/\\ "$]')
+
+
+def legal_in_topic(text: str) -> str:
+    return _ILLEGAL_IN_TOPIC.sub("_", text)
+
+
+def checked_topic(topic: str) -> str:
+    filled = PLACEHOLDER.sub("x", topic)
+    if "{" in filled:
+        raise ValueError(f"{quoted(topic)} has an unknown placeholder. Use {{db}} or {{collection}}.")
+    if filled in (".", "..", "__consumer_offsets", "__transaction_state"):
+        raise ValueError(f"Kafka reserves the name {quoted(topic)}. Choose another.")
+    _check_topic_text(filled, topic, MAX_TOPIC)
+    return topic
+
+
+def checked_name(name: str) -> str:
+    _check_topic_text(name, name, MAX_NAME)
+    return name
+
+
+def _check_topic_text(text: str, written: str, limit: int) -> None:
+    if illegal := _ILLEGAL_IN_TOPIC.search(text):
+        cause = f"{quoted(written)} holds {quoted(illegal[0])}, which a Kafka topic's name cannot."
+        raise ValueError(f"{cause} Use a-z, A-Z, 0-9, dots, underscores and hyphens.")
+    if len(text) > limit:
+        raise ValueError(f"This is longer than {limit} characters. Shorten it.")
+
+
+def derived_name(topic: str, source: str) -> str:
+    """A template such as `{db}.{collection}` is common to many deployments, so its source sets it apart."""
+    name = f"mongezium.{topic}"
+    if name == legal_in_topic(name) and len(name) <= MAX_NAME:
+        return name
+    digest = hashlib.sha256(ascii((topic, source)).encode()).hexdigest()[:8]
+    stem = legal_in_topic(PLACEHOLDER.sub(r"\1", name))
+    return f"{stem[: MAX_NAME - 9]}-{digest}"
+
+
+def checked_namespace(namespace: str) -> str:
+    database, _, collection = namespace.partition(".")
+    if not database or not collection:
+        raise ValueError(f'{quoted(namespace)} is not a namespace. Write "database.collection".')
+    if _ILLEGAL_IN_DATABASE.search(database) or len(database.encode()) > 63:
+        raise ValueError(f'{quoted(database)} cannot be a database: use under 64 bytes, no space or /\\"$.')
+    if "$" in collection or len(namespace.encode()) > 255:
+        raise ValueError(f"{quoted(namespace)} cannot be a namespace: use at most 255 bytes and no $.")
+    if "*" in (database, collection):
+        raise ValueError('"namespace" takes no wildcard. Use "namespacePattern", a regular expression.')
+    if is_internal(database, collection):
+        raise ValueError(f"{quoted(namespace)} is MongoDB's own, and has no change stream. Map another.")
+    return namespace
+
+
+def is_internal(database: str, collection: str) -> bool:
+    return database in INTERNAL_DATABASES or collection.startswith("system.")
+
+
+def checked_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"Not a regular expression: {error}. An example: shop\\..*") from None
+    return pattern
+
+
+def filled_topic(template: str, database: str, collection: str) -> str:
+    return template.replace("{db}", legal_in_topic(database)).replace(
+        "{collection}", legal_in_topic(collection)
+    )
