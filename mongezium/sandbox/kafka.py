@@ -1,6 +1,7 @@
 """One real Apache Kafka broker that is its own controller."""
 
 import logging
+import re
 import secrets
 import uuid
 from base64 import urlsafe_b64encode
@@ -17,7 +18,7 @@ from mongezium.sandbox.process import HOST, Command, run_tool
 from mongezium.sandbox.service import Service
 from mongezium.sandbox.tls import self_signed
 
-DEFAULT_VERSION = "4.3.0"
+DEFAULT_VERSION = "4.3.2"
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 # Without the optimising compiler the broker starts sooner and leaves the CPU to what is being tested.
 QUICK_JVM = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
@@ -58,6 +59,10 @@ _probe_log = logging.Logger("mongezium.sandbox.probe", logging.CRITICAL + 1)
 
 
 def kafka_jars(version: str = DEFAULT_VERSION) -> Path:
+    if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+        raise Fault(
+            "sandbox_option", f"{version!r} is not a Kafka release.", f"Write one such as {DEFAULT_VERSION}."
+        )
     return maven_jars(f"org.apache.kafka:kafka_2.13:{version}", *LOGGING_JARS)
 
 

@@ -136,11 +136,14 @@ class ServerProcess:
         """Wait for a step of starting up, and give up at once if the process exits."""
         deadline = time.monotonic() + timeout
         while not condition():
-            if not self.running:
-                raise self._start_fault(f"exited with code {self._started().returncode} while starting")
+            self.check_running()
             if time.monotonic() > deadline:
-                raise self._start_fault(f"was not ready after {timeout:g} s")
+                raise self._fault(f"was not ready after {timeout:g} s")
             time.sleep(0.05)
+
+    def check_running(self) -> None:
+        if not self.running:
+            raise self._fault(f"exited with code {self._started().returncode}")
 
     def wait(self, timeout: float) -> int:
         """Return the exit code, or raise `subprocess.TimeoutExpired`."""
@@ -175,9 +178,9 @@ class ServerProcess:
             raise RuntimeError(f"{self.name} has not been started")
         return self._child
 
-    def _start_fault(self, what: str) -> Fault:
+    def _fault(self, what: str) -> Fault:
         return Fault(
-            "sandbox_start",
+            "sandbox_server",
             f"{self.name} {what}. Its log ends:\n{_tail(self.log)}\n",
             "Correct what the log names, and try again.",
         )

@@ -88,7 +88,7 @@ class Rig:
         """Every committed record, once there are at least `n`."""
         with self._reader(topic) as reader:
             wait_until(
-                lambda: len(reader.read(timeout)) >= n,
+                lambda: len(reader.read()) >= n,
                 timeout,
                 lambda: f"{n} records on {topic}; it has {len(reader.read())}",
             )
@@ -99,7 +99,7 @@ class Rig:
         return mirror.replay(self.records(topic))
 
     def assert_mirrors(self, collection: Collection | str, topic: str, timeout: float = 60) -> None:
-        """Wait until the topic, in the default format and an Extended JSON mode, replays to the collection."""
+        """Wait until the topic replays to the collection. For the default format, in Extended JSON."""
         source = self.db[collection] if isinstance(collection, str) else collection
         with self._reader(topic) as reader:
 
@@ -107,7 +107,7 @@ class Rig:
                 found = mirror.differences(source, reader.read())
                 return "\n".join([f"{topic} to equal {source.full_name}; {len(found)} differ:", *found[:10]])
 
-            wait_until(lambda: not mirror.differences(source, reader.read(timeout)), timeout, report)
+            wait_until(lambda: not mirror.differences(source, reader.read()), timeout, report)
 
     def close(self) -> None:
         """Kill the workers, and delete the topics and databases whose names start with `name`."""

@@ -1,0 +1,62 @@
+PYTHON ?= python3
+JOBS ?= 3
+BIN := .venv/bin
+CARGO := $(shell command -v cargo)
+RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs native/src/*.rs native/src/*/*.rs)
+INSTALLED := .venv/.installed-$(if $(CARGO),native,python)
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: test test-slow lint demo bench install services pin
+
+test: services
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: services
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+ifdef CARGO
+	cargo fmt --manifest-path native/Cargo.toml --check
+	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" cargo clippy --quiet --locked --manifest-path native/Cargo.toml --all-targets -- -D warnings
+else
+	@echo "cargo is not on PATH, so native/ was not checked."
+endif
+
+demo: install
+	@$(BIN)/mongezium demo $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(INSTALLED)
+
+# Downloaded before pytest starts, so that a slow network counts against no test's deadline.
+services: install
+	@$(BIN)/python -m mongezium.sandbox
+
+pin: install
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --group dev --output-file requirements-dev.txt $(ARGS)
+
+.venv/.requirements: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Mongezium needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP_INSTALL) --requirement requirements-dev.txt
+	@touch $@
+
+# The encoder is optional for pip, which would hide a Rust error and keep a stale build.
+$(INSTALLED): .venv/.requirements pyproject.toml $(RUST_SOURCES)
+ifdef CARGO
+	rm -f mongezium/formats/_native*.so
+endif
+	$(PIP_INSTALL) --no-build-isolation --no-deps --editable .
+ifdef CARGO
+	@$(BIN)/python -c 'import mongezium.formats._native' || \
+		{ echo "The native encoder did not build. See why with: cargo build --manifest-path native/Cargo.toml"; exit 1; }
+else
+	@echo "cargo is not on PATH, so the slower Python encoder will be used."
+endif
+	@touch $@
