@@ -124,16 +124,21 @@ class Kafka(Service):
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         log_config.write_text(_LOG4J)
         jvm: Command = [
-            *(java(), *self._jvm_options, "-Djava.net.preferIPv4Stack=true"),
+            java(),
+            *self._jvm_options,
+            "-Djava.net.preferIPv4Stack=true",
             *(f"-Djava.io.tmpdir={self.directory}", f"-Dlog4j2.configurationFile={log_config}"),
-            *("-cp", kafka_jars(self.version) / "*"),
+            "-cp",
+            kafka_jars(self.version) / "*",
         ]
         cluster_id = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         run_tool(
             "format Kafka's storage",
             [
-                *(*jvm, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"),
-                *("--config", config, *self._scram_arguments()),
+                *jvm,
+                *("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"),
+                f"--config={config}",
+                *self._scram_arguments(),
             ],
             "Correct the broker property that it names.",
         )
@@ -184,8 +189,9 @@ class Kafka(Service):
         ]
 
     def _serving(self) -> bool:
+        config: dict[str, Any] = {**self.client_config(), "logger": _probe_log}
         try:
-            cluster = AdminClient({**self.client_config(), "logger": _probe_log}).list_topics(timeout=2)
+            cluster = AdminClient(config).list_topics(timeout=2)
         except KafkaException:
             return False
         partitions = [
