@@ -1,0 +1,10 @@
+//! Raw BSON to JSON. `mongezium/formats/reference.py` is the reference: both give the same bytes.
+
+pub mod bson;
+mod calendar;
+mod decimal;
+pub mod extract;
+#[cfg(feature = "python")]
+mod python;
+mod spelling;
+mod text;
