@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -14,16 +13,11 @@ from pydantic import (
     ValidationInfo,
 )
 
+from mongezium.registry.kafka_properties import KafkaProperties
 from mongezium.registry.problems import Finding, quoted, suggestion
-from mongezium.registry.redaction import remember_property, remember_url
+from mongezium.registry.redaction import remember_url
 from mongezium.registry.secrets import Resolved, Secret
 from mongezium.registry.values import Settings, Text, is_spelling_of
-
-SERVER_PROPERTIES = ("bootstrap.servers", "metadata.broker.list")
-CONNECTION_PROPERTY = re.compile(
-    r"(bootstrap|metadata|security|sasl|ssl|https|socket|broker|client|api|reconnect|connections|plugin"
-    r"|enable\.ssl|enable\.sasl)\.|debug$"
-)
 
 
 class MongoSettings(BaseModel):
@@ -69,25 +63,7 @@ def _driver_objection(url_after_scheme: str) -> str | None:
     return None
 
 
-def _remembered(properties: dict[str, Resolved]) -> dict[str, Resolved]:
-    for name, secret in properties.items():
-        remember_property(name, secret.value)
-    return properties
-
-
-def _tidied(given: object) -> object:
-    if not isinstance(given, dict):
-        return given
-    properties = {name: value for name, value in given.items() if value is not None}
-    for name in SERVER_PROPERTIES:
-        servers = properties.get(name)
-        if isinstance(servers, list) and all(isinstance(each, str) for each in servers):
-            properties[name] = ",".join(servers)
-    return properties
-
-
 MongoUrl = Annotated[Secret, AfterValidator(_checked_url)]
-KafkaProperties = Annotated[dict[Text, Secret], BeforeValidator(_tidied), AfterValidator(_remembered)]
 
 
 class MongoConfig(Settings):

@@ -19,9 +19,7 @@ _START_FORMS = 'Write a time such as "2026-01-31T09:00:00Z", or {"resumeToken": 
 def _checked_token(token: dict[str, Any]) -> dict[str, Any]:
     data = token.get("_data")
     if not isinstance(data, str) or not _TOKEN_DATA.fullmatch(data.upper()):
-        raise ValueError(
-            'Not a resume token: "_data" is hexadecimal text that starts with 82. Copy it whole.'
-        )
+        raise ValueError('Not a resume token: "_data" is hexadecimal and starts with 82. Copy it whole.')
     if token.keys() - {"_data", "_typeBits"}:
         raise ValueError('A resume token has only "_data" and "_typeBits". Remove the other keys.')
     # Tokens are compared as text, and the server writes them in capitals.

@@ -9,8 +9,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from mongezium.faults import Fault
 from mongezium.registry import names, relations
 from mongezium.registry.connections import (
-    CONNECTION_PROPERTY,
-    SERVER_PROPERTIES,
     Connection,
     KafkaConnection,
     MongoConnection,
@@ -18,6 +16,7 @@ from mongezium.registry.connections import (
     Persistence,
     Stream,
 )
+from mongezium.registry.kafka_properties import CONNECTION_PROPERTY, SERVER_PROPERTIES
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.problems import Finding
 from mongezium.registry.secrets import Resolved

@@ -78,6 +78,5 @@ def checked_pattern(pattern: str) -> str:
 
 
 def filled_topic(template: str, database: str, collection: str) -> str:
-    return template.replace("{db}", legal_in_topic(database)).replace(
-        "{collection}", legal_in_topic(collection)
-    )
+    parts = {"db": database, "collection": collection}
+    return PLACEHOLDER.sub(lambda match: legal_in_topic(parts[match[1]]), template)

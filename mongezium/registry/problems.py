@@ -50,7 +50,7 @@ def quoted(value: object) -> str:
     """A user's value, short enough for a message. It is redacted first: a cut secret would not be found."""
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
-    text = redact(str(value))
+    text = printable(redact(str(value)))
     return f'"{text[:80]}..."' if len(text) > 80 else f'"{text}"'
 
 
@@ -58,10 +58,15 @@ def folded(word: str) -> str:
     return "".join(each for each in word.lower() if each.isalnum())
 
 
-def suggestion(word: str, valid: Iterable[str], noun: str) -> str:
-    """The nearest valid spelling of `word`, or the valid ones if none is near."""
+def nearest(word: str, valid: Iterable[str]) -> str | None:
     spellings = {folded(each): each for each in valid}
     near = difflib.get_close_matches(folded(word[:100]), spellings, n=1)
-    if near:
-        return f'Did you mean "{spellings[near[0]]}"?'
-    return f"Valid {noun}: {', '.join(list(spellings.values())[:30]) or 'none'}."
+    return spellings[near[0]] if near else None
+
+
+def suggestion(word: str, valid: Iterable[str], noun: str) -> str:
+    """The nearest valid spelling of `word`, or the valid ones if none is near."""
+    valid = list(valid)
+    if near := nearest(word, valid):
+        return f'Did you mean "{near}"?'
+    return f"Valid {noun}: {', '.join(valid[:30]) or 'none'}."

@@ -9,9 +9,7 @@ HIDDEN = "***"
 
 # Up to the last @, because a password may hold an unescaped @ or /.
 _URL_PASSWORD = re.compile(r'(://[^\s:/"]{0,256}:)[^\s"]{1,1024}@')
-_SECRET_PROPERTY = re.compile(
-    r"password|passphrase|secret|jaas|oauthbearer\.config|[._](key|key\.pem|token)$"
-)
+_SECRET_PROPERTY = re.compile(r"password|passphrase|secret|jaas|oauthbearer\.config|[._](key(\.pem)?|token)$")
 _EMBEDDED_SECRET = re.compile(r"""(?:password|secret|token)\s*[=:]\s*(?:"([^"]+)"|([^\s&,;"]+))""", re.I)
 _LABEL = r"""(?i:password|passwd|passphrase|pwd|secret|token)[\\"']{0,2}[ =:]{1,3}[\\"']{0,2}"""
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from mongezium.registry import names
-from mongezium.registry.connections import SERVER_PROPERTIES, connection_type
+from mongezium.registry.connections import connection_type
+from mongezium.registry.kafka_properties import SERVER_PROPERTIES
 from mongezium.registry.mapping import source_of
 from mongezium.registry.problems import Finding, Place, quoted, suggestion
 from mongezium.registry.values import scalar_text
@@ -105,10 +106,7 @@ def _check_connection_names(data: Data, entries: dict[int, Data]) -> Iterator[Fi
     stream = _object(data.get("stream"))
     uses: list[tuple[Place, object, str, str]] = [
         (("persistence",), data.get("persistence"), "connectionName", "mongodb"),
-        *(
-            (("stream", role), stream.get(role), "connectionName", "kafka")
-            for role in ("producer", "consumer")
-        ),
+        *((("stream", role), stream.get(role), "connectionName", "kafka") for role in ("producer", "consumer")),
         *(((MAPPINGS, index), entry, "connection", "mongodb") for index, entry in entries.items()),
     ]
     for place, holder, key, wanted in uses:

@@ -21,8 +21,7 @@ def json_schema() -> dict[str, Any]:
                 model["properties"][key] = _optional(described)
     schema["properties"] |= {MAPPINGS_ALIAS: schema["properties"][MAPPINGS], "$schema": {"type": "string"}}
     schema["$defs"]["Mapping"]["oneOf"] = [
-        {"required": [key], "properties": {key: {"type": "string"}}}
-        for key in ("namespace", "namespacePattern")
+        {"required": [key], "properties": {key: {"type": "string"}}} for key in ("namespace", "namespacePattern")
     ]
     return {"$schema": _Generator.schema_dialect, **schema}
 

@@ -40,14 +40,18 @@ class Settings(BaseModel):
             data = {key: value for key, value in given.items() if value is not None}
             findings += cls._complete(data)
             findings += _normalise(data, _keys(cls))
-        errors = [_error(*each) for each in findings]
         try:
             settings: Self = handler(data)
         except ValidationError as failure:
-            errors += [_error(each["loc"], _message(each)) for each in failure.errors()]
-        if errors:
-            raise ValidationError.from_exception_data(cls.__name__, errors, hide_input=True)
+            findings += [(each["loc"], _message(each)) for each in failure.errors()]
+        reject(findings)
         return settings
+
+
+def reject(findings: Iterable[Finding]) -> None:
+    """From inside a validator, report each finding at its own place. Does nothing if there are none."""
+    if errors := [_error(*each) for each in findings]:
+        raise ValidationError.from_exception_data("registry", errors, hide_input=True)
 
 
 @cache

@@ -31,6 +31,9 @@ def read_yaml(document: Document) -> Any:
         offset = mark.index if mark else getattr(error, "position", None)
         cause = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read")
         cure = "Indent with spaces, and put text that holds punctuation in single quotes."
+        if "\xa0" in document.text:
+            line = document.line_of(document.text.index("\xa0"))
+            cure = f"Line {line} has a no-break space: make it a plain one. {cure}"
         raise document.refusal((), f"Not valid YAML: {cause}. {cure}", offset) from None
 
 
