@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny
 
 from mongezium.registry import names
 from mongezium.registry.problems import Finding, quoted
-from mongezium.registry.values import Count, Settings, Text
+from mongezium.registry.values import Count, Settings, Text, scalar_text
 
 # 0x82 marks the cluster time, whose 8 bytes start every token.
 _TOKEN_DATA = re.compile(r"82(?:[0-9A-F]{2}){8,}")
@@ -105,5 +105,5 @@ class Mapping(Settings):
 
 def source_of(entry: dict[str, Any]) -> str | None:
     """The namespace or pattern of an unvalidated mapping."""
-    source = entry.get("namespace") or entry.get("namespacePattern")
+    source = scalar_text(entry.get("namespace")) or scalar_text(entry.get("namespacePattern"))
     return source if isinstance(source, str) else None

@@ -149,3 +149,7 @@ def test_a_wrong_setting_gives_one_problem_that_says_why(settings, words):
         registry(**settings)
     (problem,) = refusal.value.problems
     assert words in problem.message
+
+
+def test_a_mapping_has_a_name_even_when_its_namespace_reads_as_a_number():
+    assert registry({"namespace": 2024.1, "topic": "t"}).mappings[0].name == "2024.1"
