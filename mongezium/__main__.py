@@ -1,0 +1,3 @@
+from mongezium.cli import main
+
+main()

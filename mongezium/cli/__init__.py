@@ -1,0 +1,43 @@
+"""The `mongezium` command. Exit codes: 0 fine, 1 a finding or failure, 2 bad usage or registry."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mongezium import __version__
+from mongezium.cli.run import run
+from mongezium.cli.sandbox import sandbox
+from mongezium.cli.schema import schema
+from mongezium.faults import Fault
+from mongezium.registry import RegistryError, redact
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for verb in (run, schema, sandbox):
+    app.command()(verb)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mongezium {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Stream MongoDB changes into Kafka, exactly once."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="mongezium")
+    except (RegistryError, Fault) as error:
+        print(redact(str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, RegistryError) or error.code in _BAD_USAGE else 1)
+
+
+_BAD_USAGE = frozenset({"log_level", "kafka_settings"})

@@ -1,0 +1,46 @@
+"""`mongezium run`."""
+
+import logging
+import os
+import signal
+import socket
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mongezium.registry import load
+
+RegistryFile = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[FILE]",
+        help="The registry. Default: $CONFIGURATION_FOLDER/config.json, else collection_mappings.json.",
+    ),
+]
+
+
+def run(
+    file: RegistryFile = None,
+    host: Annotated[str, typer.Option(help="The address to serve HTTP on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(envvar="HTTP_PORT", min=0, max=65535, help="The HTTP port.")] = 8083,
+) -> None:
+    """Stream the registry's collections into Kafka until stopped."""
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: os._exit(0))
+    from mongezium.api.server import listen, serve
+    from mongezium.runtime.logs import configure_logs
+    from mongezium.runtime.worker import Worker
+
+    configure_logs()
+    registry = load(file)
+    listener = listen(host, port)
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+    worker = Worker(registry, f"{name}:{listener.getsockname()[1]}")
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: worker.stop())
+    serve(worker, listener)
+    stopped_on_request = worker.run()
+    logging.shutdown()
+    # A thread may be inside a call to a server that is down, and the interpreter would wait for it.
+    os._exit(0 if stopped_on_request else 1)

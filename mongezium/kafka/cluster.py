@@ -1,0 +1,237 @@
+"""Asks the Kafka cluster about topics and offsets, and creates topics."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import (
+    AclOperation,
+    AdminClient,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.settings import KafkaSettings
+
+Key = TypeVar("Key")
+Partition = tuple[str, int]
+
+REQUEST_SECONDS = 10.0
+_DEFAULT_LIMIT = 1_048_588
+_UNKNOWN_ID = "AAAAAAAAAAAAAAAAAAAAAA"
+_REFUSALS = frozenset(
+    {KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED, KafkaError.UNSUPPORTED_SASL_MECHANISM}
+)
+_DENIALS = frozenset(
+    {
+        KafkaError.TOPIC_AUTHORIZATION_FAILED,
+        KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+        KafkaError.POLICY_VIOLATION,
+    }
+)
+_BAD_TOPIC_SETTINGS = frozenset(
+    {KafkaError.INVALID_REPLICATION_FACTOR, KafkaError.INVALID_PARTITIONS, KafkaError.INVALID_CONFIG}
+)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    # None where the broker is too old to tell topics of the same name apart.
+    id: str | None
+    partitions: int
+    # None when this user may not read the topic's settings.
+    config: Mapping[str, str] | None
+
+    @property
+    def limit(self) -> int:
+        return int((self.config or {}).get("max.message.bytes", _DEFAULT_LIMIT))
+
+
+def code_of(error: KafkaException) -> int:
+    return int(error.args[0].code())
+
+
+class ClientErrors:
+    """Remembers what a client reports through `error_cb`: a request itself only ever times out."""
+
+    def __init__(self) -> None:
+        self._refusal: KafkaError | None = None
+        self._last = ""
+
+    def __call__(self, error: KafkaError) -> None:
+        text = error.str()
+        if error.code() in _REFUSALS or "certificate verify failed" in text:
+            self._refusal = error
+        elif error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last = text
+
+    def raise_refusal(self) -> None:
+        refusal, self._refusal = self._refusal, None
+        if refusal:
+            raise KafkaException(refusal)
+
+    def silence(self) -> TransientFault:
+        detail, self._last = f" ({self._last})" if self._last else "", ""
+        return TransientFault(
+            "kafka_unreachable",
+            f"Kafka does not answer{detail}.",
+            "Check `bootstrap.servers`, `security.protocol` and the brokers; the worker keeps trying.",
+        )
+
+
+class Cluster:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.settings = settings
+        self._errors = ClientErrors()
+        config: dict[str, Any] = {**settings.for_admin(), "error_cb": self._errors}
+        self.admin = AdminClient(config)
+        self._id: str | None = None
+
+    @property
+    def id(self) -> str:
+        if self._id is None:
+            reply = self.settle({"": self.admin.describe_cluster(request_timeout=REQUEST_SECONDS)})
+            self._id = str(reply[""].result().cluster_id)
+        return self._id
+
+    def describe(self, names: Collection[str]) -> dict[str, Topic | Fault]:
+        if not names:
+            return {}
+        replies = self.settle(
+            self.admin.describe_topics(
+                TopicCollection(list(names)),
+                include_authorized_operations=True,
+                request_timeout=REQUEST_SECONDS,
+            )
+        )
+        configs = self._configs([name for name, reply in replies.items() if not reply.exception()])
+        return {name: _topic(name, reply, configs.get(name)) for name, reply in replies.items()}
+
+    def create(
+        self, names: Iterable[str], partitions: int, replicas: int, config: Mapping[str, str]
+    ) -> dict[str, Topic | Fault]:
+        """Create these topics, and describe them once every broker that was asked knows them."""
+        wanted = [NewTopic(name, partitions, replicas, config=dict(config)) for name in names]
+        replies = self.settle(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
+        found: dict[str, Topic | Fault] = {}
+        for name, reply in replies.items():
+            if refusal := _creation_fault(name, reply):
+                found[name] = refusal
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while True:
+            created = self.describe([name for name in replies if name not in found])
+            if not any(is_missing(topic) for topic in created.values()) or time.monotonic() > deadline:
+                return found | created
+            time.sleep(0.05)
+
+    def offsets(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
+        """Each partition's first offset and true end, which an open transaction does not hold back."""
+        if not partitions:
+            return {}
+        first, end = (self._list_offsets(partitions, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest()))
+        return {partition: (first[partition], end[partition]) for partition in partitions}
+
+    def settle(self, replies: Mapping[Key, "Future[Any]"]) -> Mapping[Key, "Future[Any]"]:
+        """Wait for admin replies, but no longer than it takes to learn that the login is refused."""
+        while wait(replies.values(), timeout=0.2).not_done:
+            self.admin.poll(0)
+            self._errors.raise_refusal()
+        self.admin.poll(0)
+        for reply in replies.values():
+            error = reply.exception()
+            if isinstance(error, KafkaException) and code_of(error) in (
+                KafkaError._TIMED_OUT,
+                KafkaError._TRANSPORT,
+            ):
+                raise self._errors.silence()
+        return replies
+
+    def _list_offsets(self, partitions: Collection[Partition], spec: OffsetSpec) -> dict[Partition, int]:
+        deadline = time.monotonic() + 2
+        while True:
+            replies = self.settle(
+                self.admin.list_offsets(
+                    {TopicPartition(*partition): spec for partition in partitions},
+                    isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                    request_timeout=REQUEST_SECONDS,
+                )
+            )
+            # A new topic's partitions are without a leader for a moment.
+            if not any(reply.exception() for reply in replies.values()) or time.monotonic() > deadline:
+                return {(at.topic, at.partition): reply.result().offset for at, reply in replies.items()}
+            time.sleep(0.05)
+
+    def _configs(self, names: list[str]) -> dict[str, dict[str, str]]:
+        if not names:
+            return {}
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+        configs = {}
+        for resource, reply in self.settle(
+            self.admin.describe_configs(resources, request_timeout=REQUEST_SECONDS)
+        ).items():
+            error = reply.exception()
+            if not (isinstance(error, KafkaException) and code_of(error) in _DENIALS):
+                configs[resource.name] = {key: entry.value for key, entry in reply.result().items()}
+        return configs
+
+
+def is_missing(topic: Topic | Fault) -> bool:
+    return isinstance(topic, Fault) and topic.code == "topic_missing"
+
+
+def _topic(name: str, reply: "Future[Any]", config: dict[str, str] | None) -> Topic | Fault:
+    try:
+        description = reply.result()
+    except KafkaException as error:
+        if code_of(error) == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return Fault(
+                "topic_missing",
+                f"Topic {name} does not exist.",
+                "Create it, or set `createTopics: true`; the mapping starts by itself once it exists.",
+            )
+        if code_of(error) in _DENIALS:
+            return _denied(name, "Describe")
+        raise
+    allowed = description.authorized_operations
+    for needed in (AclOperation.WRITE, AclOperation.READ):
+        if allowed and needed not in allowed:
+            return _denied(name, needed.name.title())
+    topic_id = str(description.topic_id)
+    return Topic(name, None if topic_id == _UNKNOWN_ID else topic_id, len(description.partitions), config)
+
+
+def _denied(name: str, operation: str) -> Fault:
+    return Fault(
+        "topic_denied",
+        f"Topic {name}: this Kafka user lacks the {operation} permission.",
+        f"Grant it Read, Write, Describe and DescribeConfigs on topic {name}.",
+    )
+
+
+def _creation_fault(name: str, reply: "Future[Any]") -> Fault | None:
+    try:
+        reply.result()
+    except KafkaException as error:
+        code, reason = code_of(error), error.args[0].str()
+        if code in _DENIALS:
+            return Fault(
+                "topic_denied",
+                f"Topic {name} does not exist, and Kafka refuses to create it: {reason}",
+                "Create the topic, or grant this Kafka user Create on it.",
+            )
+        if code in _BAD_TOPIC_SETTINGS or code == KafkaError.TOPIC_EXCEPTION:
+            return Fault(
+                "topic_refused",
+                f"Topic {name} cannot be created: {reason}",
+                "Correct its name or `createTopics`.",
+            )
+        if code != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise
+    return None

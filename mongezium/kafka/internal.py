@@ -1,0 +1,77 @@
+"""The worker's own compacted topics."""
+
+import logging
+import threading
+
+from mongezium.faults import Fault
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.reader import RangeReader
+
+log = logging.getLogger(__name__)
+
+# Records all go to partition 0. The state topic's other partitions exist to be assigned to workers.
+STATE_PARTITIONS = 16
+_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20), "min.cleanable.dirty.ratio": "0.1"}
+
+
+def require_compacted(topic: Topic) -> None:
+    policy = (topic.config or _CONFIG)["cleanup.policy"]
+    if policy != "compact":
+        raise Fault(
+            "topic_not_compacted",
+            f"Topic {topic.name} has cleanup.policy={policy}, so Kafka would delete the worker's state.",
+            "Set cleanup.policy=compact on it.",
+        )
+
+
+class InternalTopic:
+    """A compacted topic, kept in memory as the newest value of each key."""
+
+    def __init__(self, cluster: Cluster, name: str, partitions: int = 1) -> None:
+        self.name = name
+        self.topic: Topic | None = None
+        # Set only by Kafka's own refusal, never by a timeout.
+        self.denial: Fault | None = None
+        self._cluster = cluster
+        self._partitions = partitions
+        self._lock = threading.RLock()
+        self._values: dict[bytes, bytes] = {}
+        self._offset = 0
+
+    def ensure(self) -> Topic | None:
+        """Create the topic if it is missing. None means that this user is denied it."""
+        with self._lock:
+            found = self._cluster.describe([self.name])[self.name]
+            if is_missing(found):
+                found = self._cluster.create([self.name], self._partitions, -1, _CONFIG)[self.name]
+            if isinstance(found, Fault):
+                self._deny(found)
+                return None
+            require_compacted(found)
+            if self.topic is None or self.topic.id != found.id:
+                self._values, self._offset = {}, 0
+            self.topic, self.denial = found, None
+            return found
+
+    def read(self, reader: RangeReader) -> dict[bytes, bytes]:
+        """Everything committed so far."""
+        with self._lock:
+            if self.ensure() is None:
+                return {}
+            partition = (self.name, 0)
+            first, end = self._cluster.offsets([partition])[partition]
+            for message in reader.read({partition: (max(first, self._offset), end)}):
+                key, value = message.key() or b"", message.value()
+                if value is None:
+                    self._values.pop(key, None)
+                else:
+                    self._values[key] = value
+            self._offset = end
+            return dict(self._values)
+
+    def _deny(self, fault: Fault) -> None:
+        if fault.code != "topic_denied":
+            raise fault
+        if self.denial is None:
+            log.warning("%s Until then, run one worker only: positions are kept in record headers alone.", fault)
+        self.topic, self.denial = None, fault

@@ -1,0 +1,99 @@
+"""Answers the question on which every start depends: what has this feed committed?"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.internal import STATE_PARTITIONS, InternalTopic
+from mongezium.kafka.reader import RangeReader
+from mongezium.kafka.tails import Tail, read_tails
+from mongezium.kafka.writer import Writer
+from mongezium.position import Token
+from mongezium.registry import CreateTopics
+
+_FENCING_ROUNDS = 3
+
+
+def state_key(feed: str) -> bytes:
+    return f"feed/{feed}".encode()
+
+
+@dataclass(frozen=True)
+class Found:
+    topic: Topic
+    checkpoint: Checkpoint | None
+    # The topic holds records and none of them is ours; `token` is the highest in their last headers.
+    foreign: bool
+    token: Token | None
+
+
+class Ledger:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.state = InternalTopic(cluster, cluster.settings.state_topic, STATE_PARTITIONS)
+
+    def topics(self, names: set[str], create: CreateTopics | None) -> dict[str, Topic | Fault]:
+        found = self.cluster.describe(names)
+        missing = [name for name, topic in found.items() if is_missing(topic)]
+        if missing and create:
+            found |= self.cluster.create(missing, create.partitions, create.replication_factor, create.config)
+        return found
+
+    def settled(
+        self, feeds: Mapping[str, Topic], writer: str, alive: Callable[[], None] = lambda: None
+    ) -> dict[str, Found | Fault]:
+        """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
+        fenced = {writer, ""}
+        for _ in range(_FENCING_ROUNDS):
+            found = self.read(feeds, alive)
+            rivals = {each.checkpoint.writer for each in found.values() if isinstance(each, Found) and each.checkpoint}
+            if not writer or rivals <= fenced:
+                return found
+            for rival in rivals - fenced:
+                self.fence(rival)
+            fenced |= rivals
+        raise TransientFault(
+            "contested",
+            "Other workers keep taking over these feeds.",
+            "Give every worker of this `name` the same registry.",
+        )
+
+    def read(self, feeds: Mapping[str, Topic], alive: Callable[[], None] = lambda: None) -> dict[str, Found | Fault]:
+        """The newest checkpoint of each feed, from the state topic and the headers of its own topic."""
+        tails = {topic.name: Tail(topic, self.cluster.id) for topic in feeds.values()}
+        faults: dict[str, Fault] = {}
+        with RangeReader(self.cluster.settings) as reader:
+            state = self.state.read(reader)
+            for feed, topic in feeds.items():
+                tail = tails[topic.name]
+                tail.feeds.add(feed)
+                if stored := state.get(state_key(feed)):
+                    try:
+                        checkpoint = Checkpoint.decode(stored, f"Topic {self.state.name}")
+                    except Fault as fault:
+                        faults[feed] = fault
+                        continue
+                    if not tail.predates_topic(checkpoint):
+                        tail.offer(checkpoint)
+            read_tails(self.cluster, reader, tails.values(), alive)
+        return {feed: faults.get(feed) or _found(feed, tails[topic.name]) for feed, topic in feeds.items()}
+
+    def fence(self, transactional_id: str) -> None:
+        attempts = iter(range(10))
+
+        def waiting(fault: Fault) -> None:
+            if next(attempts, None) is None:
+                raise fault
+
+        rival = Writer(self.cluster.settings, transactional_id)
+        try:
+            rival.take_over(waiting)
+        finally:
+            rival.close()
+
+
+def _found(feed: str, tail: Tail) -> Found | Fault:
+    foreign = tail.has_records and not tail.has_checkpoints
+    return tail.fault or Found(tail.topic, tail.checkpoints.get(feed), foreign, tail.token)

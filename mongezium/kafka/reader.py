@@ -1,0 +1,83 @@
+"""Reads exact ranges of committed records. Neither an empty poll nor a timeout ever counts as the end."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Self, cast
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from mongezium.faults import TransientFault
+from mongezium.kafka.cluster import ClientErrors, Partition
+from mongezium.kafka.settings import KafkaSettings
+
+_PATIENCE_SECONDS = 6.0
+
+
+class Unfinished(TransientFault):
+    """These topics could not be read to their end."""
+
+    def __init__(self, topics: set[str]) -> None:
+        super().__init__(
+            "open_transaction",
+            f"Topic {', '.join(sorted(topics))} cannot be read to its end: a producer has a transaction open on it.",
+            "Wait for that transaction to commit or time out; the worker keeps trying.",
+        )
+        self.topics = topics
+
+
+def headers_of(message: Message) -> list[tuple[str, bytes | None]]:
+    return cast("list[tuple[str, bytes | None]]", message.headers() or [])
+
+
+def partition_of(message: Message) -> Partition:
+    return cast("Partition", (message.topic(), message.partition()))
+
+
+class RangeReader:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._errors = ClientErrors()
+        self._consumer: Consumer | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._consumer is not None:
+            self._consumer.close()
+
+    def read(self, ranges: Mapping[Partition, tuple[int, int]]) -> Iterator[Message]:
+        """The committed records from each start offset up to each end."""
+        ends = {partition: end for partition, (start, end) in ranges.items() if start < end}
+        if not ends:
+            return
+        if self._consumer is None:
+            self._consumer = Consumer(self._settings.for_consumer() | {"error_cb": self._errors})
+        consumer = self._consumer
+        consumer.assign([TopicPartition(*partition, ranges[partition][0]) for partition in ends])
+        held_up: set[Partition] = set()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while ends:
+            messages = consumer.consume(2000, 0.005)
+            for message in messages:
+                partition = partition_of(message)
+                offset, error = message.offset() or 0, message.error()
+                if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                    # Reading by assignment needs no consumer group.
+                    if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                        raise KafkaException(error)
+                elif partition not in ends:
+                    continue
+                elif offset >= ends[partition]:
+                    del ends[partition]
+                    consumer.incremental_unassign([TopicPartition(*partition)])
+                elif error is None:
+                    yield message
+                else:
+                    # An end-of-file before the true end is someone's open transaction, hiding newer commits.
+                    held_up.add(partition)
+            self._errors.raise_refusal()
+            if messages:
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+            elif time.monotonic() > deadline:
+                raise (Unfinished({topic for topic, _ in ends}) if held_up & set(ends) else self._errors.silence())

@@ -1,0 +1,157 @@
+"""Client properties: the user's, over our defaults, under the ones that the guarantees rest on."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from confluent_kafka import Consumer, KafkaException, Producer
+
+from mongezium.faults import Fault
+from mongezium.registry import Registry
+
+log = logging.getLogger(__name__)
+
+_OWNED = frozenset(
+    {
+        "acks",
+        "request.required.acks",
+        "enable.idempotence",
+        "transactional.id",
+        "partitioner",
+        "retries",
+        "message.send.max.retries",
+        "max.in.flight",
+        "max.in.flight.requests.per.connection",
+        "delivery.report.only.error",
+        "allow.auto.create.topics",
+        "isolation.level",
+        "enable.partition.eof",
+        "enable.auto.commit",
+        "auto.commit.enable",
+        "auto.offset.reset",
+    }
+)
+_ALIASES = {
+    "compression.codec": "compression.type",
+    "queue.buffering.max.ms": "linger.ms",
+    "delivery.timeout.ms": "message.timeout.ms",
+    "metadata.broker.list": "bootstrap.servers",
+}
+_COMMON_DEFAULTS = {"client.id": "mongezium", "reconnect.backoff.max.ms": "2000"}
+_PRODUCER_DEFAULTS = {
+    "compression.type": "lz4",
+    "linger.ms": "50",
+    "batch.size": "1000000",
+    "batch.num.messages": "100000",
+    # The topics' own limits decide; this only keeps the client from refusing first.
+    "message.max.bytes": str(256 << 20),
+    "queue.buffering.max.messages": "1000000",
+    "topic.metadata.propagation.max.ms": "5000",
+    "socket.nagle.disable": "true",
+}
+_CONSUMER_DEFAULTS = {
+    "fetch.wait.max.ms": "10",
+    "fetch.queue.backoff.ms": "5",
+    "fetch.max.bytes": str(8 << 20),
+    "queued.max.messages.kbytes": "4096",
+}
+_TRANSACTION_TIMEOUT_MS = 30_000
+
+
+def _without_owned(properties: dict[str, str], section: str) -> dict[str, str]:
+    kept = {}
+    for key, value in properties.items():
+        # librdkafka also takes a topic property with this prefix.
+        if key.removeprefix("topic.") in _OWNED:
+            log.warning("stream.%s: `%s` is ignored, because delivery depends on it. Remove it.", section, key)
+        else:
+            kept[_ALIASES.get(key, key)] = value
+    return kept
+
+
+@dataclass(frozen=True)
+class KafkaSettings:
+    name: str
+    transactional: bool
+    producer: dict[str, str] = field(repr=False)
+    consumer: dict[str, str] = field(repr=False)
+
+    @classmethod
+    def of(cls, registry: Registry) -> Self:
+        settings = cls(
+            registry.name,
+            registry.delivery == "exactly_once",
+            _without_owned(registry.producer_properties(), "producer"),
+            _without_owned(registry.consumer_properties(), "consumer"),
+        )
+        settings._try_out()
+        return settings
+
+    def _try_out(self) -> None:
+        """Let librdkafka judge the properties now, without a broker to connect to."""
+        offline = {"bootstrap.servers": "", "log_level": "0"}
+        section = "producer"
+        try:
+            Producer(self.for_producer("trial" if self.transactional else None) | offline)
+            section = "consumer"
+            Consumer(self.for_consumer() | offline).close()
+        except (KafkaException, ValueError) as error:
+            reason = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+            raise Fault(
+                "kafka_settings",
+                f"stream.{section}: the Kafka client refuses these properties: {reason.rstrip('.')}.",
+                "Correct the property; the names are librdkafka's, not the Java client's.",
+            ) from None
+
+    @property
+    def state_topic(self) -> str:
+        return f"{self.name}.state"
+
+    @property
+    def control_topic(self) -> str:
+        return f"{self.name}.control"
+
+    @property
+    def client_limit(self) -> int:
+        return int((_PRODUCER_DEFAULTS | self.producer)["message.max.bytes"])
+
+    def transactional_id(self, group: str) -> str:
+        return f"{self.name}.{group}"
+
+    def for_admin(self) -> dict[str, Any]:
+        return _client(self.producer) | {"allow.auto.create.topics": False}
+
+    def for_producer(self, transactional_id: str | None = None, batch_limit: int | None = None) -> dict[str, Any]:
+        config: dict[str, Any] = _client(_PRODUCER_DEFAULTS | self.producer) | {
+            "acks": "all",
+            "enable.idempotence": True,
+            "partitioner": "murmur2_random",
+            "delivery.report.only.error": True,
+            "allow.auto.create.topics": False,
+        }
+        if batch_limit:
+            config["batch.size"] = min(int(config["batch.size"]), batch_limit)
+        if transactional_id:
+            config["transactional.id"] = transactional_id
+            # librdkafka refuses a message timeout that is longer than the transaction's.
+            longest = max(_TRANSACTION_TIMEOUT_MS, int(config.get("message.timeout.ms", 0)))
+            config.setdefault("transaction.timeout.ms", longest)
+        else:
+            config.pop("transaction.timeout.ms", None)
+            config.setdefault("message.timeout.ms", _TRANSACTION_TIMEOUT_MS)
+        return config
+
+    def for_consumer(self) -> dict[str, Any]:
+        return _client(_CONSUMER_DEFAULTS | {"group.id": self.name} | self.consumer) | {
+            "isolation.level": "read_committed",
+            "enable.partition.eof": True,
+            "enable.auto.commit": False,
+            "auto.offset.reset": "earliest",
+            "allow.auto.create.topics": False,
+        }
+
+
+def _client(properties: dict[str, str]) -> dict[str, Any]:
+    # The client's own log repeats, many times a second, what the error policy reports once.
+    quiet = {} if "debug" in properties else {"log_level": "2"}
+    return {**_COMMON_DEFAULTS, **quiet, **properties, "logger": logging.getLogger("librdkafka")}

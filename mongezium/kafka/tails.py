@@ -1,0 +1,135 @@
+"""Finds the newest checkpoints in the headers at the end of topics."""
+
+import math
+from base64 import b64decode
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import bson
+from bson import json_util
+from confluent_kafka import Message
+
+from mongezium.faults import Fault
+from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, Checkpoint
+from mongezium.kafka.cluster import Cluster, Partition, Topic
+from mongezium.kafka.reader import RangeReader, Unfinished, headers_of, partition_of
+from mongezium.position import Token
+
+_FIRST_WINDOW = 16
+_WIDEST_WINDOW = 1 << 20
+# Workers' clocks are trusted this far when an older checkpoint shows that reading further back is useless.
+_CLOCK_SLACK_MS = 60_000
+
+
+@dataclass
+class Tail:
+    """What is known of one topic. `feeds` are the feeds whose checkpoints are wanted."""
+
+    topic: Topic
+    cluster_id: str
+    feeds: set[str] = field(default_factory=set)
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    has_records: bool = False
+    has_checkpoints: bool = False
+    # The highest resume token in the headers of the last records.
+    token: Token | None = None
+    fault: Fault | None = None
+
+    def offer(self, checkpoint: Checkpoint) -> None:
+        known = self.checkpoints.get(checkpoint.feed)
+        if known is None or checkpoint.order > known.order:
+            self.checkpoints[checkpoint.feed] = checkpoint
+
+    def predates_topic(self, checkpoint: Checkpoint) -> bool:
+        """Whether the checkpoint was made for an earlier topic of this name."""
+        return bool(checkpoint.topic_id and self.topic.id and checkpoint.topic_id != self.topic.id)
+
+
+@dataclass
+class _Search:
+    """One partition, read backwards in ever wider windows."""
+
+    tail: Tail
+    first: int
+    end: int
+    seen: set[str] = field(default_factory=set)
+    oldest_ms: float = math.inf
+    last_record: Message | None = None
+
+    def visit(self, message: Message) -> None:
+        self.tail.has_records = True
+        if self.last_record is None or (message.offset() or 0) > (self.last_record.offset() or 0):
+            self.last_record = message
+        for name, value in headers_of(message):
+            if name == CHECKPOINT_HEADER:
+                self._note(Checkpoint.decode(value or b"", f"Topic {self.tail.topic.name}"))
+
+    def _note(self, checkpoint: Checkpoint) -> None:
+        tail = self.tail
+        tail.has_checkpoints = True
+        self.seen.add(checkpoint.feed)
+        self.oldest_ms = min(self.oldest_ms, checkpoint.saved_ms)
+        # A worker may write on for a moment after its topic is recreated. A mirror on another cluster is whole.
+        if not (checkpoint.cluster_id == tail.cluster_id and tail.predates_topic(checkpoint)):
+            tail.offer(checkpoint)
+
+    @property
+    def finished(self) -> bool:
+        return self.end <= self.first or self.tail.fault is not None or all(map(self._settled, self.tail.feeds))
+
+    def _settled(self, feed: str) -> bool:
+        known = self.tail.checkpoints.get(feed)
+        return feed in self.seen or (known is not None and self.oldest_ms < known.saved_ms - _CLOCK_SLACK_MS)
+
+
+def read_tails(cluster: Cluster, reader: RangeReader, tails: Iterable[Tail], alive: Callable[[], None]) -> None:
+    by_partition = {(tail.topic.name, n): tail for tail in tails for n in range(tail.topic.partitions)}
+    searches = {
+        partition: _Search(by_partition[partition], first, end)
+        for partition, (first, end) in cluster.offsets(by_partition).items()
+    }
+    window = _FIRST_WINDOW
+    while unfinished := {partition: search for partition, search in searches.items() if not search.finished}:
+        _read_window(reader, unfinished, window)
+        window = min(window * 8, _WIDEST_WINDOW)
+        alive()
+    for search in searches.values():
+        tail = search.tail
+        if search.last_record is not None and not tail.has_checkpoints:
+            found = [_token_in(value) for _, value in headers_of(search.last_record) if value]
+            tail.token = max(filter(None, [tail.token, *found]), key=lambda token: token.data, default=None)
+
+
+def _read_window(reader: RangeReader, searches: dict[Partition, _Search], window: int) -> None:
+    ranges = {partition: (max(search.first, search.end - window), search.end) for partition, search in searches.items()}
+    try:
+        for message in reader.read(ranges):
+            search = searches[partition_of(message)]
+            try:
+                search.visit(message)
+            except Fault as fault:
+                search.tail.fault = fault
+    except Unfinished as unfinished:
+        for (topic, _), search in searches.items():
+            if topic in unfinished.topics:
+                search.tail.fault = Unfinished({topic})
+    for partition, (start, _) in ranges.items():
+        searches[partition].end = start
+
+
+def _token_in(header: bytes) -> Token | None:
+    """A resume token in any of the spellings that other tools use."""
+    spellings: tuple[Callable[[], object], ...] = (
+        lambda: json_util.loads(header),
+        lambda: bson.decode(header),
+        lambda: bson.decode(b64decode(header, validate=True)),
+        lambda: (
+            {"_data": header.decode().strip('"')} if len(header) >= 30 and header.strip(b'"').endswith(b"04") else None
+        ),
+    )
+    for read in spellings:
+        with suppress(ValueError, TypeError, bson.errors.BSONError):
+            if isinstance(document := read(), dict):
+                return Token.of(document)
+    return None

@@ -1,0 +1,201 @@
+"""Writes records and their checkpoints so that a crash leaves both or neither."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
+
+from mongezium.faults import Fault
+from mongezium.kafka.checkpoint import CHECKPOINT_HEADER
+from mongezium.kafka.cluster import ClientErrors
+from mongezium.kafka.settings import KafkaSettings
+
+Headers = list[tuple[str, str | bytes | None]]
+# Called about once a second while Kafka keeps the writer waiting. It raises to give up.
+Waiting = Callable[[Fault], None]
+
+_SLICE_SECONDS = 1.0
+_RECORD_REFUSALS = frozenset(
+    {
+        KafkaError.MSG_SIZE_TOO_LARGE,
+        KafkaError.RECORD_LIST_TOO_LARGE,
+        KafkaError.INVALID_RECORD,
+        KafkaError.INVALID_TIMESTAMP,
+    }
+)
+
+
+@dataclass(slots=True)
+class Records:
+    """Records for one topic, in order, as parallel lists."""
+
+    topic: str
+    keys: list[bytes] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    headers: list[Headers] = field(default_factory=list)
+    partitions: list[int] = field(default_factory=list)
+
+    def spread(self, count: int) -> None:
+        """Place each key where a Java client would."""
+        self.partitions = [murmur2(key, count) for key in self.keys] if count > 1 else [0] * len(self.keys)
+
+    def last_in_each_partition(self) -> list[int]:
+        return list(dict(zip(self.partitions, range(len(self.partitions)), strict=True)).values())
+
+
+@dataclass(slots=True)
+class Delivery:
+    """One feed's share of a commit."""
+
+    records: Records
+    checkpoint: bytes
+    # The checkpoint from before these records, which is safe to store whatever becomes of them.
+    previous: Callable[[], bytes]
+
+
+class TopicRefused(Fault):
+    """The broker will never take a record that was sent to this topic."""
+
+    def __init__(self, topic: str, error: KafkaError) -> None:
+        super().__init__(
+            "record_refused",
+            f"Topic {topic} refused a record: {error.str()}.",
+            "Check the topic's max.message.bytes and validation rules, then restart the mapping.",
+        )
+        self.topic = topic
+
+
+class _Failures:
+    """Failed delivery reports. `flush()` returns 0 even when every record failed."""
+
+    def __init__(self) -> None:
+        self._first: Exception | None = None
+
+    def __call__(self, error: KafkaError, message: Message) -> None:
+        if error.code() in _RECORD_REFUSALS and not isinstance(self._first, TopicRefused):
+            self._first = TopicRefused(message.topic() or "", error)
+        self._first = self._first or KafkaException(error)
+
+    def raise_first(self) -> None:
+        if self._first:
+            raise self._first
+
+
+class Writer:
+    """A producer for one stretch of work. After any error it is closed, and a new one finds out what stuck."""
+
+    def __init__(self, settings: KafkaSettings, transactional_id: str | None, batch_limit: int | None = None) -> None:
+        self._errors = ClientErrors()
+        self._failures = _Failures()
+        self._transactional = transactional_id is not None
+        self._in_transaction = False
+        callbacks = {"error_cb": self._errors, "on_delivery": self._failures}
+        self._producer = Producer(settings.for_producer(transactional_id, batch_limit) | callbacks)
+
+    def take_over(self, waiting: Waiting) -> None:
+        """Fence the last producer with this id, and settle the transaction that it left."""
+        if self._transactional:
+            self._insist(self._producer.init_transactions, waiting)
+
+    def commit(
+        self,
+        deliveries: Sequence[Delivery],
+        extras: Sequence[Records],
+        state: Records | None,
+        waiting: Waiting,
+    ) -> None:
+        """Write the feeds' records, `extras` that belong with them, and the `state` that describes both."""
+        try:
+            if self._transactional:
+                self._commit_atomically(deliveries, [*extras, *filter(None, [state])], waiting)
+            else:
+                self._commit_in_order(deliveries, extras, state, waiting)
+        except KafkaException:
+            # A delivery report says more than the failed commit does.
+            self._producer.poll(0)
+            self._failures.raise_first()
+            raise
+
+    def close(self) -> None:
+        self._producer.purge(in_queue=True, in_flight=True, blocking=False)
+        if self._in_transaction:
+            # Only a courtesy to waiting consumers: the next `take_over` aborts it too.
+            with suppress(KafkaException):
+                self._producer.abort_transaction(_SLICE_SECONDS)
+        self._producer.poll(0)
+
+    def _commit_atomically(self, deliveries: Sequence[Delivery], others: Sequence[Records], waiting: Waiting) -> None:
+        self._producer.begin_transaction()
+        self._in_transaction = True
+        for delivery in deliveries:
+            for index in delivery.records.last_in_each_partition():
+                delivery.records.headers[index].append((CHECKPOINT_HEADER, delivery.checkpoint))
+        for records in [*(delivery.records for delivery in deliveries), *others]:
+            self._produce(records, slice(None), waiting)
+        self._flush(waiting)
+        self._insist(self._producer.commit_transaction, waiting)
+        self._in_transaction = False
+
+    def _commit_in_order(
+        self,
+        deliveries: Sequence[Delivery],
+        extras: Sequence[Records],
+        state: Records | None,
+        waiting: Waiting,
+    ) -> None:
+        # A checkpoint that landed while an earlier record failed would lose that record for good.
+        sending = [delivery for delivery in deliveries if delivery.records.keys]
+        for delivery in sending:
+            records, previous = delivery.records, delivery.previous()
+            for index in records.last_in_each_partition():
+                checkpoint = delivery.checkpoint if index == len(records.keys) - 1 else previous
+                records.headers[index].append((CHECKPOINT_HEADER, checkpoint))
+            self._produce(records, slice(-1), waiting)
+        for records in extras:
+            self._produce(records, slice(None), waiting)
+        self._flush(waiting)
+        for delivery in sending:
+            self._produce(delivery.records, slice(-1, None), waiting)
+        self._flush(waiting)
+        if state:
+            self._produce(state, slice(None), waiting)
+            self._flush(waiting)
+
+    def _produce(self, records: Records, which: slice, waiting: Waiting) -> None:
+        produce, topic = self._producer.produce, records.topic
+        columns = (
+            records.values[which],
+            records.keys[which],
+            records.partitions[which],
+            records.headers[which],
+        )
+        for value, key, partition, headers in zip(*columns, strict=True):
+            try:
+                produce(topic, value, key, partition, headers=headers)
+            except BufferError:
+                self._flush(waiting)
+                produce(topic, value, key, partition, headers=headers)
+
+    def _flush(self, waiting: Waiting) -> None:
+        while self._producer.flush(_SLICE_SECONDS):
+            self._failures.raise_first()
+            self._wait(waiting)
+        self._failures.raise_first()
+
+    def _insist(self, call: Callable[[float], None], waiting: Waiting) -> None:
+        while True:
+            try:
+                return call(_SLICE_SECONDS)
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise
+                if error.args[0].code() != KafkaError._TIMED_OUT:
+                    time.sleep(0.1)
+                self._wait(waiting)
+
+    def _wait(self, waiting: Waiting) -> None:
+        self._producer.poll(0)
+        self._errors.raise_refusal()
+        waiting(self._errors.silence())

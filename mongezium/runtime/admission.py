@@ -1,0 +1,139 @@
+"""Prepares feeds to run: checks their collections and topics, and finds their positions."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mongezium.faults import Fault
+from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.kafka.cluster import Topic
+from mongezium.kafka.ledger import Found, Ledger
+from mongezium.position import Token
+from mongezium.registry import CreateTopics, MongoSettings
+from mongezium.runtime.commit import TooLarge
+from mongezium.runtime.feed import Feed
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.policy import explain
+from mongezium.runtime.start import Circumstances, starting_position
+from mongezium.runtime.tally import Tally
+from mongezium.source import catalog
+from mongezium.source.connection import Connections
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Applicant:
+    """A feed that wants to run. Admission fills in `feed` or `fault`."""
+
+    spec: FeedSpec
+    tally: Tally
+    lost: Token | None
+    absent_at: int | None
+    last_fault: Fault | None
+    feed: Feed | None = None
+    fault: Fault | None = None
+    server: catalog.Server | None = None
+    collection: catalog.Collection | None = None
+
+
+@dataclass(frozen=True)
+class Admission:
+    connections: Connections
+    ledger: Ledger
+    writer: str
+    # The publisher's epoch in which `writer` was taken over. What is read now holds for that epoch alone.
+    epoch: int
+    create_topics: CreateTopics | None
+
+    def admit(self, applicants: list[Applicant]) -> None:
+        by_database: dict[tuple[MongoSettings, str], list[Applicant]] = defaultdict(list)
+        for applicant in applicants:
+            by_database[applicant.spec.mongo, applicant.spec.db].append(applicant)
+        for each in by_database.values():
+            _attempt(self._inspect_database, each)
+        _attempt(self._find_positions, [applicant for applicant in applicants if not applicant.fault])
+
+    def _inspect_database(self, applicants: list[Applicant]) -> None:
+        client, db = self.connections[applicants[0].spec.mongo], applicants[0].spec.db
+        before = catalog.inspect_server(client)
+        collections = catalog.inspect_collections(client, db, (each.spec.collection for each in applicants))
+        for applicant in applicants:
+            applicant.collection = collections.get(applicant.spec.collection)
+            if applicant.collection is None:
+                applicant.absent_at = before.time
+            else:
+                _attempt(self._prepare_collection, [applicant])
+        # Taken after images are on, so that every change from here has them.
+        after = catalog.inspect_server(client)
+        for applicant in applicants:
+            applicant.server = after
+
+    def _prepare_collection(self, applicants: list[Applicant]) -> None:
+        spec, collection = applicants[0].spec, applicants[0].collection
+        assert collection
+        catalog.require_streamable(spec.namespace, collection)
+        catalog.ensure_images(self.connections[spec.mongo], spec.db, spec.collection, collection, spec.mapping.images)
+
+    def _find_positions(self, applicants: list[Applicant]) -> None:
+        if not applicants:
+            return
+        topics = self.ledger.topics({each.spec.topic for each in applicants}, self.create_topics)
+        wanted = {}
+        for applicant in applicants:
+            topic = topics[applicant.spec.topic]
+            if isinstance(topic, Fault):
+                applicant.fault = topic
+            elif isinstance(applicant.last_fault, TooLarge) and applicant.last_fault.still_holds(topic):
+                applicant.fault = applicant.last_fault
+            else:
+                wanted[applicant.spec.id] = topic
+        found = self.ledger.settled(wanted, self.writer) if wanted else {}
+        for applicant in applicants:
+            result = found.get(applicant.spec.id)
+            try:
+                if isinstance(result, Fault):
+                    raise result
+                applicant.feed = self._feed(applicant, result) if result else None
+            except Fault as fault:
+                applicant.fault = fault
+
+    def _feed(self, applicant: Applicant, found: Found) -> Feed:
+        spec, server = applicant.spec, applicant.server
+        assert server
+        uuid = applicant.collection.uuid if applicant.collection else None
+        given = Circumstances(spec, found, uuid, server.high_water_mark, applicant.lost, applicant.absent_at)
+        position = starting_position(given)
+        topic = found.topic
+        stored = found.checkpoint or Checkpoint(spec.id, position, "", topic.partitions, "", None, shape=spec.shape)
+        checkpoint = replace(
+            stored,
+            writer=self.writer,
+            partitions=min(stored.partitions, topic.partitions),
+            cluster_id=self.ledger.cluster.id,
+            topic_id=topic.id,
+            shape=spec.shape,
+            reshaped=stored.reshaped or stored.shape != spec.shape,
+        )
+        note_partitions(applicant.tally, checkpoint, topic)
+        replaced_by = server.time if position.collection != uuid else None
+        return Feed(spec, applicant.tally, server.sharded, position, checkpoint, topic, self.epoch, replaced_by)
+
+
+def _attempt(step: Callable[[list[Applicant]], None], applicants: list[Applicant]) -> None:
+    try:
+        step(applicants)
+    except Exception as error:
+        fault = explain(error)
+        for applicant in applicants:
+            applicant.feed, applicant.fault = None, applicant.fault or fault
+
+
+def note_partitions(tally: Tally, checkpoint: Checkpoint, topic: Topic) -> None:
+    if topic.partitions > checkpoint.partitions and "partitions" not in tally.notes:
+        tally.notes["partitions"] = (
+            f"Topic {topic.name} has grown to {topic.partitions} partitions, but records stay in the first "
+            f"{checkpoint.partitions}, or keys would move and lose their order. To use them all, map to a new topic."
+        )
+        log.warning("%s", tally.notes["partitions"])

@@ -1,0 +1,172 @@
+"""Turns one feed's parts into the records and the checkpoint of a commit."""
+
+import json
+import logging
+import secrets
+import time
+from collections import Counter
+from dataclasses import replace
+
+from mongezium.faults import Fault
+from mongezium.formats import Encoded
+from mongezium.kafka.checkpoint import GAP_HEADER, TOKEN_HEADER, Checkpoint
+from mongezium.kafka.cluster import Topic
+from mongezium.kafka.writer import Delivery, Records
+from mongezium.position import Position
+from mongezium.runtime.feed import Feed, Part
+from mongezium.source.events import position_before
+
+log = logging.getLogger(__name__)
+
+# Kafka's framing of a batch and a record, our header names, and a gap header.
+_FRAMING_BYTES = 384
+
+
+class TooLarge(Fault):
+    def __init__(self, feed: Feed, key: bytes, size: int, client_limit: int) -> None:
+        topic = feed.topic
+        limit, setting = min(
+            (topic.limit, f"max.message.bytes of topic {topic.name}"),
+            (client_limit, "`message.max.bytes` under `stream.producer`"),
+        )
+        super().__init__(
+            "record_too_large",
+            f"{feed.spec.namespace}: the record for key {key[:200].decode(errors='replace')} takes {size} bytes "
+            f"with its headers, and the limit is {limit}.",
+            f"Raise {setting} to at least {size}; the mapping then goes on by itself.",
+        )
+        self._topic = topic
+
+    def still_holds(self, topic: Topic) -> bool:
+        return (topic.id, topic.limit) == (self._topic.id, self._topic.limit)
+
+
+class FeedCommit:
+    def __init__(self, feed: Feed, client_limit: int) -> None:
+        self.feed = feed
+        self.checkpoint = feed.checkpoint
+        # Why the feed stops once this commit is made.
+        self.fault: Fault | None = None
+        self._client_limit = client_limit
+        self._records = Records(feed.spec.topic)
+        self._counts: Counter[str] = Counter()
+        self._sizes: Counter[str] = Counter()
+        self._incomplete = 0
+        self._damaged: list[bytes] = []
+        self._first: Part | None = None
+        self._current_at = feed.tally.current_at
+
+    @property
+    def empty(self) -> bool:
+        return self._first is None
+
+    def add(self, part: Part) -> None:
+        if self.fault or not self._follows(part):
+            return
+        self._first = self._first or part
+        end = part.end
+        if part.events:
+            end = self._add_events(part)
+        self._current_at = self._current_at if self.fault else part.current_at
+        self.checkpoint = replace(self.checkpoint, position=end)
+
+    def delivery(self) -> Delivery:
+        first = self._first
+        assert first
+        self.checkpoint = replace(self.checkpoint, saved_ms=int(time.time() * 1000))
+        self._records.spread(self.checkpoint.partitions)
+        return Delivery(
+            self._records,
+            self.checkpoint.encode(),
+            replace(self.feed.checkpoint, position=first.start).encode,
+        )
+
+    def committed(self) -> None:
+        feed, tally = self.feed, self.feed.tally
+        _log_snapshot(feed, self._first.start if self._first else feed.position, self.checkpoint)
+        feed.checkpoint = self.checkpoint
+        tally.records.update(self._counts)
+        tally.bytes.update(self._sizes)
+        tally.incomplete += self._incomplete
+        tally.damaged += len(self._damaged)
+        tally.committed(self.checkpoint, self._current_at)
+        for key in self._damaged[:10]:
+            log.warning(
+                "%s: document %s holds invalid UTF-8, sent as U+FFFD.",
+                feed.spec.namespace,
+                key[:200].decode(),
+            )
+        if self.fault:
+            feed.abandon(self.fault)
+        feed.started = True
+
+    def _follows(self, part: Part) -> bool:
+        """Only a part that starts exactly at the last checkpoint may be sent."""
+        at = self.checkpoint.position
+        if part.start.mark == at.mark:
+            return True
+        already_committed = part.end.run == at.run and part.end.number <= at.number
+        if not already_committed and part.end.run == self.feed.run:
+            # Someone else has moved the checkpoint, so what was read no longer applies.
+            self.feed.abandon()
+        return False
+
+    def _add_events(self, part: Part) -> Position:
+        encoded = self.feed.format.encode(part.events)
+        oversized = self._first_oversized(encoded, part)
+        if oversized is None:
+            self._append(encoded, part.start)
+            return part.end
+        index, size = oversized
+        self.fault = TooLarge(self.feed, encoded.keys[index], size, self._client_limit)
+        count, end = position_before(part.events, index, part.start, part.end, part.kind == "snapshot")
+        if count:
+            self._append(self.feed.format.encode(part.events[:count]), part.start)
+        # Under a run of its own, the shortened part cannot be taken for the whole one.
+        return replace(end, number=part.end.number, run=secrets.token_hex(4))
+
+    def _first_oversized(self, encoded: Encoded, part: Part) -> tuple[int, int] | None:
+        limit = min(self.feed.topic.limit, self._client_limit)
+        headers = _FRAMING_BYTES + len(replace(self.checkpoint, position=part.end).encode())
+        columns = encoded.keys, encoded.values, encoded.tokens
+        if headers + sum(max(map(len, column)) for column in columns) <= limit:
+            return None
+        sizes = (headers + sum(map(len, record)) for record in zip(*columns, strict=True))
+        return next(((index, size) for index, size in enumerate(sizes) if size > limit), None)
+
+    def _append(self, encoded: Encoded, start: Position) -> None:
+        records, first = self._records, len(self._records.keys)
+        if self.feed.spec.mapping.tombstone and "d" in encoded.ops:
+            for key, value, token, op in zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True):
+                for each in (value, None) if op == "d" else (value,):
+                    records.keys.append(key)
+                    records.values.append(each)
+                    records.headers.append([(TOKEN_HEADER, token)])
+        else:
+            records.keys += encoded.keys
+            records.values += encoded.values
+            records.headers += [[(TOKEN_HEADER, token)] for token in encoded.tokens]
+        if start.gap and start.gaps > self.checkpoint.gaps_announced:
+            records.headers[first].append((GAP_HEADER, json.dumps(start.gap.describe())))
+            self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)
+        self._count(encoded)
+
+    def _count(self, encoded: Encoded) -> None:
+        counts = Counter(encoded.ops)
+        self._counts.update(counts)
+        if len(counts) == 1:
+            self._sizes[encoded.ops[0]] += sum(map(len, encoded.values))
+        else:
+            for op, value in zip(encoded.ops, encoded.values, strict=True):
+                self._sizes[op] += len(value)
+        self._incomplete += encoded.incomplete
+        self._damaged += encoded.damaged
+
+
+def _log_snapshot(feed: Feed, start: Position, checkpoint: Checkpoint) -> None:
+    namespace = feed.spec.namespace
+    if not feed.started:
+        doing = "snapshot and stream" if start.snapshot else "stream"
+        log.info("%s: %s to topic %s.", namespace, doing, feed.spec.topic)
+    if start.snapshot and not checkpoint.position.snapshot and checkpoint.position.collection:
+        log.info("%s: the snapshot is complete.", namespace)

@@ -1,0 +1,81 @@
+"""A feed while it runs, and the parts in which its work travels from lane to publisher."""
+
+import secrets
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from mongezium.faults import Fault
+from mongezium.formats import Format, format_for
+from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.kafka.cluster import Topic
+from mongezium.position import Position
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.tally import Tally
+
+
+@dataclass(eq=False)
+class Feed:
+    """A feed from one admission until it leaves. To change anything about it, it leaves and is admitted again."""
+
+    spec: FeedSpec
+    tally: Tally
+    sharded: bool
+    # Owned by the lane: how far the feed has been read.
+    position: Position
+    # Owned by the publisher: the newest checkpoint, and the topic, as verified in this publisher epoch.
+    checkpoint: Checkpoint
+    topic: Topic
+    epoch: int
+    # The collection is not the one in `position`, and its drop must show by this cluster time.
+    replaced_by: int | None = None
+
+    run: str = field(default_factory=lambda: secrets.token_hex(4))
+    # How many parts the lane has sent, and how many of them the publisher is done with.
+    sent: int = 0
+    settled: int = 0
+    started: bool = False
+    # A leaving feed is read no further. An abandoned one's parts are also dropped, to be read again.
+    leaving: bool = False
+    abandoned: bool = False
+    fault: Fault | None = None
+    format: Format = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.format = format_for(self.spec.mapping, self.spec.db, self.spec.collection)
+
+    @property
+    def drained(self) -> bool:
+        return self.sent == self.settled
+
+    def advance(self, events: list[bytes], kind: "Kind", current_at: float, **changes: Any) -> "Part":
+        start = self.position
+        self.position = replace(start, number=start.number + 1, run=self.run, **changes)
+        self.sent += 1
+        return Part(self, start, self.position, kind, events, sum(map(len, events)), current_at)
+
+    def leave(self, fault: Fault | None = None) -> None:
+        self.fault = self.fault or fault
+        self.leaving = True
+
+    def abandon(self, fault: Fault | None = None) -> None:
+        self.leave(fault)
+        self.abandoned = True
+
+
+Kind = Literal["changes", "snapshot"]
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """The events that take one feed from `start` to `end`. Without events it is a heartbeat."""
+
+    feed: Feed
+    start: Position
+    end: Position
+    kind: Kind
+    events: list[bytes]
+    size: int
+    # Every change made before this moment (monotonic clock) is in this part or an earlier one.
+    current_at: float
+    made_at: float = field(default_factory=time.monotonic)

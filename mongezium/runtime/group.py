@@ -1,0 +1,184 @@
+"""A cursor group: its feeds' slots, its lanes and its publisher, and the loop that tends them."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaException
+
+from mongezium.faults import Fault
+from mongezium.kafka.ledger import Ledger
+from mongezium.registry import Registry
+from mongezium.runtime.admission import Admission, Applicant, note_partitions
+from mongezium.runtime.backlog import Backlog
+from mongezium.runtime.feed import Feed
+from mongezium.runtime.lane import LaneContext
+from mongezium.runtime.lanes import Lanes
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.publisher import Publisher
+from mongezium.runtime.slot import Slot
+from mongezium.source.connection import Connections
+
+_TICK_SECONDS = 0.5
+_BUSY_TICK_SECONDS = 0.02
+_REVIEW_SECONDS = 5.0
+_LANE_STOP_SECONDS = 1.5
+_FINAL_COMMIT_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class Services:
+    connections: Connections
+    ledger: Ledger
+    registry: Callable[[], Registry]
+
+
+class Group(threading.Thread):
+    def __init__(self, name: str, services: Services) -> None:
+        super().__init__(name=f"group-{name}", daemon=True)
+        self.group_name = name
+        self.slots: dict[str, Slot] = {}
+        self.stopping = False
+        self.alive_at = time.monotonic()
+        self._services = services
+        self._wake = threading.Event()
+        self.backlog = Backlog()
+        self.publisher = Publisher(name, services.ledger, self.backlog, self._wake.set)
+        context = LaneContext(self.backlog, lambda: services.registry().heartbeat_seconds, self._wake.set)
+        self.lanes = Lanes(services.connections, context)
+        self._wanted: dict[str, FeedSpec] = {}
+        self._applied: dict[str, FeedSpec] | None = None
+        # Slow questions to MongoDB and Kafka are asked here, one errand at a time, so that the loop never waits.
+        self._errand: threading.Thread | None = None
+        self._applicants: list[Applicant] = []
+        self._next_review = time.monotonic() + _REVIEW_SECONDS
+
+    def want(self, specs: dict[str, FeedSpec]) -> None:
+        self._wanted = specs
+        self._wake.set()
+
+    def stop(self) -> None:
+        self.stopping = True
+        self._wake.set()
+
+    def run(self) -> None:
+        self.publisher.start()
+        while not self.stopping:
+            self.alive_at = time.monotonic()
+            self._update_slots()
+            self._take_in_admitted()
+            self.lanes.tend()
+            settling = self._release_leavers()
+            self._send_errand()
+            self._wake.wait(_BUSY_TICK_SECONDS if settling and self.publisher.fault is None else _TICK_SECONDS)
+            self._wake.clear()
+        self._wind_down()
+
+    def _update_slots(self) -> None:
+        wanted = self._wanted
+        if wanted is self._applied:
+            return
+        self._applied = wanted
+        self.slots = self.slots | {feed: Slot(spec) for feed, spec in wanted.items() if feed not in self.slots}
+        for feed, slot in self.slots.items():
+            if feed in wanted:
+                slot.want(wanted[feed])
+            else:
+                slot.remove()
+
+    def _take_in_admitted(self) -> None:
+        if self._errand is not None:
+            return
+        for applicant in self._applicants:
+            slot = self.slots[applicant.spec.id]
+            slot.applying, slot.absent_at = False, applicant.absent_at
+            if slot.removed or slot.spec != applicant.spec:
+                continue
+            if applicant.feed:
+                slot.feed = applicant.feed
+                self.lanes.add(applicant.feed)
+            elif applicant.fault:
+                slot.fail(applicant.fault)
+        self._applicants = []
+
+    def _release_leavers(self) -> bool:
+        """Returns whether a feed is still on its way in or out."""
+        settling = False
+        for slot in self.slots.values():
+            feed = slot.feed
+            if feed is None:
+                continue
+            if not feed.leaving:
+                if feed.started and slot.fault:
+                    slot.recover()
+            # Its checkpoint must not be read again while a commit could still move it.
+            elif feed.drained and not self.lanes.holds(feed):
+                slot.feed = None
+                if feed.fault and feed.spec == slot.spec:
+                    slot.fail(feed.fault)
+            else:
+                settling = True
+        if any(slot.removed for slot in self.slots.values()):
+            self.slots = {
+                feed: slot for feed, slot in self.slots.items() if not slot.removed or slot.feed or slot.applying
+            }
+        return settling
+
+    def _send_errand(self) -> None:
+        if self._errand is not None or self._applicants or not self.publisher.connected:
+            return
+        if time.monotonic() >= self._next_review:
+            self._next_review = time.monotonic() + _REVIEW_SECONDS
+            feeds = [slot.feed for slot in self.slots.values() if slot.feed]
+            self._start_errand(lambda: self._review(feeds))
+        elif due := [slot for slot in self.slots.values() if slot.due]:
+            self._admit(due)
+
+    def _admit(self, slots: list[Slot]) -> None:
+        services, publisher = self._services, self.publisher
+        for slot in slots:
+            slot.applying = True
+        applicants = self._applicants = [
+            Applicant(slot.spec, slot.tally, self.lanes.lost.get(slot.spec.id), slot.absent_at, slot.fault)
+            for slot in slots
+        ]
+        create_topics = services.registry().create_topics
+        admission = Admission(
+            services.connections, services.ledger, publisher.writer_id, publisher.epoch, create_topics
+        )
+        self._start_errand(lambda: admission.admit(applicants))
+
+    def _start_errand(self, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            finally:
+                self._errand = None
+                self._wake.set()
+
+        errand = self._errand = threading.Thread(target=run, name=f"errand-{self.group_name}", daemon=True)
+        errand.start()
+
+    def _review(self, feeds: list[Feed]) -> None:
+        """A producer does not notice that a topic was deleted, recreated or changed, so look now and then."""
+        ledger = self._services.ledger
+        # An outage is the publisher's to report, and the next review comes soon.
+        with suppress(Fault, KafkaException):
+            ledger.state.ensure()
+            topics = ledger.topics({feed.spec.topic for feed in feeds}, None)
+            for feed in feeds:
+                topic = topics[feed.spec.topic]
+                if isinstance(topic, Fault) or topic.id != feed.topic.id:
+                    feed.abandon()
+                else:
+                    feed.topic = topic
+                    note_partitions(feed.tally, feed.checkpoint, topic)
+
+    def _wind_down(self) -> None:
+        deadline = time.monotonic() + _LANE_STOP_SECONDS
+        for lane in self.lanes.stop():
+            lane.join(max(0, deadline - time.monotonic()))
+        self.publisher.finish(_FINAL_COMMIT_SECONDS)
+        self.publisher.join()

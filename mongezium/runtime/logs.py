@@ -1,0 +1,70 @@
+"""Logs: readable on a terminal, JSON lines otherwise, and never with a secret."""
+
+import json
+import logging
+import os
+import sys
+import threading
+from datetime import UTC, datetime
+
+from mongezium.faults import Fault
+from mongezium.registry import redact
+
+LEVELS = {
+    "TRACE": logging.DEBUG,
+    "DEBUG": logging.DEBUG,
+    "INFO": logging.INFO,
+    "WARN": logging.WARNING,
+    "WARNING": logging.WARNING,
+    "ERROR": logging.ERROR,
+    "FATAL": logging.CRITICAL,
+    "CRITICAL": logging.CRITICAL,
+    "OFF": logging.CRITICAL + 10,
+}
+_COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
+# At DEBUG the driver logs whole commands and replies, which hold users' documents.
+_CHATTY = ("pymongo", "httpx", "httpcore", "uvicorn", "asyncio")
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": redact(record.getMessage()),
+        }
+        if code := getattr(record, "code", None):
+            line["code"] = code
+        if record.exc_info:
+            line["traceback"] = redact(self.formatException(record.exc_info))
+        return json.dumps(line)
+
+
+class _Readable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = f"{record.levelname:<7}"
+        if "NO_COLOR" not in os.environ:
+            level = f"\x1b[{_COLOURS.get(record.levelname, '0')}m{level}\x1b[0m"
+        # A collection's name or a key must not be able to drive the terminal.
+        message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in redact(record.getMessage()))
+        trace = f"\n{redact(self.formatException(record.exc_info))}" if record.exc_info else ""
+        return f"{self.formatTime(record, '%H:%M:%S')} {level} {message}{trace}"
+
+
+def configure_logs() -> None:
+    name = os.environ.get("LOG_LEVEL", "").strip().upper() or "INFO"
+    if name not in LEVELS:
+        raise Fault("log_level", f"LOG_LEVEL is `{name}`, which is not a level.", "Use DEBUG, INFO, WARN or ERROR.")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Readable() if sys.stderr.isatty() else _JsonLines())
+    logging.basicConfig(level=LEVELS[name], handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for library in _CHATTY:
+        logging.getLogger(library).setLevel(logging.WARNING)
+    threading.excepthook = _log_death
+
+
+def _log_death(death: threading.ExceptHookArgs) -> None:
+    name = death.thread.name if death.thread else "unknown"
+    logging.getLogger(__name__).critical("Thread %s died.", name, exc_info=death.exc_value)

@@ -1,0 +1,181 @@
+"""The one error policy: what each driver error means, whether it is retried, and its cure.
+
+A `TransientFault` is retried with back-off. Any other `Fault` fails the mappings that it touches.
+An error that is not in the table is one of those too, and is logged with its traceback.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from pymongo import errors as mongo
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.registry import redact
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = "unknown_error"
+HISTORY_LOST = "history_lost"
+EVENT_TOO_LARGE = "event_too_large"
+MONGODB_DENIED = "mongodb_denied"
+
+RETRY, FAIL = TransientFault, Fault
+_KEEPS_TRYING = "the worker keeps trying."
+_REPEAT_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Rule:
+    applies: Callable[[BaseException], bool]
+    response: type[Fault]
+    code: str
+    meaning: str
+    cure: str
+
+
+def _mongo(*codes: int) -> Callable[[BaseException], bool]:
+    return lambda error: isinstance(error, mongo.OperationFailure) and error.code in codes
+
+
+def _kafka(*names: str) -> Callable[[BaseException], bool]:
+    codes = {getattr(KafkaError, name) for name in names}
+    return lambda error: isinstance(error, KafkaException) and error.args[0].code() in codes
+
+
+def _type(*types: type[BaseException]) -> Callable[[BaseException], bool]:
+    return lambda error: isinstance(error, types)
+
+
+def _untrusted(error: BaseException) -> bool:
+    return "certificate verify failed" in str(error)
+
+
+def _resumable(error: BaseException) -> bool:
+    return isinstance(error, mongo.PyMongoError) and error.has_error_label("ResumableChangeStreamError")
+
+
+def _kafka_says_retry(error: BaseException) -> bool:
+    return isinstance(error, KafkaException) and (error.args[0].retriable() or error.args[0].txn_requires_abort())
+
+
+# fmt: off
+RULES = (
+    Rule(_untrusted, FAIL, "tls_untrusted", "The server's certificate is not trusted",
+         "Name its CA with `tlsCAFile` in the MongoDB URL, or `ssl.ca.location` for Kafka."),
+    Rule(_mongo(18, 334, 8000), FAIL, "mongodb_login", "MongoDB refused the login",
+         "Check the user name, password and authSource in the MongoDB URL."),
+    Rule(_mongo(13), FAIL, MONGODB_DENIED, "This MongoDB user lacks a privilege",
+         "Grant it find and changeStream on the collection, and listCollections on the database."),
+    Rule(_mongo(286), FAIL, HISTORY_LOST, "The resume point has left the oplog",
+         "Enlarge the oplog."),
+    Rule(_mongo(10334), FAIL, EVENT_TOO_LARGE, "A change is larger than MongoDB can return",
+         "Upgrade MongoDB to 6.0.9 or later, or set `images: lookup`."),
+    Rule(_mongo(40324), FAIL, "mongodb_too_old", "This MongoDB lacks a stage that the worker needs",
+         "Upgrade MongoDB to 6.0.9 or later."),
+    Rule(_mongo(43, 136, 175, 206, 228, 237, 280, 292, 11601), RETRY, "cursor_lost", "MongoDB ended the cursor",
+         "Nothing is lost; the worker opens it again."),
+    Rule(_type(mongo.ConnectionFailure), RETRY, "mongodb_unreachable", "MongoDB does not answer",
+         f"Check the MongoDB URL, the network, and that the replica set has a primary; {_KEEPS_TRYING}"),
+    Rule(_mongo(6, 7, 24, 50, 63, 64, 89, 91, 117, 133, 134, 150, 189, 202, 234, 262, 317, 358, 384, 402, 407, 462,
+                9001, 10107, 11600, 11602, 13388, 13435, 13436),
+         RETRY, "mongodb_unavailable", "MongoDB cannot serve this now",
+         f"This passes once an election, migration or overload is over; {_KEEPS_TRYING}"),
+    Rule(_resumable, RETRY, "cursor_lost", "MongoDB ended the cursor", "Nothing is lost; the worker opens it again."),
+    Rule(_type(mongo.ConfigurationError, mongo.InvalidURI), FAIL, "mongodb_settings", "The MongoDB URL cannot be used",
+         "Correct the URL and its options."),
+    Rule(_kafka("_AUTHENTICATION", "SASL_AUTHENTICATION_FAILED", "UNSUPPORTED_SASL_MECHANISM"),
+         FAIL, "kafka_login", "Kafka refused the login",
+         "Check `sasl.mechanism`, `sasl.username` and `sasl.password`."),
+    Rule(_kafka("TRANSACTIONAL_ID_AUTHORIZATION_FAILED"), FAIL, "transactions_denied",
+         "This Kafka user may not use transactions",
+         "Grant it Write and Describe on TransactionalId with the prefix `<name>.`, or set `delivery: at_least_once`."),
+    Rule(_kafka("TOPIC_AUTHORIZATION_FAILED", "CLUSTER_AUTHORIZATION_FAILED", "GROUP_AUTHORIZATION_FAILED"),
+         FAIL, "kafka_denied", "This Kafka user lacks a permission", "Run `mongezium check` to see which."),
+    Rule(_kafka("_UNSUPPORTED_FEATURE", "UNSUPPORTED_VERSION"), FAIL, "kafka_unsupported",
+         "This Kafka lacks a feature that the worker needs", "Upgrade the brokers, or set `delivery: at_least_once`."),
+    Rule(_kafka("_INVALID_ARG", "INVALID_TRANSACTION_TIMEOUT"), FAIL, "kafka_settings",
+         "The Kafka client refused its settings", "Correct the property under `stream`."),
+    Rule(_kafka("_FENCED", "PRODUCER_FENCED", "INVALID_PRODUCER_EPOCH", "INVALID_TXN_STATE",
+                "INVALID_PRODUCER_ID_MAPPING"),
+         RETRY, "fenced", "Kafka ended this worker's transaction: it timed out, or another worker took over",
+         "Nothing is lost; the worker starts again from the last commit."),
+    Rule(_kafka("_TRANSPORT", "_TIMED_OUT", "_MSG_TIMED_OUT", "_TIMED_OUT_QUEUE", "_ALL_BROKERS_DOWN", "_RESOLVE",
+                "_WAIT_COORD", "_SSL", "_PURGE_QUEUE", "_PURGE_INFLIGHT", "_STATE", "_FATAL", "_UNKNOWN_TOPIC",
+                "_UNKNOWN_PARTITION", "_DESTROY_BROKER", "UNKNOWN_TOPIC_OR_PART", "UNKNOWN_TOPIC_ID",
+                "LEADER_NOT_AVAILABLE", "NOT_LEADER_FOR_PARTITION", "REQUEST_TIMED_OUT", "BROKER_NOT_AVAILABLE",
+                "NETWORK_EXCEPTION", "COORDINATOR_LOAD_IN_PROGRESS", "COORDINATOR_NOT_AVAILABLE", "NOT_COORDINATOR",
+                "NOT_CONTROLLER", "NOT_ENOUGH_REPLICAS", "NOT_ENOUGH_REPLICAS_AFTER_APPEND", "KAFKA_STORAGE_ERROR",
+                "OUT_OF_ORDER_SEQUENCE_NUMBER", "UNKNOWN_PRODUCER_ID", "CONCURRENT_TRANSACTIONS",
+                "OFFSET_NOT_AVAILABLE", "FENCED_LEADER_EPOCH", "UNKNOWN_LEADER_EPOCH"),
+         RETRY, "kafka_unavailable", "Kafka cannot serve this now", f"Check the brokers; {_KEEPS_TRYING}"),
+    Rule(_kafka_says_retry, RETRY, "kafka_unavailable", "Kafka cannot serve this now",
+         f"Check the brokers; {_KEEPS_TRYING}"),
+)
+# fmt: on
+
+
+def explain(error: BaseException) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    rule = next((rule for rule in RULES if rule.applies(error)), None)
+    if rule is None:
+        fault = Fault(
+            UNKNOWN,
+            f"Unexpected {type(error).__name__}: {_detail(error)}.",
+            "Nothing is lost. Restart the mapping; if this comes back, report it with the traceback from the log.",
+        )
+    else:
+        fault = rule.response(rule.code, f"{rule.meaning}: {_detail(error)}.", rule.cure)
+    fault.__cause__ = error
+    return fault
+
+
+def _detail(error: BaseException) -> str:
+    if isinstance(error, KafkaException):
+        text = error.args[0].str()
+    elif isinstance(error, mongo.OperationFailure):
+        # The server goes on to quote the command, which may hold a document's values.
+        message = str((error.details or {}).get("errmsg", error))
+        text = f"{message.partition(' to execute command')[0].partition(' First element')[0]} (code {error.code})"
+    else:
+        text = str(error).partition(" (configured timeouts")[0].partition(", Topology Description")[0]
+    return redact(text)[:400].rstrip(". ")
+
+
+class Backoff:
+    def __init__(self, first: float = 0.1, longest: float = 5.0) -> None:
+        self._first, self._longest = first, longest
+        self._next = first
+
+    def step(self) -> float:
+        wait, self._next = self._next, min(self._next * 2, self._longest)
+        return wait
+
+    def reset(self) -> None:
+        self._next = self._first
+
+
+class Reporter:
+    """Logs a fault when it is new, now and then while it lasts, and once more when it is over."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+        self._logged_at: dict[str, float] = {}
+
+    def report(self, fault: Fault) -> None:
+        now = time.monotonic()
+        if now - self._logged_at.get(fault.code, -_REPEAT_SECONDS) < _REPEAT_SECONDS:
+            return
+        self._logged_at[fault.code] = now
+        level = logging.WARNING if isinstance(fault, TransientFault) else logging.ERROR
+        text = str(fault) if str(fault).startswith(self._subject) else f"{self._subject}: {fault}"
+        trace = fault.__cause__ if fault.code == UNKNOWN else None
+        log.log(level, "%s", text, exc_info=trace, extra={"code": fault.code})
+
+    def recovered(self) -> None:
+        if self._logged_at:
+            self._logged_at = {}
+            log.info("%s: working again.", self._subject)

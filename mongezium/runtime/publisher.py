@@ -1,0 +1,178 @@
+"""The publisher commits a group's backlog to Kafka, and finds out what stuck when a commit goes wrong."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.ledger import Found, Ledger, state_key
+from mongezium.kafka.writer import Records, TopicRefused, Writer
+from mongezium.runtime.backlog import Backlog
+from mongezium.runtime.commit import FeedCommit
+from mongezium.runtime.feed import Feed, Part
+from mongezium.runtime.policy import Backoff, Reporter, explain
+
+_COMMIT_BYTES = 8 << 20
+_SLOW_SECONDS = 3.0
+
+
+class _GiveUp(Exception):
+    """The commit in hand is no longer wanted."""
+
+
+class Publisher(threading.Thread):
+    def __init__(self, group: str, ledger: Ledger, backlog: Backlog, changed: Callable[[], None]) -> None:
+        super().__init__(name=f"publisher-{group}", daemon=True)
+        settings = ledger.cluster.settings
+        self.writer_id = settings.transactional_id(group) if settings.transactional else ""
+        # Rises with every new producer. A feed's checkpoint is trusted only in the epoch that read it.
+        self.epoch = 0
+        self.fault: Fault | None = None
+        self.alive_at = time.monotonic()
+        self._ledger = ledger
+        self._backlog = backlog
+        self._changed = changed
+        self._writer: Writer | None = None
+        self._batch_limit = 1 << 20
+        self._in_hand: list[Feed] = []
+        self._busy_since = time.monotonic()
+        self._stop_at: float | None = None
+        self._backoff = Backoff()
+        self._reporter = Reporter(f"Publishing group {group}")
+
+    @property
+    def connected(self) -> bool:
+        return self._writer is not None
+
+    def finish(self, within: float) -> None:
+        """Commit what has been read, as far as time allows, and end."""
+        self._stop_at = time.monotonic() + within
+
+    def run(self) -> None:
+        while not self._finished():
+            self._alive()
+            try:
+                self._step()
+            except _GiveUp:
+                self._disconnect()
+            except Exception as error:
+                self._disconnect()
+                self._recover_from(explain(error))
+        self._disconnect()
+
+    def _finished(self) -> bool:
+        return self._stop_at is not None and (self._backlog.oldest is None or time.monotonic() > self._stop_at)
+
+    def _step(self) -> None:
+        writer = self._writer or self._connect()
+        parts = self._backlog.peek(_COMMIT_BYTES, timeout=0.25)
+        if parts:
+            self._busy_since = time.monotonic()
+            self._verify(parts)
+            self._commit(writer, self._prepare(parts))
+            self._backlog.settle(len(parts))
+        if self.fault:
+            self.fault = None
+            self._backoff.reset()
+            self._reporter.recovered()
+
+    def _connect(self) -> Writer:
+        self._busy_since = time.monotonic()
+        writer = Writer(self._ledger.cluster.settings, self.writer_id or None, self._batch_limit)
+        try:
+            writer.take_over(self._waiting)
+        except BaseException:
+            writer.close()
+            raise
+        self.epoch += 1
+        self._writer = writer
+        self._changed()
+        return writer
+
+    def _disconnect(self) -> None:
+        writer, self._writer, self._in_hand = self._writer, None, []
+        if writer:
+            writer.close()
+
+    def _verify(self, parts: list[Part]) -> None:
+        """After a failed commit, only Kafka knows what was written."""
+        doubted = {part.feed for part in parts if part.feed.epoch != self.epoch and not part.feed.abandoned}
+        if not doubted:
+            return
+        topics = self._ledger.topics({feed.spec.topic for feed in doubted}, None)
+        wanted = {feed.spec.id: topic for feed in doubted if not isinstance(topic := topics[feed.spec.topic], Fault)}
+        found = self._ledger.settled(wanted, self.writer_id, self._alive) if wanted else {}
+        for feed in doubted:
+            result = found.get(feed.spec.id) or topics[feed.spec.topic]
+            if isinstance(result, Found):
+                self._trust(feed, result)
+            elif isinstance(result, TransientFault):
+                raise result
+            elif isinstance(result, Fault):
+                feed.abandon(result)
+
+    def _trust(self, feed: Feed, found: Found) -> None:
+        stored = found.checkpoint
+        if found.topic.id != feed.topic.id or (stored is None and feed.started and self._ledger.state.topic):
+            feed.abandon()
+        elif stored and stored.order >= feed.checkpoint.order:
+            feed.checkpoint = replace(feed.checkpoint, position=stored.position, gaps_announced=stored.gaps_announced)
+        feed.topic, feed.epoch = found.topic, self.epoch
+
+    def _prepare(self, parts: list[Part]) -> list[FeedCommit]:
+        commits: dict[Feed, FeedCommit] = {}
+        for part in parts:
+            feed = part.feed
+            if feed.abandoned:
+                continue
+            if feed.topic.limit < self._batch_limit:
+                # The broker measures whole batches, and a producer's batch size is fixed when it is made.
+                self._batch_limit = feed.topic.limit
+                raise _GiveUp
+            if feed not in commits:
+                commits[feed] = FeedCommit(feed, self._ledger.cluster.settings.client_limit)
+            try:
+                commits[feed].add(part)
+            except Exception as error:
+                feed.abandon(explain(error))
+        return [commit for feed, commit in commits.items() if not commit.empty and not feed.abandoned]
+
+    def _commit(self, writer: Writer, commits: list[FeedCommit]) -> None:
+        if not commits:
+            return
+        self._in_hand = [commit.feed for commit in commits]
+        deliveries = [commit.delivery() for commit in commits]
+        state = None
+        if self._ledger.state.topic:
+            keys = [state_key(feed.spec.id) for feed in self._in_hand]
+            values: list[bytes | None] = [delivery.checkpoint for delivery in deliveries]
+            state = Records(self._ledger.state.name, keys, values, [[] for _ in keys], [0] * len(keys))
+        try:
+            writer.commit(deliveries, [], state, self._waiting)
+        except TopicRefused as refusal:
+            culprits = [feed for feed in self._in_hand if feed.spec.topic == refusal.topic]
+            for feed in culprits:
+                feed.abandon(refusal)
+            raise _GiveUp if culprits else refusal from None
+        self._in_hand = []
+        for commit in commits:
+            commit.committed()
+
+    def _alive(self) -> None:
+        self.alive_at = time.monotonic()
+
+    def _waiting(self, fault: Fault) -> None:
+        self._alive()
+        if self._finished() or any(feed.abandoned for feed in self._in_hand):
+            raise _GiveUp
+        if self.alive_at - self._busy_since > _SLOW_SECONDS:
+            self.fault = fault
+            self._reporter.report(fault)
+
+    def _recover_from(self, fault: Fault) -> None:
+        self.fault = fault
+        self._reporter.report(fault)
+        resume_at = time.monotonic() + self._backoff.step()
+        while time.monotonic() < resume_at and not self._finished():
+            time.sleep(0.05)

@@ -1,0 +1,62 @@
+"""A feed's place in its group, which outlasts the feed's failures and restarts."""
+
+import time
+from dataclasses import dataclass, field
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.runtime.feed import Feed
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.policy import UNKNOWN, Backoff, Reporter
+from mongezium.runtime.tally import Tally
+
+# Trying these again unasked would only fail again at the same record.
+_AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused"})
+
+
+@dataclass(eq=False)
+class Slot:
+    spec: FeedSpec
+    removed: bool = False
+    feed: Feed | None = None
+    applying: bool = False
+    fault: Fault | None = None
+    # The newest fault and its Unix time, kept after recovery.
+    last_fault: tuple[Fault, float] | None = None
+    retry_at: float = 0.0
+    absent_at: int | None = None
+    tally: Tally = field(default_factory=Tally)
+    _backoff: Backoff = field(default_factory=lambda: Backoff(first=0.5, longest=3.0))
+    _reporter: Reporter = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._reporter = Reporter(self.spec.namespace)
+        self.absent_at = self.spec.absent_at
+
+    @property
+    def due(self) -> bool:
+        return self.feed is None and not self.applying and not self.removed and time.monotonic() >= self.retry_at
+
+    def want(self, spec: FeedSpec) -> None:
+        if self.removed or spec != self.spec:
+            self.spec, self.removed = spec, False
+            self.fault, self.retry_at = None, 0.0
+            if self.feed:
+                self.feed.leave()
+
+    def remove(self) -> None:
+        self.removed = True
+        if self.feed:
+            self.feed.leave()
+
+    def fail(self, fault: Fault) -> None:
+        if self.fault is None or self.fault.code != fault.code or isinstance(fault, TransientFault):
+            self.tally.errors[fault.code] += 1
+            self.last_fault = fault, time.time()
+        self.fault = fault
+        self._reporter.report(fault)
+        self.retry_at = float("inf") if fault.code in _AWAIT_OPERATOR else time.monotonic() + self._backoff.step()
+
+    def recover(self) -> None:
+        self.fault = None
+        self._backoff.reset()
+        self._reporter.recovered()

@@ -1,0 +1,100 @@
+"""Decides where a feed starts, from what Kafka holds and what MongoDB has now. It asks neither."""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from mongezium.faults import Fault
+from mongezium.kafka.ledger import Found
+from mongezium.position import Gap, Position, Snapshot, Token, iso, seconds_of
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.policy import HISTORY_LOST
+from mongezium.source.catalog import missing_collection
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    spec: FeedSpec
+    found: Found
+    # The collection's UUID, or None if it does not exist.
+    collection: bytes | None
+    now: Token
+    # A token of this feed that the oplog is known not to hold.
+    lost: Token | None = None
+    # A cluster time at which the collection did not exist yet.
+    absent_at: int | None = None
+
+
+def starting_position(given: Circumstances) -> Position:
+    position = given.found.checkpoint.position if given.found.checkpoint else _first_position(given)
+    if given.lost and given.lost.covers(position.token.data):
+        return _after_break(given, position, given.now, "its resume point left the oplog")
+    if position.collection is None:
+        return _after_break(given, position, position.token, "its collection was dropped or replaced")
+    return position
+
+
+def _first_position(given: Circumstances) -> Position:
+    spec, mapping = given.spec, given.spec.mapping
+    if given.collection is None:
+        raise missing_collection(spec.namespace)
+    if given.found.token:
+        log.info("%s: adopting the resume token in the last records of topic %s.", spec.namespace, spec.topic)
+        return Position(given.found.token, given.collection)
+    snapshot = None if mapping.snapshot == "never" else Snapshot()
+    if isinstance(mapping.start_at, datetime):
+        return Position(Token.at(int(mapping.start_at.timestamp()) << 32), given.collection, snapshot=snapshot)
+    if mapping.start_at:
+        return Position(Token.of(mapping.start_at.resume_token), given.collection, snapshot=snapshot)
+    if snapshot:
+        return Position(given.now, given.collection, snapshot=snapshot)
+    if given.found.foreign:
+        raise Fault(
+            "start_unknown",
+            f"{spec.namespace}: topic {spec.topic} holds another tool's records, the last without a resume token.",
+            "Set `startAt` to where that tool stopped, or use `snapshot: initial`.",
+        )
+    # Without a snapshot, the first writes to a new collection can only come from the stream.
+    return Position(Token.at(given.absent_at + 1) if given.absent_at else given.now, given.collection)
+
+
+def _after_break(given: Circumstances, position: Position, resume: Token, reason: str) -> Position:
+    """The stream cannot tell what happened between `position` and `resume`."""
+    spec, mapping = given.spec, given.spec.mapping
+    if given.collection is None:
+        raise missing_collection(spec.namespace)
+    resumed = replace(position, token=resume, collection=given.collection)
+    since = seconds_of(position.token.time)
+    if mapping.snapshot == "when_needed":
+        log.warning("%s: %s (last position %s), so it is snapshotted again.", spec.namespace, reason, iso(since))
+        return replace(resumed, snapshot=Snapshot())
+    if mapping.on_history_lost == "fail":
+        raise Fault(
+            HISTORY_LOST,
+            f"{spec.namespace}: {reason}; its last position is {iso(since)}, {_ago(since)} ago.",
+            f"Run `mongezium snapshot {mapping.name}`, or set `onHistoryLost: continue` to accept the gap. "
+            "A larger oplog survives longer outages.",
+        )
+    gap = Gap(since, seconds_of(resume.time), reason)
+    log.error(
+        "%s: %s, so the topic has a gap from %s to %s. Run `mongezium snapshot %s` to make it whole.",
+        *(spec.namespace, reason, iso(gap.start), iso(gap.end), mapping.name),
+        extra={"code": "gap"},
+    )
+    if position.snapshot and position.collection != given.collection:
+        resumed = replace(resumed, snapshot=Snapshot())
+    return replace(resumed, gap=gap, gaps=position.gaps + 1)
+
+
+def _ago(then: int) -> str:
+    seconds = max(0, time.time() - then)
+    return (
+        f"{seconds / 3600:.1f} h"
+        if seconds >= 3600
+        else f"{seconds / 60:.0f} min"
+        if seconds >= 120
+        else f"{seconds:.0f} s"
+    )

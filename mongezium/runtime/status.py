@@ -1,0 +1,152 @@
+"""Describes feeds and mappings as the plain data that `/status` returns."""
+
+import json
+import time
+from typing import Any
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.formats.transcode import Style, extract
+from mongezium.position import iso, seconds_of
+from mongezium.registry import redact
+from mongezium.runtime.group import Group
+from mongezium.runtime.lane import Lane
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.slot import Slot
+
+Json = dict[str, Any]
+
+_OPS = ("c", "r", "u", "d")
+_CATCHING_UP_SECONDS = 5.0
+# An idle replica set writes a no-op every 10 s, and a quiet sharded cluster needs two of them.
+_STALL_SECONDS = {False: 15.0, True: 35.0}
+_WORST_FIRST = ("FAILED", "RESTARTING", "UNASSIGNED", "PAUSED", "STOPPED", "RUNNING")
+
+
+def describe_fault(fault: Fault | None) -> Json | None:
+    return {"code": fault.code, "cause": redact(fault.cause), "cure": redact(fault.cure)} if fault else None
+
+
+def state_of_fault(fault: Fault) -> str:
+    return "RESTARTING" if isinstance(fault, TransientFault) else "FAILED"
+
+
+def describe_feed(group: Group, slot: Slot) -> Json:
+    now, feed, tally = time.monotonic(), slot.feed, slot.tally
+    lane = group.lanes.lane_of(feed) if feed else None
+    fault = _fault_of(group, slot, lane)
+    read_at = lane.freshness.current_at if lane else None
+    lag = now - (read_at if feed and read_at and feed.drained and feed.started else tally.current_at)
+    state, phase = _state_and_phase(slot, fault, lag)
+    last, at = slot.last_fault or (None, 0.0)
+    return (
+        unstarted_feed(slot.spec)
+        | {
+            "state": state,
+            "phase": phase,
+            "lagSeconds": round(max(0.0, lag), 3),
+            "lastCommitAgeSeconds": tally.committed_at and round(now - tally.committed_at, 3),
+            "records": {op: tally.records[op] for op in _OPS},
+            "bytes": {op: tally.bytes[op] for op in _OPS},
+            "incomplete": tally.incomplete,
+            "damaged": tally.damaged,
+            "errors": dict(tally.errors),
+            "error": describe_fault(fault),
+            "lastError": last and (describe_fault(last) or {}) | {"at": iso(at)},
+            "notes": list(tally.notes.values()),
+        }
+        | _describe_position(slot)
+    )
+
+
+def unstarted_feed(spec: FeedSpec) -> Json:
+    return {
+        "id": spec.id,
+        "mapping": spec.mapping.name,
+        "namespace": spec.namespace,
+        "topic": spec.topic,
+        "group": spec.group,
+        "worker": None,
+        "state": "UNASSIGNED",
+        "phase": "starting",
+        "lagSeconds": None,
+        "lastCommitAgeSeconds": None,
+        "records": dict.fromkeys(_OPS, 0),
+        "bytes": dict.fromkeys(_OPS, 0),
+        "snapshot": None,
+        "position": None,
+        "gaps": 0,
+        "gap": None,
+        "incomplete": 0,
+        "damaged": 0,
+        "errors": {},
+        "error": None,
+        "lastError": None,
+        "notes": [],
+    }
+
+
+def describe_mapping(name: str, feeds: list[Json], fault: Fault | None, state_if_empty: str) -> Json:
+    """A mapping is only as well as its worst feed."""
+    states = [feed["state"] for feed in feeds] + ([state_of_fault(fault)] if fault else [])
+    state = min(states, key=_WORST_FIRST.index, default=state_if_empty)
+    errors = (feed["error"] for feed in feeds if feed["state"] == state and feed["error"])
+    return {
+        "name": name,
+        "state": state,
+        "error": describe_fault(fault) or next(errors, None),
+        "feeds": feeds,
+    }
+
+
+def _fault_of(group: Group, slot: Slot, lane: Lane | None) -> Fault | None:
+    feed = slot.feed
+    if feed is None:
+        return slot.fault or group.publisher.fault
+    earlier = None if feed.started and not feed.leaving else slot.fault
+    return feed.fault or earlier or group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
+
+
+def _stall(lane: Lane | None, sharded: bool) -> Fault | None:
+    if lane is None or lane.held_back or time.monotonic() - lane.freshness.moved_at < _STALL_SECONDS[sharded]:
+        return None
+    return TransientFault(
+        "stream_stalled",
+        f"The change stream on database {lane.watch.db} has not moved for "
+        f"{time.monotonic() - lane.freshness.moved_at:.0f} s.",
+        "MongoDB reports only changes that a majority of members hold: check rs.status() for members that are "
+        "down or lagging, and the network.",
+    )
+
+
+def _state_and_phase(slot: Slot, fault: Fault | None, lag: float) -> tuple[str, str]:
+    feed = slot.feed
+    if fault:
+        state = state_of_fault(fault)
+        return state, "failed" if state == "FAILED" else "stalled"
+    if feed is None or not feed.started or feed.leaving:
+        return "UNASSIGNED", "starting"
+    if feed.checkpoint.position.snapshot:
+        return "RUNNING", "snapshot"
+    return "RUNNING", "catching_up" if lag > _CATCHING_UP_SECONDS else "streaming"
+
+
+def _describe_position(slot: Slot) -> Json:
+    checkpoint = slot.tally.checkpoint
+    if checkpoint is None:
+        return {}
+    position, left = checkpoint.position, slot.tally.snapshot_seconds_left()
+    return {
+        "position": {
+            "resumeToken": json.loads(extract([position.token.raw], (((), Style.RELAXED),))[0][0]),
+            "time": iso(seconds_of(position.token.time)),
+        },
+        "snapshot": position.snapshot
+        and {
+            "stage": position.snapshot.stage,
+            "copied": position.snapshot.copied,
+            "total": max(position.snapshot.total, position.snapshot.copied),
+            "secondsLeft": left and round(left, 1),
+        },
+        "gaps": position.gaps,
+        "gap": position.gap and position.gap.describe(),
+    }

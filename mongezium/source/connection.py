@@ -1,0 +1,84 @@
+"""MongoDB clients, and commands whose replies stay raw BSON."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from bson import CodecOptions, Timestamp
+from bson.raw_bson import RawBSONDocument
+from pymongo import MongoClient
+from pymongo.client_session import ClientSession
+from pymongo.server_description import ServerDescription
+
+from mongezium.registry import MongoSettings
+
+Client = MongoClient[dict[str, Any]]
+
+_RAW = CodecOptions(document_class=RawBSONDocument)
+_SERVER_SELECTION_MS = 5000
+_pin = threading.local()
+
+
+def connect(settings: MongoSettings) -> Client:
+    options: dict[str, Any] = {"server_selector": _select_pinned}
+    url = settings.url.lower()
+    if settings.app_name or "appname=" not in url:
+        options["appname"] = settings.app_name or "mongezium"
+    if "serverselectiontimeoutms=" not in url:
+        options["serverSelectionTimeoutMS"] = _SERVER_SELECTION_MS
+    # Every cursor holds a connection while it waits, so a bounded pool would starve some of them.
+    return MongoClient(settings.url, maxPoolSize=None, **options)
+
+
+class Connections:
+    """One client for each set of connection settings."""
+
+    def __init__(self) -> None:
+        self._clients: dict[MongoSettings, Client] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, settings: MongoSettings) -> Client:
+        with self._lock:
+            if settings not in self._clients:
+                self._clients[settings] = connect(settings)
+            return self._clients[settings]
+
+    def keep_only(self, wanted: set[MongoSettings]) -> None:
+        with self._lock:
+            unused = [self._clients.pop(settings) for settings in set(self._clients) - wanted]
+        for client in unused:
+            client.close()
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """Keep this thread's commands on one server: a cursor exists only where it was opened."""
+    _pin.active, _pin.address = True, None
+    try:
+        yield
+    finally:
+        _pin.active = False
+
+
+def _select_pinned(servers: list[ServerDescription]) -> list[ServerDescription]:
+    if not getattr(_pin, "active", False):
+        return servers
+    # When the pinned server no longer qualifies, another answers CursorNotFound and the cursor reopens.
+    chosen = next((server for server in servers if server.address == _pin.address), None)
+    chosen = chosen or min(servers, key=lambda server: server.round_trip_time or 0)
+    _pin.address = chosen.address
+    return [chosen]
+
+
+def raw_command(client: Client, db: str, command: dict[str, Any], session: ClientSession | None = None) -> bytes:
+    reply = client[db].command(command, session=session, codec_options=_RAW, read_preference=client.read_preference)
+    return bytes(reply.raw)
+
+
+def timestamp(cluster_time: int) -> Timestamp:
+    return Timestamp(cluster_time >> 32, cluster_time & 0xFFFFFFFF)
+
+
+def cluster_time(value: Timestamp) -> int:
+    return value.time << 32 | value.inc
