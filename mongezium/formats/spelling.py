@@ -172,9 +172,7 @@ def _iso_seconds(ms: int) -> str:
     day = date.fromordinal(_EPOCH + days)
     year = day.year + 400 * cycles
     digits = f"{year:04}" if 0 <= year <= 9999 else f"{year:+07}"
-    return (
-        f"{digits}-{day.month:02}-{day.day:02}T{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-    )
+    return f"{digits}-{day.month:02}-{day.day:02}T{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
 def _read_decimal(data: bytes) -> Decimal:

@@ -20,18 +20,14 @@ def suites():
 
 def parsed(text):
     """JSON with its order, and with integers, doubles and the two zeros kept apart."""
-    return strict_json(
-        text, object_pairs_hook=tuple, parse_float=lambda digits: ("double", float(digits).hex())
-    )
+    return strict_json(text, object_pairs_hook=tuple, parse_float=lambda digits: ("double", float(digits).hex()))
 
 
 def test_every_valid_case_is_spelled_as_the_specification_says(encoder, suites):
     cases = [case for suite in suites for case in suite.get("valid", [])]
     assert cases
     for case in cases:
-        documents = [
-            bytes.fromhex(case[form]) for form in ("canonical_bson", "degenerate_bson") if form in case
-        ]
+        documents = [bytes.fromhex(case[form]) for form in ("canonical_bson", "degenerate_bson") if form in case]
         for relaxed, canonical, plain in encoder.extract(documents, [((), mode) for mode in MODES]):
             assert parsed(canonical) == parsed(case["canonical_extjson"].encode()), case["description"]
             if "relaxed_extjson" in case:

@@ -30,9 +30,7 @@ def event(operation, **fields):
 
 
 def encode(*events, mode="relaxed", collection="orders"):
-    mapping = Mapping.model_validate(
-        {"name": "orders", "namespace": "shop.orders", "topic": "t", "jsonMode": mode}
-    )
+    mapping = Mapping.model_validate({"name": "orders", "namespace": "shop.orders", "topic": "t", "jsonMode": mode})
     encoded = format_for(mapping, "shop", collection).encode(list(events))
     return encoded, [strict_json(value) for value in encoded.values]
 
@@ -118,9 +116,7 @@ def test_a_collections_name_stays_text():
     assert value["source"]["collection"] == '100%b "é" {x}\\'
 
 
-@pytest.mark.parametrize(
-    "bad", [event("drop"), event("insert", documentKey={}), event("read", clusterTime=None)]
-)
+@pytest.mark.parametrize("bad", [event("drop"), event("insert", documentKey={}), event("read", clusterTime=None)])
 def test_an_event_that_is_no_change_of_a_document_is_refused_not_skipped(bad):
     with pytest.raises(ValueError, match=r"shop\.orders: an event of type"):
         encode(bad)

@@ -80,18 +80,14 @@ def test_equal_ids_share_a_key_and_distinct_ids_never_do(encoder):
     assert len({text for text, _ in IDS}) == len(IDS)
     for text, values in IDS:
         key = f'{{"_id":{text}}}'.encode()
-        assert {
-            key_of(encoder, value, style) for value in values for style in (Style.KEY, Style.DOCUMENT_KEY)
-        } == {key}
+        assert {key_of(encoder, value, style) for value in values for style in (Style.KEY, Style.DOCUMENT_KEY)} == {key}
         assert meaning(3, document_key(key, Style.KEY)) == meaning(3, document({"_id": values[0]}))
 
 
 def test_an_object_id_is_its_own_key_unless_the_shard_key_is_asked_for(encoder):
     sharded = raw({"region": 1.0, "_id": ObjectId(HEX)})
     bare = f'{{"$oid":"{HEX}"}}'.encode()
-    assert (
-        cell(encoder, sharded, Style.KEY) == key_of(encoder, raw(ObjectId(HEX)), Style.DOCUMENT_KEY) == bare
-    )
+    assert cell(encoder, sharded, Style.KEY) == key_of(encoder, raw(ObjectId(HEX)), Style.DOCUMENT_KEY) == bare
     assert cell(encoder, sharded, Style.DOCUMENT_KEY) == b'{"region":1,"_id":%b}' % bare
 
 

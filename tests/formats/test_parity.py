@@ -35,9 +35,7 @@ def test_both_encoders_give_the_same_strict_json(native, seed=1):
     rng = Random(seed)
     events = [random_event(rng) for _ in range(600)]
     columns = [((), mode) for mode in MODES] + [(path, style) for path in PATHS for style in Style]
-    for row, expected in zip(
-        native.extract(events, columns), reference.extract(events, columns), strict=True
-    ):
+    for row, expected in zip(native.extract(events, columns), reference.extract(events, columns), strict=True):
         assert row == expected
         assert all(list(strict_json(text)) == ["_id", "a"] for text in row[: len(MODES)])
 

@@ -41,10 +41,7 @@ CASES = [
     wrapped(raw(math.nan), "$numberDouble", "NaN"),
     wrapped(raw(math.inf), "$numberDouble", "Infinity"),
     wrapped(raw(-math.inf), "$numberDouble", "-Infinity"),
-    *(
-        wrapped(decimal(text), "$numberDecimal", text)
-        for text in ["-0.00", "NaN", "1E+6000", "1.10", "-Infinity"]
-    ),
+    *(wrapped(decimal(text), "$numberDecimal", text) for text in ["-0.00", "NaN", "1E+6000", "1.10", "-Infinity"]),
     (raw(-7), "-7", '{"$numberInt":"-7"}', SAME),
     (raw(Int64(2**53 + 1)), "9007199254740993", '{"$numberLong":"9007199254740993"}', SAME),
     (raw('é"\\\n\0😀'), r'"é\"\\\n\u0000😀"', SAME, SAME),
