@@ -3,12 +3,12 @@
 from contextlib import ExitStack
 
 import pytest
-from confluent_kafka.admin import AdminClient
 from pymongo import MongoClient
 
 from mongezium.sandbox import MongoDB
 from tests.support import Rig, TinyOplog
 from tests.support.services import ServiceHost, SharedKafka, SharedMongo, locate
+from tests.support.topics import quiet_admin
 
 HOST_ADDRESS = pytest.StashKey[str]()
 RIGS = pytest.StashKey[list[Rig]]()
@@ -49,7 +49,7 @@ def mongo(pytestconfig):
 @pytest.fixture(scope="session")
 def kafka(pytestconfig):
     bootstrap = locate("kafka", pytestconfig.stash[HOST_ADDRESS])
-    return SharedKafka(bootstrap, AdminClient({"bootstrap.servers": bootstrap}))
+    return SharedKafka(bootstrap, quiet_admin({"bootstrap.servers": bootstrap}))
 
 
 @pytest.fixture

@@ -60,9 +60,7 @@ _probe_log = logging.Logger("mongezium.sandbox.probe", logging.CRITICAL + 1)
 
 def kafka_jars(version: str = DEFAULT_VERSION) -> Path:
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
-        raise Fault(
-            "sandbox_option", f"{version!r} is not a Kafka release.", f"Write one such as {DEFAULT_VERSION}."
-        )
+        raise Fault("sandbox_option", f"{version!r} is not a Kafka release.", f"Write one such as {DEFAULT_VERSION}.")
     return maven_jars(f"org.apache.kafka:kafka_2.13:{version}", *LOGGING_JARS)
 
 
@@ -184,8 +182,7 @@ class Kafka(Service):
         if self.sasl in (None, "PLAIN"):
             return []
         return [
-            f"--add-scram={self.sasl}=[name={user},password={password}]"
-            for user, password in self.passwords.items()
+            f"--add-scram={self.sasl}=[name={user},password={password}]" for user, password in self.passwords.items()
         ]
 
     def _serving(self) -> bool:
@@ -194,7 +191,5 @@ class Kafka(Service):
             cluster = AdminClient(config).list_topics(timeout=2)
         except KafkaException:
             return False
-        partitions = [
-            partition for topic in cluster.topics.values() for partition in topic.partitions.values()
-        ]
+        partitions = [partition for topic in cluster.topics.values() for partition in topic.partitions.values()]
         return bool(cluster.brokers) and all(partition.leader >= 0 for partition in partitions)

@@ -53,9 +53,7 @@ def maven_jars(*coordinates: str) -> Path:
 def _dependency(coordinates: str) -> str:
     match = _COORDINATES.fullmatch(coordinates)
     if not match:
-        raise Fault(
-            "sandbox_option", f"{coordinates!r} are not Maven coordinates.", "Write group:artifact:version."
-        )
+        raise Fault("sandbox_option", f"{coordinates!r} are not Maven coordinates.", "Write group:artifact:version.")
     parts = zip(("groupId", "artifactId", "version", "classifier"), match.groups(), strict=True)
     return f"<dependency>{''.join(f'<{tag}>{text}</{tag}>' for tag, text in parts if text)}</dependency>"
 

@@ -23,9 +23,7 @@ class Service(ABC):
             self._cleanup.callback(scratch.close)
             self.directory = scratch.path
             self.port = (port := self._reserve_port()).number
-            self.process = ServerProcess(
-                self.name, self._prepare(), self.directory / "log", ready=port.accepts
-            )
+            self.process = ServerProcess(self.name, self._prepare(), self.directory / "log", ready=port.accepts)
             self._cleanup.callback(self.process.kill)
             self.process.start()
             self._initialise()

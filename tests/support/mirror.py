@@ -31,8 +31,7 @@ def differences(collection: Collection, records: Iterable[Record]) -> list[str]:
     stored = collection.with_options(codec_options=CodecOptions(datetime_conversion=ANY_DATE)).find()
     expected = [_comparable(document) for document in stored]
     replayed = [
-        _comparable(json_util.loads(json.dumps(after), json_options=RELAXED))
-        for after in replay(records).values()
+        _comparable(json_util.loads(json.dumps(after), json_options=RELAXED)) for after in replay(records).values()
     ]
     missing, extra = Counter(expected) - Counter(replayed), Counter(replayed) - Counter(expected)
     return [

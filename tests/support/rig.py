@@ -16,7 +16,7 @@ from pymongo.errors import PyMongoError
 
 from mongezium.sandbox.process import Port
 from tests.support import mirror
-from tests.support.topics import Record, TopicReader, end_offsets
+from tests.support.topics import Record, TopicReader, end_offsets, quiet_admin
 from tests.support.waiting import wait_until
 from tests.support.worker import WorkerProcess
 
@@ -29,9 +29,7 @@ class Rig:
     def __init__(self, mongo_uri: str, bootstrap: str | Mapping[str, Any], tmp_path: Path) -> None:
         self.name = f"t{secrets.token_hex(5)}"
         self.mongo_uri = mongo_uri
-        self.kafka_config = (
-            {"bootstrap.servers": bootstrap} if isinstance(bootstrap, str) else dict(bootstrap)
-        )
+        self.kafka_config = {"bootstrap.servers": bootstrap} if isinstance(bootstrap, str) else dict(bootstrap)
         self.bootstrap = self.kafka_config["bootstrap.servers"]
         self.tmp_path = tmp_path
         self.registry_path = tmp_path / f"{self.name}.json"
@@ -48,7 +46,7 @@ class Rig:
 
     @cached_property
     def admin(self) -> AdminClient:
-        return AdminClient(self.kafka_config)
+        return quiet_admin(self.kafka_config)
 
     def topic(self, suffix: str, partitions: int = 1, config: Mapping[str, object] | None = None) -> str:
         """Create the topic `<name>.<suffix>` and return its name."""

@@ -45,6 +45,11 @@ class Record:
         return _parse(self.value_bytes)
 
 
+def quiet_admin(config: dict[str, Any]) -> AdminClient:
+    """It may outlive its broker, and would then fill the terminal with refused connections."""
+    return AdminClient({**config, "log_level": 0})
+
+
 def end_offsets(admin: AdminClient, topic: str) -> dict[int, int] | None:
     """Each partition's true end, past any open transaction. None while the topic or a leader is missing."""
     metadata = admin.list_topics(timeout=30).topics.get(topic)
