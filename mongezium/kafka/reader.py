@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Self, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -38,6 +39,7 @@ class RangeReader:
         self._settings = settings
         self._errors = ClientErrors()
         self._consumer: Consumer | None = None
+        self._located: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -55,6 +57,7 @@ class RangeReader:
             self._consumer = Consumer(self._settings.for_consumer() | {"error_cb": self._errors})
         consumer = self._consumer
         consumer.assign([TopicPartition(*partition, ranges[partition][0]) for partition in ends])
+        self._locate({topic for topic, _ in ends}, consumer)
         held_up: set[Partition] = set()
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while ends:
@@ -81,3 +84,10 @@ class RangeReader:
                 deadline = time.monotonic() + _PATIENCE_SECONDS
             elif time.monotonic() > deadline:
                 raise (Unfinished({topic for topic, _ in ends}) if held_up & set(ends) else self._errors.silence())
+
+    def _locate(self, topics: set[str], consumer: Consumer) -> None:
+        """Left alone, a connected consumer takes up to a second to ask where a new topic is."""
+        with suppress(KafkaException):
+            for topic in topics - self._located:
+                consumer.list_topics(topic, timeout=1)
+                self._located.add(topic)

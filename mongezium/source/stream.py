@@ -48,7 +48,8 @@ class Watch:
     def pipeline(self, start: dict[str, Any]) -> list[dict[str, Any]]:
         images = {"fullDocument": "whenAvailable", "fullDocumentBeforeChange": "whenAvailable"}
         options = {"fullDocument": "updateLookup"} if self.lookup else images
-        stages: list[dict[str, Any]] = [{"$changeStream": options | start}]
+        # Only expanded events have `disambiguatedPaths`, without which a field named `a.b` is ambiguous.
+        stages: list[dict[str, Any]] = [{"$changeStream": {**options, "showExpandedEvents": True, **start}}]
         if len(self.collections) > 1:
             names = {"$in": sorted(self.collections)}
             wanted = [
