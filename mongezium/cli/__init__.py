@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mongezium import __version__
+from mongezium.cli.check import check
 from mongezium.cli.run import run
 from mongezium.cli.sandbox import sandbox
 from mongezium.cli.schema import schema
@@ -13,7 +14,7 @@ from mongezium.faults import Fault
 from mongezium.registry import RegistryError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for verb in (run, schema, sandbox):
+for verb in (run, check, schema, sandbox):
     app.command()(verb)
 
 

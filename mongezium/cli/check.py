@@ -1,0 +1,62 @@
+"""`mongezium check`."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mongezium.cli.run import RegistryFile
+from mongezium.registry import load
+
+if TYPE_CHECKING:
+    from mongezium.runtime.preflight import Finding
+
+_LABELS = {
+    "ok": ("ok", "green"),
+    "warning": ("warning", "yellow"),
+    "failed": ("FAILED", "red"),
+    "unchecked": ("not checked", "yellow"),
+}
+_LABEL_WIDTH = 12
+
+
+def check(
+    file: RegistryFile = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Test the registry against MongoDB and Kafka without changing them.
+
+    Exits 1 if anything failed or could not be checked; warnings alone exit 0.
+    """
+    from mongezium.runtime.logs import configure_logs
+    from mongezium.runtime.preflight import check_registry
+
+    configure_logs()
+    findings = check_registry(load(file))
+    counts = Counter(finding.outcome for finding in findings)
+    ok = not (counts["failed"] or counts["unchecked"])
+    if as_json:
+        print(json.dumps({"ok": ok, "findings": [asdict(finding) for finding in findings]}, indent=2))
+    else:
+        for finding in findings:
+            _show(finding)
+        print(
+            f"\n{counts['ok']} ok, {counts['warning']} with a warning, {counts['failed']} failed, "
+            f"{counts['unchecked']} could not be checked."
+        )
+    raise typer.Exit(0 if ok else 1)
+
+
+def _show(finding: "Finding") -> None:
+    label, colour = _LABELS[finding.outcome]
+    line = _printable(f"{finding.check.replace('_', ' ')} ({finding.subject}): {finding.message}")
+    typer.echo(typer.style(label.ljust(_LABEL_WIDTH), fg=colour) + line)
+    if finding.cure:
+        typer.echo(f"{'':{_LABEL_WIDTH}}Cure: {_printable(finding.cure)}")
+
+
+def _printable(text: str) -> str:
+    """A collection's name must not be able to drive the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

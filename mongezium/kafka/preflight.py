@@ -1,0 +1,61 @@
+"""Finds out what a Kafka user may do, without creating a topic or disturbing a worker."""
+
+import secrets
+import time
+from collections.abc import Collection
+from dataclasses import replace
+
+from confluent_kafka.admin import NewTopic
+
+from mongezium.faults import Fault
+from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic, _creation_fault, is_missing
+from mongezium.kafka.internal import _CONFIG, STATE_PARTITIONS
+from mongezium.kafka.settings import KafkaSettings
+from mongezium.kafka.writer import Writer
+from mongezium.registry import CreateTopics
+
+INTERNAL_TOPIC = CreateTopics(partitions=STATE_PARTITIONS, config=_CONFIG)
+
+_REACH_SECONDS = 5.0
+# A cluster's first transaction waits for the brokers to create their transaction log.
+_TRANSACTION_SECONDS = 20.0
+
+
+def describe_cluster(cluster: Cluster) -> str:
+    reply = cluster.settle({"": cluster.admin.describe_cluster(request_timeout=_REACH_SECONDS)})[""].result()
+    return f"Kafka cluster {reply.cluster_id}, with {len(reply.nodes)} broker{'s' * (len(reply.nodes) != 1)}."
+
+
+def describe_consumer_cluster(settings: KafkaSettings) -> str:
+    """Positions are read back through `stream.consumer`, which may have an address and a login of its own."""
+    return describe_cluster(Cluster(replace(settings, producer=settings.consumer)))
+
+
+def inspect_topics(
+    cluster: Cluster, names: Collection[str], create: CreateTopics | None
+) -> dict[str, Topic | Fault | None]:
+    """Each topic, or why it cannot be used. None is a missing topic that Kafka would agree to create."""
+    found = cluster.describe(names)
+    missing = [name for name, topic in found.items() if is_missing(topic)]
+    if not (missing and create):
+        return dict(found)
+    wanted = [
+        NewTopic(name, create.partitions, create.replication_factor, config=dict(create.config)) for name in missing
+    ]
+    replies = cluster.settle(cluster.admin.create_topics(wanted, validate_only=True, request_timeout=REQUEST_SECONDS))
+    return found | {name: _creation_fault(name, reply) for name, reply in replies.items()}
+
+
+def try_transactions(settings: KafkaSettings) -> None:
+    deadline = time.monotonic() + _TRANSACTION_SECONDS
+
+    def waiting(fault: Fault) -> None:
+        if time.monotonic() > deadline:
+            raise fault
+
+    # Taking over a worker's own id would fence it. A fresh one falls under the same prefixed ACL.
+    writer = Writer(settings, settings.transactional_id(f"check-{secrets.token_hex(8)}"))
+    try:
+        writer.take_over(waiting)
+    finally:
+        writer.close()

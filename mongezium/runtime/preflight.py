@@ -1,0 +1,211 @@
+"""Tests a registry against the live services, and changes neither."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeVar
+
+import pymongo
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka import preflight as kafka
+from mongezium.kafka.cluster import Cluster, Topic
+from mongezium.kafka.internal import require_compacted
+from mongezium.kafka.settings import KafkaSettings
+from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry, redact
+from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
+from mongezium.runtime.policy import explain
+from mongezium.source import preflight as source
+from mongezium.source.catalog import list_namespaces
+from mongezium.source.connection import Connections
+
+T = TypeVar("T")
+Outcome = Literal["ok", "warning", "failed", "unchecked"]
+
+_REACH_SECONDS = 5.0
+_PROBE_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    subject: str
+    outcome: Outcome
+    message: str
+    code: str | None = None
+    cure: str | None = None
+
+
+class _Service:
+    """The findings about one service. Once it is out of reach, nothing more is asked of it."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.findings: list[Finding] = []
+        self._outage: Fault | None = None
+
+    def reach(self, check: str, probe: Callable[[], str]) -> None:
+        try:
+            with pymongo.timeout(_REACH_SECONDS):
+                self.passed(check, self.label, probe())
+        except Exception as error:
+            self._outage = explain(error)
+            self.note(check, self.label, "failed", self._outage)
+
+    def ask(self, check: str, subjects: Collection[str], probe: Callable[[], T]) -> T | None:
+        """The probe's answer, or None after noting why these subjects have none."""
+        if self._outage:
+            for subject in subjects:
+                self.skip(check, subject, f"{self.label} cannot be used", self._outage.code)
+            return None
+        try:
+            with pymongo.timeout(_PROBE_SECONDS):
+                return probe()
+        except Exception as error:
+            fault = explain(error)
+        if isinstance(fault, TransientFault):
+            self._outage = fault
+        for subject in subjects:
+            self.note(check, subject, "unchecked" if self._outage else "failed", fault)
+        return None
+
+    def test(self, check: str, subject: str, probe: Callable[[], str]) -> None:
+        if message := self.ask(check, [subject], probe):
+            self.passed(check, subject, message)
+
+    def passed(self, check: str, subject: str, message: str) -> None:
+        self.findings.append(Finding(check, subject, "ok", redact(message)))
+
+    def skip(self, check: str, subject: str, because: str, code: str = "prerequisite") -> None:
+        fault = Fault(code, f"Not checked, because {because}.", "Cure that, and check again.")
+        self.note(check, subject, "unchecked", fault)
+
+    def note(self, check: str, subject: str, outcome: Outcome, fault: Fault) -> None:
+        # The worker's promise to retry does not hold for a check.
+        cure = fault.cure.replace("; the worker keeps trying", "")
+        self.findings.append(Finding(check, subject, outcome, redact(fault.cause), fault.code, redact(cure)))
+
+
+def check_registry(registry: Registry) -> list[Finding]:
+    cluster, connections = Cluster(KafkaSettings.of(registry)), Connections()
+    brokers = _Service("Kafka")
+    servers = {
+        registry.mongo(each.connection): _Service(f"MongoDB {each.connection or ''}".strip())
+        for each in registry.mappings
+    }
+    try:
+        # Side by side, so that several dead services cost one timeout.
+        with ThreadPoolExecutor(len(servers) + 1) as pool:
+            kafka_checked = pool.submit(_check_kafka, brokers, cluster)
+            topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
+            kafka_checked.result()
+            _check_topics(brokers, cluster, sorted(set().union(*topics)), registry.create_topics)
+    finally:
+        connections.keep_only(set())
+    return list(dict.fromkeys(finding for service in (*servers.values(), brokers) for finding in service.findings))
+
+
+def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSettings, service: _Service) -> set[str]:
+    """Returns the topics that this connection's mappings write to."""
+    service.reach("server", lambda: source.describe_server(connections[mongo]))
+    patterns = [
+        each for each in registry.mappings if each.namespace_pattern and registry.mongo(each.connection) == mongo
+    ]
+    names = [each.name for each in patterns]
+    listed = service.ask("pattern", names, lambda: list_namespaces(connections[mongo])) if patterns else None
+    plan = make_plan(registry, {mongo: dict.fromkeys(listed or ())})
+    if listed is not None:
+        for mapping in patterns:
+            _check_pattern(service, mapping, listed, plan.faults.get(mapping.name))
+    specs = [spec for group in plan.groups.values() for spec in group.values() if spec.mongo == mongo]
+    for spec in specs:
+        _check_collection(service, connections, spec)
+    return {spec.topic for spec in specs}
+
+
+def _check_pattern(service: _Service, mapping: Mapping, listed: list[Namespace], collision: Fault | None) -> None:
+    count = sum(mapping.matches(*namespace) for namespace in listed)
+    if collision:
+        service.note("pattern", mapping.name, "failed", collision)
+    elif count:
+        service.passed("pattern", mapping.name, f"It matches {count} collection{'s' * (count != 1)}.")
+    else:
+        unmatched = Fault(
+            "pattern_unmatched",
+            "It matches no collection that this user can see.",
+            "Unless they are yet to be created, correct `namespacePattern`: it must match all of `db.collection`.",
+        )
+        service.note("pattern", mapping.name, "warning", unmatched)
+
+
+def _check_collection(service: _Service, connections: Connections, spec: FeedSpec) -> None:
+    subject, db, name = spec.namespace, spec.db, spec.collection
+
+    def readable() -> str:
+        source.try_reading(connections[spec.mongo], db, name)
+        return "This user may read it and watch its changes."
+
+    collection = service.ask("collection", [subject], lambda: source.find_collection(connections[spec.mongo], db, name))
+    if collection is None:
+        for check in ("privileges", "images"):
+            service.skip(check, subject, "the collection cannot be used")
+        return
+    service.passed("collection", subject, "It exists and can be streamed.")
+    service.test("privileges", subject, readable)
+    images = partial(source.describe_images, connections[spec.mongo], db, name, collection, spec.mapping.images)
+    service.test("images", subject, images)
+
+
+def _check_kafka(service: _Service, cluster: Cluster) -> None:
+    settings = cluster.settings
+
+    def transactions() -> str:
+        kafka.try_transactions(settings)
+        return "This user may use transactions."
+
+    service.reach("brokers", lambda: kafka.describe_cluster(cluster))
+    if not settings.consumer.items() <= settings.producer.items():
+        service.test("consumer", "stream.consumer", lambda: kafka.describe_consumer_cluster(settings))
+    if settings.transactional:
+        service.test("transactions", settings.transactional_id("*"), transactions)
+    names = [settings.state_topic, settings.control_topic]
+    found = service.ask("internal_topic", names, lambda: kafka.inspect_topics(cluster, names, kafka.INTERNAL_TOPIC))
+    for name, topic in (found or {}).items():
+        _judge_internal_topic(service, name, topic)
+
+
+def _judge_internal_topic(service: _Service, name: str, topic: Topic | Fault | None) -> None:
+    if isinstance(topic, Fault) and topic.code == "topic_denied":
+        cure = f"{topic.cure} Until then, run one worker only: positions are kept in record headers alone."
+        service.note("internal_topic", name, "warning", Fault(topic.code, topic.cause, cure))
+        return
+    try:
+        if isinstance(topic, Topic):
+            require_compacted(topic)
+    except Fault as fault:
+        topic = fault
+    _judge_topic(service, "internal_topic", name, topic)
+
+
+def _check_topics(service: _Service, cluster: Cluster, names: list[str], create: CreateTopics | None) -> None:
+    found = service.ask("topic", names, lambda: kafka.inspect_topics(cluster, names, create))
+    for name, topic in (found or {}).items():
+        _judge_topic(service, "topic", name, topic)
+
+
+def _judge_topic(service: _Service, check: str, name: str, topic: Topic | Fault | None) -> None:
+    if isinstance(topic, Fault):
+        service.note(check, name, "failed", topic)
+    elif topic is None:
+        service.passed(check, name, "The worker can create it. Read and Write are checked once it exists.")
+    elif topic.config is None:
+        hidden = Fault(
+            "topic_settings_denied",
+            f"Topic {name}: its size limit and cleanup policy are hidden from this Kafka user.",
+            f"Grant it DescribeConfigs on topic {name}.",
+        )
+        service.note(check, name, "unchecked", hidden)
+    else:
+        partitions = f"{topic.partitions} partition{'s' * (topic.partitions != 1)}"
+        service.passed(check, name, f"It has {partitions} and cleanup.policy={topic.config.get('cleanup.policy')}.")

@@ -1,0 +1,76 @@
+"""Finds out what a MongoDB user may do, by asking and by reads that change nothing."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pymongo.errors import OperationFailure
+
+from mongezium.faults import Fault
+from mongezium.source import catalog
+from mongezium.source.connection import Client
+
+
+def describe_server(client: Client) -> str:
+    server = catalog.inspect_server(client)
+    version = client.admin.command("buildInfo")["version"]
+    return f"MongoDB {version}, a {'sharded cluster' if server.sharded else 'replica set'}."
+
+
+def find_collection(client: Client, db: str, name: str) -> catalog.Collection:
+    with _needing("listCollections", db):
+        collection = catalog.inspect_collections(client, db, [name]).get(name)
+    if collection is None:
+        raise catalog.missing_collection(f"{db}.{name}")
+    catalog.require_streamable(f"{db}.{name}", collection)
+    return collection
+
+
+def try_reading(client: Client, db: str, name: str) -> None:
+    # A change stream needs `find` too, so only this order tells the two apart.
+    with _needing("find", db, name):
+        client[db][name].find_one({"_id": {"$in": []}})
+    with _needing("changeStream", db, name):
+        client[db][name].watch(batch_size=1).close()
+
+
+def describe_images(client: Client, db: str, name: str, collection: catalog.Collection, mode: str) -> str:
+    """What `catalog.ensure_images` would do, without doing it."""
+    if mode == "lookup":
+        return "Images are not needed, because `images` is `lookup`."
+    if collection.images:
+        return "Pre- and post-images are on."
+    if mode == "require":
+        raise catalog.images_off(db, name, "`images` is `require`")
+    if not _is_granted(client, "collMod", db, name):
+        raise catalog.images_off(db, name, "this user lacks the collMod privilege to turn them on")
+    return "Pre- and post-images are off; the worker will turn them on."
+
+
+def _is_granted(client: Client, action: str, db: str, name: str) -> bool:
+    login = client.admin.command("connectionStatus", showPrivileges=True)["authInfo"]
+    # Having got this far without a login means that access control is off.
+    return not login["authenticatedUsers"] or any(
+        {action, "anyAction"} & set(privilege["actions"]) and _covers(privilege["resource"], db, name)
+        for privilege in login["authenticatedUserPrivileges"]
+    )
+
+
+def _covers(resource: Mapping[str, Any], db: str, name: str) -> bool:
+    return "anyResource" in resource or (resource.get("db") in ("", db) and resource.get("collection") in ("", name))
+
+
+@contextmanager
+def _needing(action: str, db: str, name: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OperationFailure as error:
+        if error.code != catalog.UNAUTHORIZED:
+            raise
+        target = f"collection {db}.{name}" if name else f"database {db}"
+        if "requires authentication" in str(error):
+            cause, cure = "MongoDB requires a login.", "Put a user name and password in the MongoDB URL."
+        else:
+            cause = f"This MongoDB user lacks the {action} privilege on {target}."
+            cure = f"Grant it {action} on {target}, or the role `read` on database {db}."
+        raise Fault("mongodb_denied", cause, cure) from error
