@@ -57,7 +57,7 @@ class _Service:
         """The probe's answer, or None after noting why these subjects have none."""
         if self._outage:
             for subject in subjects:
-                self.skip(check, subject, f"{self.label} cannot be used", self._outage.code)
+                self.skip(check, subject, self.label, self._outage.code)
             return None
         try:
             with pymongo.timeout(_PROBE_SECONDS):
@@ -77,9 +77,8 @@ class _Service:
     def passed(self, check: str, subject: str, message: str) -> None:
         self.findings.append(Finding(check, subject, "ok", redact(message)))
 
-    def skip(self, check: str, subject: str, because: str, code: str = "prerequisite") -> None:
-        fault = Fault(code, f"Not checked, because {because}.", "Cure that, and check again.")
-        self.note(check, subject, "unchecked", fault)
+    def skip(self, check: str, subject: str, needed: str, code: str = "prerequisite") -> None:
+        self.findings.append(Finding(check, subject, "unchecked", f"It needs {needed}; see above.", code))
 
     def note(self, check: str, subject: str, outcome: Outcome, fault: Fault) -> None:
         # The worker's promise to retry does not hold for a check.
@@ -149,7 +148,7 @@ def _check_collection(service: _Service, connections: Connections, spec: FeedSpe
     collection = service.ask("collection", [subject], lambda: source.find_collection(connections[spec.mongo], db, name))
     if collection is None:
         for check in ("privileges", "images"):
-            service.skip(check, subject, "the collection cannot be used")
+            service.skip(check, subject, "the collection")
         return
     service.passed("collection", subject, "It exists and can be streamed.")
     service.test("privileges", subject, readable)
