@@ -122,7 +122,7 @@ class Cluster:
         replies = self.settle(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
         found: dict[str, Topic | Fault] = {}
         for name, reply in replies.items():
-            if refusal := _creation_fault(name, reply):
+            if refusal := creation_fault(name, reply):
                 found[name] = refusal
         deadline = time.monotonic() + REQUEST_SECONDS
         while True:
@@ -215,7 +215,7 @@ def _denied(name: str, operation: str) -> Fault:
     )
 
 
-def _creation_fault(name: str, reply: "Future[Any]") -> Fault | None:
+def creation_fault(name: str, reply: "Future[Any]") -> Fault | None:
     try:
         reply.result()
     except KafkaException as error:

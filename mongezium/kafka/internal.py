@@ -11,11 +11,11 @@ log = logging.getLogger(__name__)
 
 # Records all go to partition 0. The state topic's other partitions exist to be assigned to workers.
 STATE_PARTITIONS = 16
-_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20), "min.cleanable.dirty.ratio": "0.1"}
+TOPIC_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20), "min.cleanable.dirty.ratio": "0.1"}
 
 
 def require_compacted(topic: Topic) -> None:
-    policy = (topic.config or _CONFIG)["cleanup.policy"]
+    policy = (topic.config or TOPIC_CONFIG)["cleanup.policy"]
     if policy != "compact":
         raise Fault(
             "topic_not_compacted",
@@ -43,7 +43,7 @@ class InternalTopic:
         with self._lock:
             found = self._cluster.describe([self.name])[self.name]
             if is_missing(found):
-                found = self._cluster.create([self.name], self._partitions, -1, _CONFIG)[self.name]
+                found = self._cluster.create([self.name], self._partitions, -1, TOPIC_CONFIG)[self.name]
             if isinstance(found, Fault):
                 self._deny(found)
                 return None

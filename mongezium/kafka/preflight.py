@@ -8,13 +8,13 @@ from dataclasses import replace
 from confluent_kafka.admin import NewTopic
 
 from mongezium.faults import Fault
-from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic, _creation_fault, is_missing
-from mongezium.kafka.internal import _CONFIG, STATE_PARTITIONS
+from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic, creation_fault, is_missing
+from mongezium.kafka.internal import STATE_PARTITIONS, TOPIC_CONFIG
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.kafka.writer import Writer
 from mongezium.registry import CreateTopics
 
-INTERNAL_TOPIC = CreateTopics(partitions=STATE_PARTITIONS, config=_CONFIG)
+INTERNAL_TOPIC = CreateTopics(partitions=STATE_PARTITIONS, config=TOPIC_CONFIG)
 
 _REACH_SECONDS = 5.0
 # A cluster's first transaction waits for the brokers to create their transaction log.
@@ -43,7 +43,7 @@ def inspect_topics(
         NewTopic(name, create.partitions, create.replication_factor, config=dict(create.config)) for name in missing
     ]
     replies = cluster.settle(cluster.admin.create_topics(wanted, validate_only=True, request_timeout=REQUEST_SECONDS))
-    return found | {name: _creation_fault(name, reply) for name, reply in replies.items()}
+    return found | {name: creation_fault(name, reply) for name, reply in replies.items()}
 
 
 def try_transactions(settings: KafkaSettings) -> None:

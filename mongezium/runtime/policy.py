@@ -53,6 +53,10 @@ def _untrusted(error: BaseException) -> bool:
     return "certificate verify failed" in str(error)
 
 
+def _anonymous(error: BaseException) -> bool:
+    return _mongo(13)(error) and "requires authentication" in str(error)
+
+
 def _resumable(error: BaseException) -> bool:
     return isinstance(error, mongo.PyMongoError) and error.has_error_label("ResumableChangeStreamError")
 
@@ -67,6 +71,8 @@ RULES = (
          "Name its CA with `tlsCAFile` in the MongoDB URL, or `ssl.ca.location` for Kafka."),
     Rule(_mongo(18, 334, 8000), FAIL, "mongodb_login", "MongoDB refused the login",
          "Check the user name, password and authSource in the MongoDB URL."),
+    Rule(_anonymous, FAIL, "mongodb_login", "MongoDB requires a login",
+         "Put a user name and password in the MongoDB URL."),
     Rule(_mongo(13), FAIL, MONGODB_DENIED, "This MongoDB user lacks a privilege",
          "Grant it find and changeStream on the collection, and listCollections on the database."),
     Rule(_mongo(286), FAIL, HISTORY_LOST, "The resume point has left the oplog",
