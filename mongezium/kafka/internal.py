@@ -2,9 +2,11 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 
 from mongezium.faults import Fault
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.notes import NoteWriter
 from mongezium.kafka.reader import RangeReader
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class InternalTopic:
         self._lock = threading.RLock()
         self._values: dict[bytes, bytes] = {}
         self._offset = 0
+        self._notes = NoteWriter(cluster.settings)
 
     def ensure(self) -> Topic | None:
         """Create the topic if it is missing. None means that this user is denied it."""
@@ -57,17 +60,31 @@ class InternalTopic:
         """Everything committed so far."""
         with self._lock:
             if self.ensure() is None:
-                return {}
+                return dict(self._values)
             partition = (self.name, 0)
             first, end = self._cluster.offsets([partition])[partition]
             for message in reader.read({partition: (max(first, self._offset), end)}):
-                key, value = message.key() or b"", message.value()
-                if value is None:
-                    self._values.pop(key, None)
-                else:
-                    self._values[key] = value
+                self._keep(message.key() or b"", message.value())
             self._offset = end
             return dict(self._values)
+
+    def known(self, key: bytes) -> bytes | None:
+        """The value as of the last `read` or `write`."""
+        return self._values.get(key)
+
+    def write(self, records: Mapping[bytes, bytes | None]) -> None:
+        """Store these outside any transaction; None deletes. While the topic is denied they last until exit."""
+        if self.topic or self.ensure():
+            self._notes.write(self.name, records)
+        with self._lock:
+            for key, value in records.items():
+                self._keep(key, value)
+
+    def _keep(self, key: bytes, value: bytes | None) -> None:
+        if value is None:
+            self._values.pop(key, None)
+        else:
+            self._values[key] = value
 
     def _deny(self, fault: Fault) -> None:
         if fault.code != "topic_denied":

@@ -33,6 +33,9 @@ class Ledger:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.state = InternalTopic(cluster, cluster.settings.state_topic, STATE_PARTITIONS)
+        # By topic id: the last search, so that a feed which keeps failing does not read far back each time.
+        self._searches: dict[str | None, Tail] = {}
+        self._fenced: set[tuple[str, str, tuple[int, int]]] = set()
 
     def topics(self, names: set[str], create: CreateTopics | None) -> dict[str, Topic | Fault]:
         found = self.cluster.describe(names)
@@ -45,15 +48,15 @@ class Ledger:
         self, feeds: Mapping[str, Topic], writer: str, alive: Callable[[], None] = lambda: None
     ) -> dict[str, Found | Fault]:
         """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
-        fenced = {writer, ""}
         for _ in range(_FENCING_ROUNDS):
             found = self.read(feeds, alive)
-            rivals = {each.checkpoint.writer for each in found.values() if isinstance(each, Found) and each.checkpoint}
-            if not writer or rivals <= fenced:
+            stored = [each.checkpoint for each in found.values() if isinstance(each, Found) and each.checkpoint]
+            rivals = {(each.writer, each.feed, each.order) for each in stored if each.writer not in (writer, "")}
+            if not writer or rivals <= self._fenced:
                 return found
-            for rival in rivals - fenced:
+            for rival in {rival for rival, _, _ in rivals - self._fenced}:
                 self.fence(rival)
-            fenced |= rivals
+            self._fenced |= rivals
         raise TransientFault(
             "contested",
             "Other workers keep taking over these feeds.",
@@ -62,7 +65,7 @@ class Ledger:
 
     def read(self, feeds: Mapping[str, Topic], alive: Callable[[], None] = lambda: None) -> dict[str, Found | Fault]:
         """The newest checkpoint of each feed, from the state topic and the headers of its own topic."""
-        tails = {topic.name: Tail(topic, self.cluster.id) for topic in feeds.values()}
+        tails = {topic.name: self._tail(topic) for topic in feeds.values()}
         faults: dict[str, Fault] = {}
         with RangeReader(self.cluster.settings) as reader:
             state = self.state.read(reader)
@@ -78,7 +81,12 @@ class Ledger:
                     if not tail.predates_topic(checkpoint):
                         tail.offer(checkpoint)
             read_tails(self.cluster, reader, tails.values(), alive)
+        self._searches |= {tail.topic.id: tail for tail in tails.values() if tail.topic.id and not tail.fault}
         return {feed: faults.get(feed) or _found(feed, tails[topic.name]) for feed, topic in feeds.items()}
+
+    def _tail(self, topic: Topic) -> Tail:
+        earlier = self._searches.get(topic.id)
+        return earlier.again(topic) if earlier else Tail(topic, self.cluster.id)
 
     def fence(self, transactional_id: str) -> None:
         attempts = iter(range(10))

@@ -4,7 +4,7 @@ import math
 from base64 import b64decode
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import bson
 from bson import json_util
@@ -17,7 +17,9 @@ from mongezium.kafka.reader import RangeReader, Unfinished, headers_of, partitio
 from mongezium.position import Token
 
 _FIRST_WINDOW = 16
-_WIDEST_WINDOW = 1 << 20
+_WIDEST_WINDOW = 1 << 16
+# A topic whose last records, this many, hold no checkpoint is another tool's.
+_FOREIGN_RECORDS = 250_000
 # Workers' clocks are trusted this far when an older checkpoint shows that reading further back is useless.
 _CLOCK_SLACK_MS = 60_000
 
@@ -35,6 +37,12 @@ class Tail:
     # The highest resume token in the headers of the last records.
     token: Token | None = None
     fault: Fault | None = None
+    # By partition: the offset before which an earlier search has already seen every checkpoint.
+    searched: dict[int, int] = field(default_factory=dict)
+
+    def again(self, topic: Topic) -> "Tail":
+        """A start for the next search of this topic."""
+        return replace(self, topic=topic, feeds=set(), checkpoints=dict(self.checkpoints), searched=dict(self.searched))
 
     def offer(self, checkpoint: Checkpoint) -> None:
         known = self.checkpoints.get(checkpoint.feed)
@@ -53,6 +61,8 @@ class _Search:
     tail: Tail
     first: int
     end: int
+    # Where to give up on a partition in which no checkpoint at all has turned up.
+    foreign_before: int
     seen: set[str] = field(default_factory=set)
     oldest_ms: float = math.inf
     last_record: Message | None = None
@@ -76,7 +86,11 @@ class _Search:
 
     @property
     def finished(self) -> bool:
-        return self.end <= self.first or self.tail.fault is not None or all(map(self._settled, self.tail.feeds))
+        return self.exhausted or self.tail.fault is not None or all(map(self._settled, self.tail.feeds))
+
+    @property
+    def exhausted(self) -> bool:
+        return self.end <= self.first or (not self.seen and self.end <= self.foreign_before)
 
     def _settled(self, feed: str) -> bool:
         known = self.tail.checkpoints.get(feed)
@@ -85,17 +99,21 @@ class _Search:
 
 def read_tails(cluster: Cluster, reader: RangeReader, tails: Iterable[Tail], alive: Callable[[], None]) -> None:
     by_partition = {(tail.topic.name, n): tail for tail in tails for n in range(tail.topic.partitions)}
-    searches = {
-        partition: _Search(by_partition[partition], first, end)
-        for partition, (first, end) in cluster.offsets(by_partition).items()
-    }
+    offsets = cluster.offsets(by_partition)
+    searches = {}
+    for partition, (first, end) in offsets.items():
+        tail = by_partition[partition]
+        reach = _FOREIGN_RECORDS // tail.topic.partitions
+        searches[partition] = _Search(tail, max(first, tail.searched.get(partition[1], 0)), end, end - reach)
     window = _FIRST_WINDOW
     while unfinished := {partition: search for partition, search in searches.items() if not search.finished}:
         _read_window(reader, unfinished, window)
         window = min(window * 8, _WIDEST_WINDOW)
         alive()
-    for search in searches.values():
+    for partition, search in searches.items():
         tail = search.tail
+        if search.exhausted and not tail.fault:
+            tail.searched[partition[1]] = offsets[partition][1]
         if search.last_record is not None and not tail.has_checkpoints:
             found = [_token_in(value) for _, value in headers_of(search.last_record) if value]
             tail.token = max(filter(None, [tail.token, *found]), key=lambda token: token.data, default=None)

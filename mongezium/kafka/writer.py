@@ -41,6 +41,9 @@ class Records:
         """Place each key where a Java client would."""
         self.partitions = [murmur2(key, count) for key in self.keys] if count > 1 else [0] * len(self.keys)
 
+    def first_in_each_partition(self) -> list[int]:
+        return [self.partitions.index(partition) for partition in set(self.partitions)]
+
     def last_in_each_partition(self) -> list[int]:
         return list(dict(zip(self.partitions, range(len(self.partitions)), strict=True)).values())
 
@@ -149,7 +152,8 @@ class Writer:
         sending = [delivery for delivery in deliveries if delivery.records.keys]
         for delivery in sending:
             records, previous = delivery.records, delivery.previous()
-            for index in records.last_in_each_partition():
+            # The first ones too: records without any checkpoint would be taken for another tool's.
+            for index in {*records.first_in_each_partition(), *records.last_in_each_partition()}:
                 checkpoint = delivery.checkpoint if index == len(records.keys) - 1 else previous
                 records.headers[index].append((CHECKPOINT_HEADER, checkpoint))
             self._produce(records, slice(-1), waiting)

@@ -13,6 +13,7 @@ from mongezium.position import Token
 from mongezium.registry import CreateTopics, MongoSettings
 from mongezium.runtime.commit import TooLarge
 from mongezium.runtime.feed import Feed
+from mongezium.runtime.patterns import bookmark_of
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
 from mongezium.runtime.start import Circumstances, starting_position
@@ -103,7 +104,8 @@ class Admission:
         spec, server = applicant.spec, applicant.server
         assert server
         uuid = applicant.collection.uuid if applicant.collection else None
-        given = Circumstances(spec, found, uuid, server.high_water_mark, applicant.lost, applicant.absent_at)
+        absent_at = applicant.absent_at or bookmark_of(self.ledger.state, spec.mapping)
+        given = Circumstances(spec, found, uuid, server.high_water_mark, applicant.lost, absent_at)
         position = starting_position(given)
         topic = found.topic
         stored = found.checkpoint or Checkpoint(spec.id, position, "", topic.partitions, "", None, shape=spec.shape)

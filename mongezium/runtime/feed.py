@@ -39,6 +39,8 @@ class Feed:
     leaving: bool = False
     abandoned: bool = False
     fault: Fault | None = None
+    # What holds this feed up while the others in its lane go on.
+    trouble: Fault | None = None
     format: Format = field(init=False)
 
     def __post_init__(self) -> None:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _IDLE_WAIT_MS = 500
 _SNAPSHOT_WAIT_MS = 1
+_SNAPSHOT_STALL_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Lane(threading.Thread):
         # True while reading waits for the publisher.
         self.held_back = False
         self.token = min((feed.position.token for feed in feeds), key=lambda token: token.data)
+        # The cursor starts at the beginning of a cluster time, so at first it is behind `token`.
+        self._reached = Token.at(self.token.time)
         self._client = client
         self._context = context
         self._by_collection: dict[str, list[Feed]] = defaultdict(list)
@@ -92,7 +95,7 @@ class Lane(threading.Thread):
 
     def _route(self, batch: StreamBatch) -> None:
         found = sort_batch(batch, self.watch.db, self._known_through)
-        token = found.upheaval.token if found.upheaval else batch.token
+        token = self._reached = found.upheaval.token if found.upheaval else batch.token
         if self.token.covers(token.data):
             token = self.token
         # Look-ups can fail, so they all come before any position moves.
@@ -143,7 +146,7 @@ class Lane(threading.Thread):
             if self.stopping:
                 return
             # Behind its own token, a chunk would be older than records that the feed has already sent.
-            if feed.leaving or feed.replaced_by or not self.token.covers(feed.position.token.data):
+            if feed.leaving or feed.replaced_by or not self._reached.covers(feed.position.token.data):
                 reader.eager = False
             elif self._copy_from(feed, reader):
                 return
@@ -157,6 +160,7 @@ class Lane(threading.Thread):
             feed.leave(fault)
             self.stopping = True
             return True
+        feed.trouble = self._snapshot_trouble(feed, reader)
         if chunk is None:
             return reader.eager
         self._context.backlog.put([self._part(feed, chunk.events, kind="snapshot", snapshot=chunk.remaining)])
@@ -167,6 +171,19 @@ class Lane(threading.Thread):
         else:
             reader.close()
         return True
+
+    def _snapshot_trouble(self, feed: Feed, reader: SnapshotReader) -> Fault | None:
+        if reader.refused is None:
+            return None
+        since, reason = reader.refused
+        # While the stream catches up, MongoDB is right to refuse a read so far in the past.
+        if min(time.monotonic(), self.freshness.current_at or 0) - since < _SNAPSHOT_STALL_SECONDS:
+            return None
+        return TransientFault(
+            "snapshot_stalled",
+            f"{feed.spec.namespace}: MongoDB keeps refusing the snapshot's reads ({reason}).",
+            "Check that minSnapshotHistoryWindowInSeconds is at least 60; the worker keeps trying.",
+        )
 
     def _heartbeat(self) -> None:
         """Save every feed's position: otherwise a quiet feed's token would age out of the oplog."""

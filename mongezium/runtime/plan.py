@@ -25,8 +25,6 @@ class FeedSpec:
     db: str
     collection: str
     topic: str
-    # For a collection that a pattern found later: a cluster time at which it did not exist yet.
-    absent_at: int | None = field(default=None, compare=False)
 
     @cached_property
     def namespace(self) -> str:
@@ -55,28 +53,26 @@ class Plan:
     faults: dict[str, Fault] = field(default_factory=dict)
 
 
-def make_plan(settings: Registry, discovered: Mapping[MongoSettings, Mapping[Namespace, int | None]]) -> Plan:
+def make_plan(settings: Registry, discovered: Mapping[MongoSettings, Iterable[Namespace]]) -> Plan:
     plan = Plan()
     planned: set[str] = set()
     # A mapping that names a collection wins over a pattern that also matches it.
     for mapping in sorted(settings.mappings, key=lambda mapping: mapping.namespace is None):
         mongo = settings.mongo(mapping.connection)
-        for spec in _without_collisions(plan, mapping, _feeds_of(mapping, mongo, discovered.get(mongo, {}))):
+        for spec in _without_collisions(plan, mapping, _feeds_of(mapping, mongo, discovered.get(mongo, ()))):
             if spec.id not in planned:
                 planned.add(spec.id)
                 plan.groups[spec.group][spec.id] = spec
     return plan
 
 
-def _feeds_of(
-    mapping: registry.Mapping, mongo: MongoSettings, namespaces: Mapping[Namespace, int | None]
-) -> Iterable[FeedSpec]:
+def _feeds_of(mapping: registry.Mapping, mongo: MongoSettings, namespaces: Iterable[Namespace]) -> Iterable[FeedSpec]:
     if mapping.namespace is not None:
         db, _, collection = mapping.namespace.partition(".")
         return [FeedSpec(mapping, mongo, db, collection, mapping.topic_for(db, collection))]
     return [
-        FeedSpec(mapping, mongo, db, collection, mapping.topic_for(db, collection), absent_at)
-        for (db, collection), absent_at in namespaces.items()
+        FeedSpec(mapping, mongo, db, collection, mapping.topic_for(db, collection))
+        for db, collection in namespaces
         if mapping.matches(db, collection)
     ]
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.faults import Fault
 from mongezium.kafka.ledger import Found, Ledger, state_key
 from mongezium.kafka.writer import Records, TopicRefused, Writer
 from mongezium.runtime.backlog import Backlog
@@ -36,6 +36,7 @@ class Publisher(threading.Thread):
         self._writer: Writer | None = None
         self._batch_limit = 1 << 20
         self._in_hand: list[Feed] = []
+        self._in_doubt: dict[Feed, FeedCommit] = {}
         self._busy_since = time.monotonic()
         self._stop_at: float | None = None
         self._backoff = Backoff()
@@ -107,17 +108,20 @@ class Publisher(threading.Thread):
             result = found.get(feed.spec.id) or topics[feed.spec.topic]
             if isinstance(result, Found):
                 self._trust(feed, result)
-            elif isinstance(result, TransientFault):
-                raise result
             elif isinstance(result, Fault):
                 feed.abandon(result)
 
     def _trust(self, feed: Feed, found: Found) -> None:
         stored = found.checkpoint
-        if found.topic.id != feed.topic.id or (stored is None and feed.started and self._ledger.state.topic):
+        if found.topic.id != feed.topic.id:
             feed.abandon()
+        elif (
+            stored and (landed := self._in_doubt.get(feed)) and stored.position.mark == landed.checkpoint.position.mark
+        ):
+            landed.committed()
         elif stored and stored.order >= feed.checkpoint.order:
             feed.checkpoint = replace(feed.checkpoint, position=stored.position, gaps_announced=stored.gaps_announced)
+        self._in_doubt.pop(feed, None)
         feed.topic, feed.epoch = found.topic, self.epoch
 
     def _prepare(self, parts: list[Part]) -> list[FeedCommit]:
@@ -142,6 +146,7 @@ class Publisher(threading.Thread):
         if not commits:
             return
         self._in_hand = [commit.feed for commit in commits]
+        self._in_doubt = {commit.feed: commit for commit in commits}
         deliveries = [commit.delivery() for commit in commits]
         state = None
         if self._ledger.state.topic:
@@ -152,10 +157,12 @@ class Publisher(threading.Thread):
             writer.commit(deliveries, [], state, self._waiting)
         except TopicRefused as refusal:
             culprits = [feed for feed in self._in_hand if feed.spec.topic == refusal.topic]
+            topic = self._ledger.topics({refusal.topic}, None)[refusal.topic]
             for feed in culprits:
-                feed.abandon(refusal)
+                # A limit that was lowered a moment ago is no reason to wait for an operator.
+                feed.abandon(refusal if topic == feed.topic else None)
             raise _GiveUp if culprits else refusal from None
-        self._in_hand = []
+        self._in_hand, self._in_doubt = [], {}
         for commit in commits:
             commit.committed()
 

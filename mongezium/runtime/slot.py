@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.runtime.feed import Feed
+from mongezium.runtime.patterns import has_vanished
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import UNKNOWN, Backoff, Reporter
 from mongezium.runtime.tally import Tally
@@ -30,7 +31,6 @@ class Slot:
 
     def __post_init__(self) -> None:
         self._reporter = Reporter(self.spec.namespace)
-        self.absent_at = self.spec.absent_at
 
     @property
     def due(self) -> bool:
@@ -53,7 +53,8 @@ class Slot:
             self.tally.errors[fault.code] += 1
             self.last_fault = fault, time.time()
         self.fault = fault
-        self._reporter.report(fault)
+        if not has_vanished(self.spec.mapping, fault.code):
+            self._reporter.report(fault)
         self.retry_at = float("inf") if fault.code in _AWAIT_OPERATOR else time.monotonic() + self._backoff.step()
 
     def recover(self) -> None:

@@ -103,7 +103,8 @@ def _fault_of(group: Group, slot: Slot, lane: Lane | None) -> Fault | None:
     if feed is None:
         return slot.fault or group.publisher.fault
     earlier = None if feed.started and not feed.leaving else slot.fault
-    return feed.fault or earlier or group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
+    shared = group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
+    return feed.fault or earlier or shared or feed.trouble
 
 
 def _stall(lane: Lane | None, sharded: bool) -> Fault | None:

@@ -11,8 +11,8 @@ from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Mapping, MongoSettings, Registry
-from mongezium.runtime.discovery import Discovery
 from mongezium.runtime.group import Group, Services
+from mongezium.runtime.patterns import Discovery, DiscoveryContext, has_vanished
 from mongezium.runtime.plan import Plan, make_plan
 from mongezium.runtime.status import Json, describe_feed, describe_mapping, unstarted_feed
 from mongezium.source.connection import Connections
@@ -66,7 +66,7 @@ class Worker:
     def ready(self) -> bool:
         return not self._stopping and self.sickness() is None
 
-    def status(self) -> Json:
+    def _feeds(self) -> dict[str, list[Json]]:
         feeds: dict[str, list[Json]] = defaultdict(list)
         for name, specs in self._plan.groups.items():
             group = self._groups.get(name)
@@ -76,6 +76,10 @@ class Worker:
                     describe_feed(group, slot) | {"worker": self.address} if group and slot else unstarted_feed(spec)
                 )
                 feeds[spec.mapping.name].append(described)
+        return feeds
+
+    def status(self) -> Json:
+        feeds = self._feeds()
         denial = self._services.ledger.state.denial
         return {
             "name": self.registry.name,
@@ -93,14 +97,28 @@ class Worker:
         )
         fault = self._plan.faults.get(mapping.name) or (discovery.fault if discovery else None)
         # A pattern that matches nothing yet is at work once it has looked.
-        waiting = discovery and discovery.has_listed and not self._replan.is_set()
+        waiting = discovery and mapping in discovery.covered and not self._replan.is_set()
+        feeds = [feed for feed in feeds if not has_vanished(mapping, (feed["error"] or {}).get("code"))]
         return describe_mapping(mapping.name, feeds, fault, "RUNNING" if waiting else "UNASSIGNED")
 
     def _apply(self) -> None:
         registry = self.registry
         for mongo in {registry.mongo(each.connection) for each in registry.mappings if each.namespace_pattern}:
             if mongo not in self._discoveries:
-                self._discoveries[mongo] = Discovery(mongo, self._services.connections, self._replan.set)
+                self._discoveries[mongo] = Discovery(
+                    mongo,
+                    [
+                        each
+                        for each in registry.mappings
+                        if each.namespace_pattern and registry.mongo(each.connection) == mongo
+                    ],
+                    DiscoveryContext(
+                        self._services.connections,
+                        self._services.ledger,
+                        lambda mapping: self._feeds()[mapping.name],
+                        self._replan.set,
+                    ),
+                )
                 self._discoveries[mongo].start()
         plan = make_plan(registry, {mongo: each.namespaces for mongo, each in self._discoveries.items()})
         for name, fault in plan.faults.items():

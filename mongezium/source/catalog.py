@@ -12,6 +12,7 @@ from mongezium.position import Token
 from mongezium.source.connection import Client, cluster_time
 
 UNAUTHORIZED = 13
+_NAMESPACE_NOT_FOUND = 26
 _WIRE_VERSION_6_0 = 17
 _INTERNAL_DATABASES = frozenset({"admin", "config", "local"})
 
@@ -128,6 +129,8 @@ def ensure_images(client: Client, db: str, name: str, collection: Collection, mo
     try:
         client[db].command("collMod", name, changeStreamPreAndPostImages={"enabled": True})
     except OperationFailure as error:
+        if error.code == _NAMESPACE_NOT_FOUND:
+            raise missing_collection(f"{db}.{name}") from error
         if error.code != UNAUTHORIZED:
             raise
         raise images_off(db, name, "this user lacks the collMod privilege to turn them on") from error

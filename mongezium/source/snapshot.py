@@ -6,6 +6,7 @@ key back in time, needs no writes to the source, and cannot outlast the oplog.
 """
 
 import tempfile
+import time
 import uuid
 from collections import deque
 from dataclasses import dataclass, replace
@@ -106,13 +107,15 @@ class SnapshotReader:
         self._held = HeldChunks() if source.sharded else None
         # False while there is nothing to do until the stream moves.
         self.eager = True
+        # Since when (monotonic clock), and why, every read has been refused.
+        self.refused: tuple[float, str] | None = None
 
     def observe(self, events: list[bytes], token: Token) -> None:
         oldest = self._held and self._held.oldest_read
         horizon = oldest or token.time - 1
         if not oldest:
-            self._changed = {key: time for key, time in self._changed.items() if time > horizon}
-        self._changed.update((key, time) for time, key in extract(events, _TIME_AND_KEY) if time > horizon)
+            self._changed = {key: at for key, at in self._changed.items() if at > horizon}
+        self._changed.update((key, at) for at, key in extract(events, _TIME_AND_KEY) if at > horizon)
 
     def next_chunk(self, token: Token) -> Chunk | None:
         """The next chunk that may be published with the stream at `token`."""
@@ -144,9 +147,11 @@ class SnapshotReader:
         try:
             chunk = self._copy(self._unread, token)
         except OperationFailure as error:
-            if error.code in _TRY_LATER:
-                return None
-            raise
+            if error.code not in _TRY_LATER:
+                raise
+            self.refused = self.refused or (time.monotonic(), (error.details or {}).get("codeName", ""))
+            return None
+        self.refused = None
         self._unread = chunk.remaining
         return chunk
 

@@ -158,3 +158,15 @@ def test_an_unknown_kafka_property_is_bad_usage(rig):
     worker = rig.start()
     assert worker.wait(30) == 2
     assert "max.request.size" in worker.log and "Traceback" not in worker.log
+
+
+def test_a_pattern_misses_no_collection_made_while_stopped_and_outlives_a_dropped_one(rig):
+    rig.db.create_collection("a")
+    pattern = {"name": "all", "namespacePattern": rf"{rig.name}\..*", "topic": "{db}.{collection}", "snapshot": "never"}
+    running(rig, pattern, createTopics=True).kill()
+    rig.db.b.insert_one({"_id": 1})
+    worker = running(rig)
+    rig.assert_mirrors("b", f"{rig.name}.b")
+    rig.db.a.drop()
+    worker.wait_for(lambda status: [each["topic"] for each in status["mappings"][0]["feeds"]] == [f"{rig.name}.b"])
+    worker.wait_running()

@@ -2,10 +2,14 @@
 
 import json
 import random
+import signal
 import time
 from collections import defaultdict
+from pathlib import Path
 
-from tests.support.feeds import feed, mapped, running, wait_feed
+from confluent_kafka import Producer
+
+from tests.support.feeds import delete_topics, feed, mapped, running, wait_feed
 from tests.support.load import Load
 
 
@@ -58,3 +62,36 @@ def test_sigterm_under_load_exits_cleanly_and_loses_nothing(rig):
         running(rig)
         load.let_write()
     load.assert_delivered_once(rig, topic)
+
+
+def die_before_committing(rig):
+    worker = rig.start(env={"PYTHONPATH": str(Path(__file__).parents[1] / "support" / "tripwire")})
+    assert worker.wait(60) == -signal.SIGKILL
+
+
+def test_a_kill_between_sending_and_committing_repeats_nothing(rig):
+    orders, topic, mapping = mapped(rig, partitions=3)
+    running(rig, mapping).terminate()
+    orders.insert_many([{"_id": n} for n in range(100)])
+    die_before_committing(rig)
+    running(rig)
+    orders.insert_one({"_id": "marker"})
+    rig.assert_mirrors(orders, topic)
+    assert len(rig.records(topic)) == 101
+
+
+def test_at_least_once_finishes_a_snapshot_whose_first_commit_was_cut_short(rig):
+    orders, topic, mapping = mapped(rig, documents=[{"_id": n} for n in range(1000)])
+    rig.registry([mapping], delivery="at_least_once")
+    die_before_committing(rig)
+    rig.start()
+    rig.assert_mirrors(orders, topic)
+
+
+def test_a_fenced_commit_with_no_state_topic_is_sent_again(rig):
+    orders, topic, mapping = mapped(rig, snapshot="never")
+    worker = running(rig, mapping)
+    delete_topics(rig, f"{rig.name}.state")
+    Producer(rig.kafka_config | {"transactional.id": f"{rig.name}.{feed(worker)['group']}"}).init_transactions(30)
+    orders.insert_one({"_id": 1})
+    assert [record.key for record in rig.wait_records(topic, 1)] == [{"_id": 1}]

@@ -105,3 +105,18 @@ def test_invalid_utf8_is_sent_as_valid_json_and_counted_and_logged(rig):
     assert len({record.key_bytes for record in records}) == 4
     wait_feed(worker, lambda feed: feed["damaged"] == 2)
     rig.wait_until(lambda: worker.log.count("invalid UTF-8") == 2)
+
+
+def test_a_restart_right_after_a_large_transaction_sends_no_stale_document(tiny_rig):
+    rig = tiny_rig
+    orders, topic, mapping = mapped(rig, documents=[{"_id": n, "v": 0} for n in range(2000)], snapshotChunkSize=1)
+    slow_down(rig.client, "find", 50)
+    worker = running(rig, mapping)
+    with rig.client.start_session() as session, session.start_transaction():
+        for low in (1500, 1000, 500, 0):
+            orders.update_many({"_id": {"$gte": low, "$lt": low + 500}}, {"$set": {"v": 1}}, session=session)
+    wait_feed(worker, lambda feed: feed["records"]["u"] == 2000)
+    worker.kill()
+    slow_down(rig.client, "find", 0)
+    wait_streaming(running(rig, mapping | {"snapshotChunkSize": None}))
+    rig.assert_mirrors(orders, topic, timeout=10)

@@ -1,0 +1,63 @@
+"""Writes to the worker's own topics, outside any transaction."""
+
+import json
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from mongezium.faults import Fault
+from mongezium.kafka.cluster import ClientErrors
+from mongezium.kafka.settings import KafkaSettings
+
+VERSION = 1
+_TIMEOUT_MS = 5000
+
+
+def encode_note(**fields: Any) -> bytes:
+    return json.dumps({"v": VERSION, **fields}, separators=(",", ":")).encode()
+
+
+def decode_note(stored: bytes, topic: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(stored)
+    except ValueError:
+        fields = None
+    if not isinstance(fields, dict) or fields.get("v") != VERSION:
+        raise Fault(
+            "state_version",
+            f"Topic {topic} holds a record that this release cannot read.",
+            "Run the release of Mongezium that wrote it, or a later one; nothing else may write to that topic.",
+        )
+    return fields
+
+
+class NoteWriter:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._errors = ClientErrors()
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _producer(self) -> Producer:
+        # One request at a time keeps the order without idempotence, and a repeated note is harmless.
+        plain = {"enable.idempotence": False, "max.in.flight": 1, "linger.ms": 0, "delivery.report.only.error": False}
+        own = {"message.timeout.ms": _TIMEOUT_MS, "error_cb": self._errors}
+        return Producer(self._settings.for_producer() | plain | own)
+
+    def write(self, topic: str, records: Mapping[bytes, bytes | None]) -> int:
+        """Returns, once Kafka has them all, the offset after the last."""
+        reports: list[tuple[KafkaError | None, Message]] = []
+        with self._lock:
+            for key, value in records.items():
+                self._producer.produce(topic, value, key, 0, on_delivery=lambda *report: reports.append(report))
+            self._producer.flush(_TIMEOUT_MS / 1000 + 1)
+            self._errors.raise_refusal()
+        for error, _ in reports:
+            if error is not None and error.code() != KafkaError._MSG_TIMED_OUT:
+                raise KafkaException(error)
+        if sum(error is None for error, _ in reports) < len(records):
+            raise self._errors.silence()
+        return max(((message.offset() or 0) + 1 for _, message in reports), default=0)

@@ -1,0 +1,113 @@
+"""Finds the collections that `namespacePattern` mappings match, as they come and go."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mongezium.faults import Fault
+from mongezium.kafka.internal import InternalTopic
+from mongezium.kafka.ledger import Ledger
+from mongezium.kafka.notes import decode_note, encode_note
+from mongezium.kafka.reader import RangeReader
+from mongezium.registry import Mapping, MongoSettings
+from mongezium.runtime.plan import Namespace
+from mongezium.runtime.policy import Reporter, explain
+from mongezium.source.catalog import inspect_server, list_namespaces
+from mongezium.source.connection import Connections
+
+_LIST_SECONDS = 2.0
+_BOOKMARK_SECONDS = 10.0
+
+
+def has_vanished(mapping: Mapping, code: str | None) -> bool:
+    """A pattern's collection that is gone is no fault: its feed has simply ended."""
+    return mapping.namespace_pattern is not None and code == "collection_missing"
+
+
+def _bookmark_key(mapping: Mapping) -> bytes:
+    return f"pattern/{mapping.topic}|{mapping.namespace_pattern}".encode()
+
+
+def bookmark_of(state: InternalTopic, mapping: Mapping) -> int | None:
+    """A cluster time at which every collection that the pattern then matched had a position."""
+    stored = state.known(_bookmark_key(mapping)) if mapping.namespace_pattern else None
+    return int(decode_note(stored, state.name)["time"]) if stored else None
+
+
+@dataclass(frozen=True)
+class DiscoveryContext:
+    connections: Connections
+    ledger: Ledger
+    # The status of each feed of a mapping, on whichever worker it runs.
+    feeds_of: Callable[[Mapping], list[dict[str, Any]]]
+    changed: Callable[[], None]
+
+
+class Discovery(threading.Thread):
+    """Lists one connection's collections for the patterns in `mappings`."""
+
+    def __init__(self, mongo: MongoSettings, mappings: list[Mapping], context: DiscoveryContext) -> None:
+        super().__init__(name="discovery", daemon=True)
+        self.mappings = mappings
+        self.namespaces: frozenset[Namespace] = frozenset()
+        # The mappings for which every write from now on will be delivered.
+        self.covered: list[Mapping] = []
+        self.fault: Fault | None = None
+        self._mongo = mongo
+        self._context = context
+        self._stopping = threading.Event()
+        self._reporter = Reporter("Listing collections")
+        self._next_bookmark = 0.0
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._look(self.mappings)
+                self.fault = None
+                self._reporter.recovered()
+            except Exception as error:
+                if not self._stopping.is_set():
+                    self.fault = explain(error)
+                    self._reporter.report(self.fault)
+            self._stopping.wait(_LIST_SECONDS)
+
+    def _look(self, mappings: list[Mapping]) -> None:
+        client = self._context.connections[self._mongo]
+        now = inspect_server(client).time
+        listed = frozenset(list_namespaces(client))
+        # A dropped collection stays until its feeds have seen the drop through.
+        namespaces = listed | {each for each in self.namespaces - listed if self._in_use(each, mappings)}
+        if namespaces != self.namespaces:
+            self.namespaces = namespaces
+            self._context.changed()
+        if mappings != self.covered or time.monotonic() >= self._next_bookmark:
+            self._save_bookmarks([mapping for mapping in mappings if mapping.snapshot == "never"], listed, now)
+            self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
+        self.covered = mappings
+
+    def _in_use(self, namespace: Namespace, mappings: list[Mapping]) -> bool:
+        return any(
+            feed["namespace"] == ".".join(namespace) and not has_vanished(mapping, (feed["error"] or {}).get("code"))
+            for mapping in mappings
+            for feed in self._context.feeds_of(mapping)
+        )
+
+    def _save_bookmarks(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
+        """Without a snapshot, a collection created while no worker ran must start from before that."""
+        ledger = self._context.ledger
+        if any(mapping not in self.covered for mapping in mappings):
+            with RangeReader(ledger.cluster.settings) as reader:
+                ledger.state.read(reader)
+        for mapping in mappings:
+            matched = {".".join(each) for each in listed if mapping.matches(*each)}
+            feeds = self._context.feeds_of(mapping)
+            started = {feed["namespace"] for feed in feeds} - {
+                feed["namespace"] for feed in feeds if not feed["position"]
+            }
+            if matched <= started or bookmark_of(ledger.state, mapping) is None:
+                ledger.state.write({_bookmark_key(mapping): encode_note(time=now)})
