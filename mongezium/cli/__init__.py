@@ -7,14 +7,17 @@ import typer
 
 from mongezium import __version__
 from mongezium.cli.check import check
+from mongezium.cli.demo import demo
 from mongezium.cli.run import run
 from mongezium.cli.sandbox import sandbox
 from mongezium.cli.schema import schema
+from mongezium.cli.status import status
+from mongezium.cli.tail import tail
 from mongezium.faults import Fault
 from mongezium.registry import RegistryError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for verb in (run, check, schema, sandbox):
+for verb in (run, check, status, tail, demo, schema, sandbox):
     app.command()(verb)
 
 

@@ -1,0 +1,1 @@
+"""Speed and memory on real servers. Run `make bench`, or `python -m benchmarks --help`."""

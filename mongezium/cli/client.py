@@ -1,0 +1,93 @@
+"""How the verbs reach a running worker."""
+
+import os
+from typing import Annotated, Any, Self
+
+import typer
+
+from mongezium.faults import Fault, TransientFault
+
+Url = Annotated[str | None, typer.Option(help="The worker's address, in place of --host and --port.")]
+Host = Annotated[str, typer.Option(help="The worker's host.")]
+Port = Annotated[int, typer.Option(envvar="HTTP_PORT", min=1, max=65535, help="The worker's HTTP port.")]
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8083
+_TIMEOUT_SECONDS = 10.0
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_POINT_AT_IT = "Check that `mongezium run` is running there, or name its address with --url or --port."
+
+
+def worker_url(url: str | None, host: str, port: int) -> str:
+    if url:
+        return url if "://" in url else f"http://{url}"
+    return f"http://[{host.strip('[]')}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class WorkerClient:
+    """Sends MONGEZIUM_API_TOKEN as a Bearer token, if it is set. Every failure is a `Fault`."""
+
+    def __init__(self, url: str) -> None:
+        import httpx
+
+        try:
+            address = httpx.URL(url)
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
+            raise typer.BadParameter("The worker's address is not an HTTP URL. Write one like http://127.0.0.1:8083.")
+        # Without any password, so that it can be shown.
+        self.url = str(address.copy_with(username=None, password=None, query=None)).rstrip("/")
+        self._http = httpx.Client(
+            base_url=address,
+            headers=_authorization(),
+            timeout=_TIMEOUT_SECONDS,
+            # A proxy cannot reach this machine's loopback, and must not see the token.
+            trust_env=address.host not in _LOOPBACK,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def status(self) -> dict[str, Any]:
+        reply = self.request("GET", "/status")
+        if not isinstance(reply, dict) or not {"name", "worker", "mappings"} <= reply.keys():
+            raise self._stranger("a reply that is not a worker's status")
+        return reply
+
+    def request(self, method: str, path: str, body: object = None) -> Any:
+        """The reply's JSON, or None if it is empty."""
+        import httpx
+
+        try:
+            reply = self._http.request(method, path, json=body)
+        except httpx.RequestError as error:
+            reason = str(error).rstrip(".") or type(error).__name__
+            cause = f"No worker answers at {self.url}: {reason}."
+            raise TransientFault("worker_unreachable", cause, _POINT_AT_IT) from None
+        if reply.status_code in (401, 403):
+            cause = f"The worker at {self.url} refuses this request (HTTP {reply.status_code})."
+            raise Fault("worker_denied", cause, "Set MONGEZIUM_API_TOKEN to the token that the worker was given.")
+        try:
+            content = reply.json() if reply.content else None
+        except ValueError:
+            raise self._stranger(f"HTTP {reply.status_code} and no JSON") from None
+        if reply.is_success:
+            return content
+        if isinstance(content, dict) and "message" in content:
+            cause = f"{self.url}{path} answers HTTP {reply.status_code}: {str(content['message']).rstrip('.')}."
+            raise Fault("worker_refused", cause, "Check the address and the command's arguments.")
+        raise self._stranger(f"HTTP {reply.status_code}")
+
+    def _stranger(self, what: str) -> Fault:
+        return Fault("not_a_worker", f"{self.url} answers with {what}.", _POINT_AT_IT)
+
+
+def _authorization() -> dict[str, str]:
+    token = os.environ.get("MONGEZIUM_API_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Fault("api_token", "MONGEZIUM_API_TOKEN cannot be sent in an HTTP header.", "Use printable ASCII only.")
+    return {"Authorization": f"Bearer {token}"} if token else {}

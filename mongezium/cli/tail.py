@@ -1,0 +1,46 @@
+"""`mongezium tail`."""
+
+import os
+import sys
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mongezium.cli.terminal import interrupt_on_signals
+from mongezium.registry import load
+
+
+def tail(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Mappings or topics. Default: every mapping.")
+    ] = None,
+    file: Annotated[Path | None, typer.Option(help="The registry. Default: as for `run`.")] = None,
+    from_beginning: Annotated[bool, typer.Option("--from-beginning", help="Start at the oldest record.")] = False,
+    count: Annotated[int | None, typer.Option("--count", "-n", min=1, help="Stop after this many records.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each whole record as a line of JSON.")] = False,
+) -> None:
+    """Print committed records as they arrive, one line each. Joins no group and commits no offsets."""
+    interrupt_on_signals()
+    with suppress(KeyboardInterrupt):
+        try:
+            _print_records(file, names or [], from_beginning, count, as_json)
+        except BrokenPipeError:
+            # The interpreter flushes once more as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _print_records(file: Path | None, names: list[str], from_beginning: bool, count: int | None, as_json: bool) -> None:
+    from rich.console import Console
+
+    from mongezium.cli.record_lines import json_line, readable_line
+    from mongezium.cli.tail_topics import records
+
+    console, on_terminal = Console(), sys.stdout.isatty()
+    for record in islice(chain.from_iterable(records(load(file), names, from_beginning)), count):
+        if on_terminal and not as_json:
+            console.print(readable_line(record), no_wrap=True, overflow="ellipsis")
+        else:
+            print(json_line(record) if as_json else readable_line(record).plain, flush=True)

@@ -1,0 +1,94 @@
+"""Which topics `mongezium tail` follows, and their records."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+import typer
+from confluent_kafka import Message
+
+from mongezium.cli.terminal import printable
+from mongezium.faults import Fault
+from mongezium.kafka.follow import Follower
+from mongezium.kafka.settings import KafkaSettings
+from mongezium.registry import Mapping, Registry
+from mongezium.registry.names import PLACEHOLDER
+from mongezium.runtime.discovery import Discovery
+from mongezium.source.connection import Connections
+
+_REFRESH_SECONDS = 2.0
+
+
+class Selection:
+    """The topics that `names` stand for. A pattern's are those of the collections that MongoDB lists."""
+
+    def __init__(self, registry: Registry, names: Sequence[str]) -> None:
+        self._registry = registry
+        self._mappings = [each for each in registry.mappings if each.name in names or not names]
+        self._topics = set(names) - {each.name for each in self._mappings}
+        for name in self._topics:
+            if not any(_could_write(mapping, name) for mapping in registry.mappings):
+                known = ", ".join(each.name for each in registry.mappings) or "none"
+                raise typer.BadParameter(printable(f'No mapping or mapped topic is named "{name}". Mappings: {known}.'))
+        patterned = {registry.mongo(each.connection) for each in self._mappings if each.namespace is None}
+        self._discoveries = {mongo: Discovery(mongo, Connections(), lambda: None) for mongo in patterned}
+        for discovery in self._discoveries.values():
+            discovery.start()
+
+    def topics(self) -> set[str]:
+        return self._topics | {
+            mapping.topic_for(*namespace) for mapping in self._mappings for namespace in self._namespaces(mapping)
+        }
+
+    def _namespaces(self, mapping: Mapping) -> list[tuple[str, str]]:
+        if mapping.namespace is not None:
+            db, _, collection = mapping.namespace.partition(".")
+            return [(db, collection)]
+        discovery = self._discoveries[self._registry.mongo(mapping.connection)]
+        while not discovery.has_listed:
+            if fault := discovery.fault:
+                cause = f"{mapping.name}: its collections cannot be listed. {fault.cause}"
+                raise Fault(fault.code, cause, "Check the MongoDB connection, or name the topics instead.")
+            time.sleep(0.05)
+        return [namespace for namespace in discovery.namespaces if mapping.matches(*namespace)]
+
+
+def _could_write(mapping: Mapping, topic: str) -> bool:
+    if mapping.namespace is not None:
+        db, _, collection = mapping.namespace.partition(".")
+        return topic == mapping.topic_for(db, collection)
+    literals = PLACEHOLDER.split(mapping.topic)[::2]
+    return bool(re.fullmatch(r"[a-zA-Z0-9._-]+".join(map(re.escape, literals)), topic))
+
+
+def records(registry: Registry, names: Sequence[str], from_beginning: bool) -> Iterator[list[Message]]:
+    """Batches of records, often empty, without end."""
+    selection = Selection(registry, names)
+    with Follower(KafkaSettings.of(registry)) as follower:
+        topics = selection.topics()
+        notice = _notice(topics, follower.follow(topics, from_beginning))
+        while True:
+            print(notice, file=sys.stderr, flush=True)
+            shown = notice
+            while notice == shown:
+                refresh_at = time.monotonic() + _REFRESH_SECONDS
+                while time.monotonic() < refresh_at:
+                    yield follower.poll()
+                notice = _refresh(follower, selection.topics())
+
+
+def _refresh(follower: Follower, topics: set[str]) -> str:
+    try:
+        # All of a topic that appears while we watch is news.
+        return _notice(topics, follower.follow(topics, from_beginning=True))
+    except Fault as fault:
+        if fault.code != "kafka_unreachable":
+            raise
+        return "Kafka does not answer. Still trying."
+
+
+def _notice(topics: set[str], missing: set[str]) -> str:
+    following = [f"Following {', '.join(sorted(topics - missing))}."] if topics - missing else []
+    waiting = [f"Waiting for {', '.join(sorted(missing))} to be created."] if missing else []
+    return " ".join(following + waiting) or "No collection is mapped yet. Waiting for one."
