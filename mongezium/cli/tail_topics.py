@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 
 import typer
 from confluent_kafka import Message
+from pymongo.errors import PyMongoError
 
 from mongezium.cli.terminal import printable
-from mongezium.faults import Fault
+from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import Mapping, Registry
+from mongezium.registry import Mapping, Registry, redact
 from mongezium.registry.names import PLACEHOLDER
-from mongezium.runtime.discovery import Discovery
+from mongezium.runtime.policy import explain
+from mongezium.source.catalog import list_namespaces
 from mongezium.source.connection import Connections
 
 _REFRESH_SECONDS = 2.0
@@ -31,27 +33,25 @@ class Selection:
             if not any(_could_write(mapping, name) for mapping in registry.mappings):
                 known = ", ".join(each.name for each in registry.mappings) or "none"
                 raise typer.BadParameter(printable(f'No mapping or mapped topic is named "{name}". Mappings: {known}.'))
-        patterned = {registry.mongo(each.connection) for each in self._mappings if each.namespace is None}
-        self._discoveries = {mongo: Discovery(mongo, Connections(), lambda: None) for mongo in patterned}
-        for discovery in self._discoveries.values():
-            discovery.start()
+        self._connections = Connections()
 
     def topics(self) -> set[str]:
-        return self._topics | {
+        # A dropped collection's topic stays, since its last records may be yet to come.
+        self._topics |= {
             mapping.topic_for(*namespace) for mapping in self._mappings for namespace in self._namespaces(mapping)
         }
+        return self._topics
 
     def _namespaces(self, mapping: Mapping) -> list[tuple[str, str]]:
         if mapping.namespace is not None:
             db, _, collection = mapping.namespace.partition(".")
             return [(db, collection)]
-        discovery = self._discoveries[self._registry.mongo(mapping.connection)]
-        while not discovery.has_listed:
-            if fault := discovery.fault:
-                cause = f"{mapping.name}: its collections cannot be listed. {fault.cause}"
-                raise Fault(fault.code, cause, "Check the MongoDB connection, or name the topics instead.")
-            time.sleep(0.05)
-        return [namespace for namespace in discovery.namespaces if mapping.matches(*namespace)]
+        try:
+            listed = list_namespaces(self._connections[self._registry.mongo(mapping.connection)])
+        except PyMongoError as error:
+            cause = f"{mapping.name}: its collections cannot be listed. {explain(error).cause}"
+            raise TransientFault("tail_listing", cause, "Check the MongoDB connection, or name the topics.") from None
+        return [namespace for namespace in listed if mapping.matches(*namespace)]
 
 
 def _could_write(mapping: Mapping, topic: str) -> bool:
@@ -75,17 +75,16 @@ def records(registry: Registry, names: Sequence[str], from_beginning: bool) -> I
                 refresh_at = time.monotonic() + _REFRESH_SECONDS
                 while time.monotonic() < refresh_at:
                     yield follower.poll()
-                notice = _refresh(follower, selection.topics())
+                notice = _refresh(follower, selection)
 
 
-def _refresh(follower: Follower, topics: set[str]) -> str:
+def _refresh(follower: Follower, selection: Selection) -> str:
     try:
+        topics = selection.topics()
         # All of a topic that appears while we watch is news.
         return _notice(topics, follower.follow(topics, from_beginning=True))
-    except Fault as fault:
-        if fault.code != "kafka_unreachable":
-            raise
-        return "Kafka does not answer. Still trying."
+    except TransientFault as fault:
+        return printable(redact(f"{fault.cause} Still trying."))
 
 
 def _notice(topics: set[str], missing: set[str]) -> str:
