@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from pymongo.errors import PyMongoError
 
 from mongezium.cli.terminal import printable
-from mongezium.faults import Fault, TransientFault
+from mongezium.faults import TransientFault
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Mapping, Registry, redact
