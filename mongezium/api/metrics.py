@@ -1,0 +1,22 @@
+"""Serves Prometheus metrics."""
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+
+from mongezium.runtime.metrics import make_collectors
+from mongezium.runtime.worker import Worker
+
+# The version of the text format that every scraper reads.
+_MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def router(worker: Worker) -> APIRouter:
+    routes = APIRouter()
+    collectors = make_collectors(worker.status)
+
+    @routes.get("/metrics", response_class=PlainTextResponse, summary="Metrics in Prometheus's text format")
+    def metrics() -> PlainTextResponse:
+        return PlainTextResponse(generate_latest(collectors), media_type=_MEDIA_TYPE)
+
+    return routes
