@@ -1,0 +1,76 @@
+"""Hides a config's secrets in replies, and puts them back when that reply is sent in again."""
+
+import re
+
+from mongezium.registry.connect.access import PLACEHOLDER
+from mongezium.registry.connect.plugin import Config, refusal
+from mongezium.registry.redaction import HIDDEN
+
+_SECRET_NAME = re.compile(r"(?i)password|passphrase|secret|jaas|user\.info|\.token$")
+_URL_NAME = re.compile(r"(?i)\.(url|uri|connection\.string)$")
+# A placeholder may hold the characters that part a URL, so it is passed over whole.
+_PASSWORD = re.compile(
+    r"^(?P<label>(?:[^:/]*://)?+(?:\$\{[^}]*\}|[^:/?@])*+:)(?P<secret>(?:\$\{[^}]*\}|[^/?@])++)(?=@)"
+)
+_OPTION = re.compile(r"(?i)(?P<label>(?<=[?&;])(?:\w*password|authMechanismProperties)=)(?P<secret>[^&;]+)")
+_HOSTS = re.compile(r"^(?P<scheme>[^:/]*://)?(?:(?:\$\{[^}]*\}|[^/?@])*+@)?(?P<hosts>(?:\$\{[^}]*\}|[^/?])*+)")
+_ROUTING = re.compile(r"(?i)[?&;]((?:proxyHost|proxyPort|srvServiceName)=[^&;]*)")
+
+
+def masked(config: Config) -> Config:
+    return {name: _masked(name, value) for name, value in config.items()}
+
+
+def unmasked(config: Config, stored: Config) -> Config:
+    """Raises `RegistryError` for a mask with nothing behind it, or whose secret would go to another server."""
+    earlier = stored if _servers(config) == _servers(stored) else {}
+    restored, objections = {}, []
+    for name, value in config.items():
+        try:
+            restored[name] = _unmasked(name, value, earlier.get(name, ""))
+        except KeyError:
+            cause = f"{HIDDEN} stands for a secret that this connector already has for the same hosts, and it has none."
+            objections.append((name, f"{cause} Send the secret itself."))
+    if objections:
+        raise refusal(objections)
+    return restored
+
+
+def _masked(name: str, value: str) -> str:
+    if _SECRET_NAME.search(name):
+        return _hidden(value)
+    if _URL_NAME.search(name):
+        for pattern in (_PASSWORD, _OPTION):
+            value = pattern.sub(lambda match: match["label"] + _hidden(match["secret"]), value)
+    return value
+
+
+def _hidden(secret: str) -> str:
+    return secret if not secret or PLACEHOLDER.fullmatch(secret) else HIDDEN
+
+
+def _unmasked(name: str, value: str, stored: str) -> str:
+    if _SECRET_NAME.search(name) and value == HIDDEN:
+        if not stored:
+            raise KeyError(name)
+        return stored
+    if not _URL_NAME.search(name):
+        return value
+    secrets = {_spot(match): match["secret"] for pattern in (_PASSWORD, _OPTION) for match in pattern.finditer(stored)}
+    for pattern in (_PASSWORD, _OPTION):
+        value = pattern.sub(
+            lambda match: match["label"] + secrets[_spot(match)] if match["secret"] == HIDDEN else match[0], value
+        )
+    return value
+
+
+def _spot(match: re.Match[str]) -> str:
+    return "" if match.re is _PASSWORD else match["label"].lower()
+
+
+def _servers(config: Config) -> dict[str, object]:
+    return {
+        name: (match["scheme"], sorted(match["hosts"].split(",")), sorted(_ROUTING.findall(value)))
+        for name, value in config.items()
+        if _URL_NAME.search(name) and (match := _HOSTS.match(value))
+    }
