@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import bson
 
@@ -60,6 +60,22 @@ def time_of(data: str) -> int:
 
 def _place_in_transaction(data: str) -> str:
     return data[_VERSION.stop :].partition(_COLLECTION_MARKER)[0]
+
+
+class FeedId(NamedTuple):
+    # `topic|namespace`. A topic's name holds neither a bar nor a slash, so no two feeds are spelled alike.
+    base: str
+    slice: int = 0
+    slices: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "FeedId":
+        head, _, rest = text.partition("|")
+        index, sliced, count = head.partition("/")
+        return cls(rest, int(index), int(count)) if sliced else cls(text)
+
+    def __str__(self) -> str:
+        return self.base if self.slices == 1 else f"{self.slice}/{self.slices}|{self.base}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from mongezium.registry import load
+from mongezium.registry import default_path
 
 RegistryFile = Annotated[
     Path | None,
@@ -28,19 +28,21 @@ def run(
     """Stream the registry's collections into Kafka until stopped."""
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: os._exit(0))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from mongezium.api.server import listen, serve
+    from mongezium.runtime import reload
     from mongezium.runtime.logs import configure_logs
     from mongezium.runtime.worker import Worker
 
     configure_logs()
-    registry = load(file)
+    registry = reload.RegistryFile(file or default_path())
     listener = listen(host, port)
     name = socket.gethostname() if host in ("0.0.0.0", "::") else host
-    worker = Worker(registry, f"{name}:{listener.getsockname()[1]}")
+    worker = Worker(registry, name, listener.getsockname()[1])
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: worker.stop())
-    serve(worker, listener)
-    stopped_on_request = worker.run()
+    signal.signal(signal.SIGHUP, lambda *_: worker.reload())
+    stopped_on_request = worker.run(serve(worker, listener))
     logging.shutdown()
     # A thread may be inside a call to a server that is down, and the interpreter would wait for it.
     os._exit(0 if stopped_on_request else 1)

@@ -12,7 +12,7 @@ from mongezium.kafka.reader import RangeReader
 log = logging.getLogger(__name__)
 
 # Records all go to partition 0. The state topic's other partitions exist to be assigned to workers.
-STATE_PARTITIONS = 16
+STATE_PARTITIONS = 12
 TOPIC_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20), "min.cleanable.dirty.ratio": "0.1"}
 
 

@@ -1,23 +1,26 @@
 """Answers the question on which every start depends: what has this feed committed?"""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.kafka.claims import claim
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
 from mongezium.kafka.internal import STATE_PARTITIONS, InternalTopic
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.tails import Tail, read_tails
 from mongezium.kafka.writer import Writer
-from mongezium.position import Token
+from mongezium.position import FeedId, Token
 from mongezium.registry import CreateTopics
 
 _FENCING_ROUNDS = 3
+_FEED_PREFIX = b"feed/"
 
 
 def state_key(feed: str) -> bytes:
-    return f"feed/{feed}".encode()
+    return _FEED_PREFIX + feed.encode()
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Found:
     # The topic holds records and none of them is ours; `token` is the highest in their last headers.
     foreign: bool
     token: Token | None
+    # By feed id: the checkpoints of every slice, past or present, of this collection and topic.
+    siblings: dict[str, Checkpoint]
 
 
 class Ledger:
@@ -48,6 +53,10 @@ class Ledger:
         self, feeds: Mapping[str, Topic], writer: str, alive: Callable[[], None] = lambda: None
     ) -> dict[str, Found | Fault]:
         """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
+        if writer:
+            with RangeReader(self.cluster.settings) as reader:
+                claim(feeds, writer, self.state, reader, self.fence)
+        # Claims are lost with the state topic, so the writer that a checkpoint names is fenced too.
         for _ in range(_FENCING_ROUNDS):
             found = self.read(feeds, alive)
             stored = [each.checkpoint for each in found.values() if isinstance(each, Found) and each.checkpoint]
@@ -68,11 +77,11 @@ class Ledger:
         tails = {topic.name: self._tail(topic) for topic in feeds.values()}
         faults: dict[str, Fault] = {}
         with RangeReader(self.cluster.settings) as reader:
-            state = self.state.read(reader)
+            state = _stored_by_base(self.state.read(reader))
             for feed, topic in feeds.items():
                 tail = tails[topic.name]
                 tail.feeds.add(feed)
-                if stored := state.get(state_key(feed)):
+                for stored in state.get(FeedId.parse(feed).base, ()):
                     try:
                         checkpoint = Checkpoint.decode(stored, f"Topic {self.state.name}")
                     except Fault as fault:
@@ -104,4 +113,14 @@ class Ledger:
 
 def _found(feed: str, tail: Tail) -> Found | Fault:
     foreign = tail.has_records and not tail.has_checkpoints
-    return tail.fault or Found(tail.topic, tail.checkpoints.get(feed), foreign, tail.token)
+    base = FeedId.parse(feed).base
+    siblings = {other: each for other, each in tail.checkpoints.items() if FeedId.parse(other).base == base}
+    return tail.fault or Found(tail.topic, siblings.get(feed), foreign, tail.token, siblings)
+
+
+def _stored_by_base(state: dict[bytes, bytes]) -> dict[str, list[bytes]]:
+    stored = defaultdict(list)
+    for key, value in state.items():
+        if key.startswith(_FEED_PREFIX):
+            stored[FeedId.parse(key.removeprefix(_FEED_PREFIX).decode()).base].append(value)
+    return stored

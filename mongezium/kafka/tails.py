@@ -2,6 +2,7 @@
 
 import math
 from base64 import b64decode
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, Checkpoint
 from mongezium.kafka.cluster import Cluster, Partition, Topic
 from mongezium.kafka.reader import RangeReader, Unfinished, headers_of, partition_of
-from mongezium.position import Token
+from mongezium.position import FeedId, Token
 
 _FIRST_WINDOW = 16
 _WIDEST_WINDOW = 1 << 16
@@ -43,6 +44,14 @@ class Tail:
     def again(self, topic: Topic) -> "Tail":
         """A start for the next search of this topic."""
         return replace(self, topic=topic, feeds=set(), checkpoints=dict(self.checkpoints), searched=dict(self.searched))
+
+    def oldest_sibling(self, feed: str) -> Checkpoint | None:
+        wanted = FeedId.parse(feed)
+        others = [(FeedId.parse(other), each) for other, each in self.checkpoints.items()]
+        siblings = [(other, each) for other, each in others if other.base == wanted.base]
+        counts = Counter(other.slices for other, _ in siblings)
+        whole = [each for other, each in siblings if counts[other.slices] == other.slices]
+        return min(whole, key=lambda each: each.saved_ms, default=None)
 
     def offer(self, checkpoint: Checkpoint) -> None:
         known = self.checkpoints.get(checkpoint.feed)
@@ -93,7 +102,8 @@ class _Search:
         return self.end <= self.first or (not self.seen and self.end <= self.foreign_before)
 
     def _settled(self, feed: str) -> bool:
-        known = self.tail.checkpoints.get(feed)
+        # A slice that is new starts from the other slicing's checkpoints, which the state topic has too.
+        known = self.tail.checkpoints.get(feed) or self.tail.oldest_sibling(feed)
         return feed in self.seen or (known is not None and self.oldest_ms < known.saved_ms - _CLOCK_SLACK_MS)
 
 

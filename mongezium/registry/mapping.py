@@ -82,6 +82,8 @@ class Mapping(Settings):
     """A MongoDB entry of `connections`. By default, `persistence`."""
     cursor_group: Text | None = None
     """Mappings with this label share a cursor of their own."""
+    slices: Annotated[Count, Field(le=64)] = 1
+    """Split the collection by a hash of `_id` into this many feeds, each with its own cursor."""
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterator[Finding]:

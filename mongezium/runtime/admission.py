@@ -4,18 +4,20 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.ledger import Found, Ledger
-from mongezium.position import Token
-from mongezium.registry import CreateTopics, MongoSettings
+from mongezium.position import Position, Token
+from mongezium.registry import MongoSettings
 from mongezium.runtime.commit import TooLarge
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.patterns import bookmark_of
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
+from mongezium.runtime.slices import resumable, share_of
 from mongezium.runtime.start import Circumstances, starting_position
 from mongezium.runtime.tally import Tally
 from mongezium.source import catalog
@@ -46,7 +48,6 @@ class Admission:
     writer: str
     # The publisher's epoch in which `writer` was taken over. What is read now holds for that epoch alone.
     epoch: int
-    create_topics: CreateTopics | None
 
     def admit(self, applicants: list[Applicant]) -> None:
         by_database: dict[tuple[MongoSettings, str], list[Applicant]] = defaultdict(list)
@@ -80,7 +81,9 @@ class Admission:
     def _find_positions(self, applicants: list[Applicant]) -> None:
         if not applicants:
             return
-        topics = self.ledger.topics({each.spec.topic for each in applicants}, self.create_topics)
+        topics: dict[str, Topic | Fault] = {}
+        for create, each in groupby((applicant.spec for applicant in applicants), lambda spec: spec.create_topics):
+            topics |= self.ledger.topics({spec.topic for spec in each}, create)
         wanted = {}
         for applicant in applicants:
             topic = topics[applicant.spec.topic]
@@ -105,10 +108,13 @@ class Admission:
         assert server
         uuid = applicant.collection.uuid if applicant.collection else None
         absent_at = applicant.absent_at or bookmark_of(self.ledger.state, spec.mapping)
-        given = Circumstances(spec, found, uuid, server.high_water_mark, applicant.lost, absent_at)
+        stored = resumable(spec.identity, found)
+        given = Circumstances(
+            spec, found, stored.position if stored else None, uuid, server.high_water_mark, applicant.lost, absent_at
+        )
         position = starting_position(given)
         topic = found.topic
-        stored = found.checkpoint or Checkpoint(spec.id, position, "", topic.partitions, "", None, shape=spec.shape)
+        stored = stored or Checkpoint(spec.id, position, "", topic.partitions, "", None, shape=spec.shape)
         checkpoint = replace(
             stored,
             writer=self.writer,
@@ -116,11 +122,18 @@ class Admission:
             cluster_id=self.ledger.cluster.id,
             topic_id=topic.id,
             shape=spec.shape,
-            reshaped=stored.reshaped or stored.shape != spec.shape,
+            reshaped=(stored.reshaped or stored.shape != spec.shape) and not _starts_whole_snapshot(position),
+            gaps_announced=min(stored.gaps_announced, position.gaps),
         )
         note_partitions(applicant.tally, checkpoint, topic)
         replaced_by = server.time if position.collection != uuid else None
-        return Feed(spec, applicant.tally, server.sharded, position, checkpoint, topic, self.epoch, replaced_by)
+        share = share_of(spec.identity, found, position)
+        return Feed(spec, applicant.tally, server.sharded, share, position, checkpoint, topic, self.epoch, replaced_by)
+
+
+def _starts_whole_snapshot(position: Position) -> bool:
+    snapshot = position.snapshot
+    return snapshot is not None and snapshot.stage == "copy" and snapshot.last is None and snapshot.query is None
 
 
 def _attempt(step: Callable[[list[Applicant]], None], applicants: list[Applicant]) -> None:

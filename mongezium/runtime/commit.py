@@ -86,6 +86,8 @@ class FeedCommit:
         _log_snapshot(feed, self._first.start if self._first else feed.position, self.checkpoint)
         feed.checkpoint = self.checkpoint
         tally.records.update(self._counts)
+        if self._counts:
+            tally.last_record_at = time.time()
         tally.bytes.update(self._sizes)
         tally.incomplete += self._incomplete
         tally.damaged += len(self._damaged)

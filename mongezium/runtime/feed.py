@@ -12,6 +12,7 @@ from mongezium.kafka.cluster import Topic
 from mongezium.position import Position
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.tally import Tally
+from mongezium.source.slicing import Share
 
 
 @dataclass(eq=False)
@@ -21,6 +22,7 @@ class Feed:
     spec: FeedSpec
     tally: Tally
     sharded: bool
+    share: Share
     # Owned by the lane: how far the feed has been read.
     position: Position
     # Owned by the publisher: the newest checkpoint, and the topic, as verified in this publisher epoch.

@@ -36,7 +36,7 @@ class Services:
 
 
 class Group(threading.Thread):
-    def __init__(self, name: str, services: Services) -> None:
+    def __init__(self, name: str, services: Services, may_publish: Callable[[], bool]) -> None:
         super().__init__(name=f"group-{name}", daemon=True)
         self.group_name = name
         self.slots: dict[str, Slot] = {}
@@ -45,7 +45,7 @@ class Group(threading.Thread):
         self._services = services
         self._wake = threading.Event()
         self.backlog = Backlog()
-        self.publisher = Publisher(name, services.ledger, self.backlog, self._wake.set)
+        self.publisher = Publisher(name, services.ledger, self.backlog, may_publish, self._wake.set)
         context = LaneContext(self.backlog, lambda: services.registry().heartbeat_seconds, self._wake.set)
         self.lanes = Lanes(services.connections, context)
         self._wanted: dict[str, FeedSpec] = {}
@@ -110,6 +110,7 @@ class Group(threading.Thread):
             feed = slot.feed
             if feed is None:
                 continue
+            slot.follow_orders()
             if not feed.leaving:
                 if feed.started and slot.fault:
                     slot.recover()
@@ -144,10 +145,7 @@ class Group(threading.Thread):
             Applicant(slot.spec, slot.tally, self.lanes.lost.get(slot.spec.id), slot.absent_at, slot.fault)
             for slot in slots
         ]
-        create_topics = services.registry().create_topics
-        admission = Admission(
-            services.connections, services.ledger, publisher.writer_id, publisher.epoch, create_topics
-        )
+        admission = Admission(services.connections, services.ledger, publisher.writer_id, publisher.epoch)
         self._start_errand(lambda: admission.admit(applicants))
 
     def _start_errand(self, work: Callable[[], None]) -> None:
@@ -166,7 +164,6 @@ class Group(threading.Thread):
         ledger = self._services.ledger
         # An outage is the publisher's to report, and the next review comes soon.
         with suppress(Fault, KafkaException):
-            ledger.state.ensure()
             topics = ledger.topics({feed.spec.topic for feed in feeds}, None)
             for feed in feeds:
                 topic = topics[feed.spec.topic]

@@ -145,11 +145,14 @@ class Lane(threading.Thread):
         for feed, reader in list(self._snapshots.items()):
             if self.stopping:
                 return
-            # Behind its own token, a chunk would be older than records that the feed has already sent.
-            if feed.leaving or feed.replaced_by or not self._reached.covers(feed.position.token.data):
+            if feed.leaving or feed.replaced_by or not self._has_reached(feed):
                 reader.eager = False
             elif self._copy_from(feed, reader):
                 return
+
+    def _has_reached(self, feed: Feed) -> bool:
+        """Before that, a chunk would be older than records that have already been sent."""
+        return self._reached.covers(feed.position.token.data) and feed.share.is_past_inheritance(self._reached)
 
     def _copy_from(self, feed: Feed, reader: SnapshotReader) -> bool:
         try:
@@ -216,6 +219,7 @@ class Lane(threading.Thread):
             spec.collection,
             position.collection,
             feed.sharded,
+            feed.share,
             spec.mapping.snapshot_chunk_size,
         )
         return SnapshotReader(source, position.snapshot)

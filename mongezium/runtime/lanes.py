@@ -11,6 +11,7 @@ from mongezium.runtime.feed import Feed
 from mongezium.runtime.lane import Lane, LaneContext
 from mongezium.runtime.policy import EVENT_TOO_LARGE, HISTORY_LOST, MONGODB_DENIED, Backoff, Reporter
 from mongezium.source.connection import Connections
+from mongezium.source.slicing import Share
 from mongezium.source.stream import Watch
 
 # Lanes this close together share a cursor again.
@@ -25,6 +26,7 @@ class _Key:
     db: str
     lookup: bool
     only: str | None
+    share: Share
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Lanes:
     def add(self, feed: Feed) -> None:
         spec = feed.spec
         only = spec.collection if (spec.mongo, spec.db) in self._narrow else None
-        key = _Key(spec.mongo, spec.db, spec.mapping.images == "lookup", only)
+        key = _Key(spec.mongo, spec.db, spec.mapping.images == "lookup", only, feed.share)
         if key not in self._routes:
             self._routes[key] = _Route(Reporter(f"Reading database {spec.db}"))
         self._routes[key].waiting.append(feed)
@@ -148,7 +150,7 @@ class Lanes:
         # Quiet feeds are up to a heartbeat apart. One that is further behind catches up on a cursor of its own.
         for feeds in _clusters(route.waiting, 2 * self._context.heartbeat_seconds() + _MERGE_SECONDS):
             names = frozenset(feed.spec.collection for feed in feeds)
-            watch = Watch(key.db, names, key.lookup, route.split)
+            watch = Watch(key.db, names, key.lookup, route.split, key.share)
             lane = Lane(self._connections[key.mongo], watch, feeds, self._context)
             route.lanes.append(lane)
             self._lane_of |= dict.fromkeys(feeds, lane)

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from datetime import UTC, datetime
 
 from mongezium.faults import Fault
@@ -21,6 +22,8 @@ LEVELS = {
     "CRITICAL": logging.CRITICAL,
     "OFF": logging.CRITICAL + 10,
 }
+_NAMES = {LEVELS[name]: name for name in ("DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF")}
+_modified_ms: dict[str, int] = {}
 _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
 # At DEBUG the driver logs whole commands and replies, which hold users' documents.
 _CHATTY = ("pymongo", "httpx", "httpcore", "uvicorn", "asyncio")
@@ -63,6 +66,32 @@ def configure_logs() -> None:
     for library in _CHATTY:
         logging.getLogger(library).setLevel(logging.WARNING)
     threading.excepthook = _log_death
+
+
+def set_level(logger: str, level: str) -> list[str]:
+    """Set a logger and those below it, as Kafka Connect does. Returns the names of those that changed."""
+    before = {name: each["level"] for name, each in levels().items()}
+    names = [name for name in before if name.startswith(f"{logger}.") or logger == "root"]
+    for name in {logger, *names}:
+        floor = logging.WARNING if name.partition(".")[0] in _CHATTY else 0
+        logging.getLogger(name).setLevel(max(floor, LEVELS[level]))
+    changed = sorted(name for name, each in levels().items() if each["level"] != before.get(name))
+    _modified_ms.update(dict.fromkeys(changed, int(time.time() * 1000)))
+    return changed
+
+
+def levels() -> dict[str, dict[str, str | int | None]]:
+    names = {
+        "root",
+        *(name for name, each in list(logging.root.manager.loggerDict.items()) if isinstance(each, logging.Logger)),
+    }
+    return {
+        name: {
+            "level": _NAMES.get(logging.getLogger(name).getEffectiveLevel()),
+            "last_modified": _modified_ms.get(name),
+        }
+        for name in sorted(names)
+    }
 
 
 def _log_death(death: threading.ExceptHookArgs) -> None:

@@ -1,8 +1,8 @@
 """Finds the collections that `namespacePattern` mappings match, as they come and go."""
 
-import threading
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,9 @@ from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.notes import decode_note, encode_note
 from mongezium.kafka.reader import RangeReader
 from mongezium.registry import Mapping, MongoSettings
+from mongezium.registry.connector import Connector
+from mongezium.runtime.periodic import Periodic
 from mongezium.runtime.plan import Namespace
-from mongezium.runtime.policy import Reporter, explain
 from mongezium.source.catalog import inspect_server, list_namespaces
 from mongezium.source.connection import Connections
 
@@ -39,44 +40,27 @@ def bookmark_of(state: InternalTopic, mapping: Mapping) -> int | None:
 @dataclass(frozen=True)
 class DiscoveryContext:
     connections: Connections
-    ledger: Ledger
+    ledger: Callable[[], Ledger]
     # The status of each feed of a mapping, on whichever worker it runs.
-    feeds_of: Callable[[Mapping], list[dict[str, Any]]]
+    feeds_of: Callable[[str], list[dict[str, Any]]]
     changed: Callable[[], None]
 
 
-class Discovery(threading.Thread):
+class Discovery(Periodic):
     """Lists one connection's collections for the patterns in `mappings`."""
 
     def __init__(self, mongo: MongoSettings, mappings: list[Mapping], context: DiscoveryContext) -> None:
-        super().__init__(name="discovery", daemon=True)
+        super().__init__("Listing collections", _LIST_SECONDS, self._look)
         self.mappings = mappings
         self.namespaces: frozenset[Namespace] = frozenset()
         # The mappings for which every write from now on will be delivered.
         self.covered: list[Mapping] = []
-        self.fault: Fault | None = None
         self._mongo = mongo
         self._context = context
-        self._stopping = threading.Event()
-        self._reporter = Reporter("Listing collections")
         self._next_bookmark = 0.0
 
-    def stop(self) -> None:
-        self._stopping.set()
-
-    def run(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                self._look(self.mappings)
-                self.fault = None
-                self._reporter.recovered()
-            except Exception as error:
-                if not self._stopping.is_set():
-                    self.fault = explain(error)
-                    self._reporter.report(self.fault)
-            self._stopping.wait(_LIST_SECONDS)
-
-    def _look(self, mappings: list[Mapping]) -> None:
+    def _look(self) -> None:
+        mappings = self.mappings
         client = self._context.connections[self._mongo]
         now = inspect_server(client).time
         listed = frozenset(list_namespaces(client))
@@ -94,20 +78,58 @@ class Discovery(threading.Thread):
         return any(
             feed["namespace"] == ".".join(namespace) and not has_vanished(mapping, (feed["error"] or {}).get("code"))
             for mapping in mappings
-            for feed in self._context.feeds_of(mapping)
+            for feed in self._context.feeds_of(mapping.name)
         )
 
     def _save_bookmarks(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
         """Without a snapshot, a collection created while no worker ran must start from before that."""
-        ledger = self._context.ledger
+        ledger = self._context.ledger()
         if any(mapping not in self.covered for mapping in mappings):
             with RangeReader(ledger.cluster.settings) as reader:
                 ledger.state.read(reader)
         for mapping in mappings:
             matched = {".".join(each) for each in listed if mapping.matches(*each)}
-            feeds = self._context.feeds_of(mapping)
+            feeds = self._context.feeds_of(mapping.name)
             started = {feed["namespace"] for feed in feeds} - {
                 feed["namespace"] for feed in feeds if not feed["position"]
             }
             if matched <= started or bookmark_of(ledger.state, mapping) is None:
                 ledger.state.write({_bookmark_key(mapping): encode_note(time=now)})
+
+
+class Patterns:
+    """One discovery for each connection that has patterns."""
+
+    def __init__(self, context: DiscoveryContext) -> None:
+        self._context = context
+        self._discoveries: dict[MongoSettings, Discovery] = {}
+
+    def follow(self, connectors: Iterable[Connector]) -> dict[MongoSettings, frozenset[Namespace]]:
+        """Look for these connectors' collections from now on. Returns what has been found so far."""
+        wanted: dict[MongoSettings, list[Mapping]] = defaultdict(list)
+        for connector in connectors:
+            if connector.mapping.namespace_pattern:
+                wanted[connector.mongo].append(connector.mapping)
+        earlier, discoveries = self._discoveries, {}
+        for mongo, mappings in wanted.items():
+            discovery = discoveries[mongo] = earlier.get(mongo) or Discovery(mongo, mappings, self._context)
+            discovery.mappings = mappings
+            if mongo not in earlier:
+                discovery.start()
+        for mongo in earlier.keys() - wanted.keys():
+            earlier[mongo].stop()
+        self._discoveries = discoveries
+        return {mongo: discovery.namespaces for mongo, discovery in discoveries.items()}
+
+    def covers(self, connector: Connector) -> bool:
+        discovery = self._discoveries.get(connector.mongo)
+        return not connector.mapping.namespace_pattern or (
+            discovery is not None and connector.mapping in discovery.covered
+        )
+
+    def fault_of(self, connector: Connector) -> Fault | None:
+        discovery = self._discoveries.get(connector.mongo)
+        return discovery.fault if discovery and connector.mapping.namespace_pattern else None
+
+    def loops(self) -> list[Discovery]:
+        return list(self._discoveries.values())

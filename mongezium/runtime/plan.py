@@ -1,48 +1,63 @@
-"""Turns the registry's mappings into feeds, and sorts those into cursor groups."""
+"""Turns connectors into feeds, and sorts those into cursor groups."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from mongezium import registry
 from mongezium.faults import Fault
-from mongezium.registry import MongoSettings, Registry
+from mongezium.position import FeedId
+from mongezium.registry import CreateTopics, MongoSettings
+from mongezium.registry.connector import Connector
+from mongezium.runtime.orders import FeedOrders, Orders, Target
 
 Namespace = tuple[str, str]
 
 # The options that decide what a record looks like.
-_SHAPING = ("format", "json_mode", "encoding", "tombstone")
+_SHAPING = {"name", "format", "json_mode", "encoding", "tombstone"}
 
 
 @dataclass(frozen=True)
 class FeedSpec:
-    """One collection going to one topic."""
+    """One collection, or one slice of it, going to one topic. A running feed restarts when this changes."""
 
     mapping: registry.Mapping
     mongo: MongoSettings
     db: str
     collection: str
     topic: str
+    slice: int = 0
+    target: Target = "RUNNING"
+    create_topics: CreateTopics | None = field(default=None, compare=False)
+    orders: FeedOrders = field(default=FeedOrders(), compare=False)
 
     @cached_property
     def namespace(self) -> str:
         return f"{self.db}.{self.collection}"
 
     @cached_property
+    def identity(self) -> FeedId:
+        return FeedId(f"{self.topic}|{self.namespace}", self.slice, self.mapping.slices)
+
+    @property
+    def base(self) -> str:
+        return self.identity.base
+
+    @cached_property
     def id(self) -> str:
-        # A topic's name cannot hold a bar, so no two feeds share an id.
-        return f"{self.topic}|{self.namespace}"
+        return str(self.identity)
 
     @cached_property
     def group(self) -> str:
-        return self.mapping.cursor_group or f"{self.mapping.connection or 'default'}.{self.db}"
+        group = self.mapping.cursor_group or f"{self.mapping.connection or 'default'}.{self.db}"
+        return group if self.mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{self.mapping.slices}"
 
     @cached_property
     def shape(self) -> str:
         # Defaults are left out, so that a release which adds an option does not change the digest.
-        options = self.mapping.model_dump_json(include=set(_SHAPING), exclude_defaults=True)
+        options = self.mapping.model_dump_json(include=_SHAPING, exclude_defaults=True)
         return hashlib.sha256(options.encode()).hexdigest()[:8]
 
 
@@ -52,29 +67,57 @@ class Plan:
     # By mapping name: why some or all of its feeds are not planned.
     faults: dict[str, Fault] = field(default_factory=dict)
 
+    def specs(self) -> Iterator[FeedSpec]:
+        return (spec for group in self.groups.values() for spec in group.values())
 
-def make_plan(settings: Registry, discovered: Mapping[MongoSettings, Iterable[Namespace]]) -> Plan:
-    plan = Plan()
-    planned: set[str] = set()
+    def of(self, name: str) -> list[FeedSpec]:
+        return [spec for spec in self.specs() if spec.mapping.name == name]
+
+    def by_base(self) -> dict[str, list[FeedSpec]]:
+        slices = defaultdict(list)
+        for spec in self.specs():
+            slices[spec.base].append(spec)
+        return slices
+
+
+def make_plan(
+    connectors: Iterable[Connector],
+    discovered: Mapping[MongoSettings, Iterable[Namespace]],
+    orders: Orders | None = None,
+) -> Plan:
+    plan, orders = Plan(), orders or Orders()
+    owners: dict[str, FeedSpec] = {}
     # A mapping that names a collection wins over a pattern that also matches it.
-    for mapping in sorted(settings.mappings, key=lambda mapping: mapping.namespace is None):
-        mongo = settings.mongo(mapping.connection)
-        for spec in _without_collisions(plan, mapping, _feeds_of(mapping, mongo, discovered.get(mongo, ()))):
-            if spec.id not in planned:
-                planned.add(spec.id)
-                plan.groups[spec.group][spec.id] = spec
+    for connector in sorted(connectors, key=lambda each: each.mapping.namespace is None):
+        name = connector.mapping.name
+        for spec in _without_collisions(
+            plan, connector.mapping, _feeds_of(connector, discovered.get(connector.mongo, ()))
+        ):
+            owner = owners.setdefault(spec.base, spec)
+            if owner is spec:
+                for index in range(spec.mapping.slices):
+                    each = replace(
+                        spec, slice=index, target=orders.target(name), orders=orders.for_feed(name, spec.base)
+                    )
+                    plan.groups[each.group][each.id] = each
+            elif spec.mapping.namespace or owner.mongo != spec.mongo:
+                plan.faults[name] = Fault(
+                    "feed_taken",
+                    f"Mapping {owner.mapping.name} already sends {spec.namespace} to topic {spec.topic}.",
+                    "Remove one of the two, or give it another topic.",
+                )
     return plan
 
 
-def _feeds_of(mapping: registry.Mapping, mongo: MongoSettings, namespaces: Iterable[Namespace]) -> Iterable[FeedSpec]:
+def _feeds_of(connector: Connector, namespaces: Iterable[Namespace]) -> Iterator[FeedSpec]:
+    mapping = connector.mapping
     if mapping.namespace is not None:
         db, _, collection = mapping.namespace.partition(".")
-        return [FeedSpec(mapping, mongo, db, collection, mapping.topic_for(db, collection))]
-    return [
-        FeedSpec(mapping, mongo, db, collection, mapping.topic_for(db, collection))
-        for db, collection in namespaces
-        if mapping.matches(db, collection)
-    ]
+        namespaces = [(db, collection)]
+    for db, collection in sorted(namespaces):
+        if mapping.matches(db, collection):
+            topic = mapping.topic_for(db, collection)
+            yield FeedSpec(mapping, connector.mongo, db, collection, topic, create_topics=connector.create_topics)
 
 
 def _without_collisions(plan: Plan, mapping: registry.Mapping, specs: Iterable[FeedSpec]) -> list[FeedSpec]:

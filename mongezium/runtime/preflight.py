@@ -14,6 +14,7 @@ from mongezium.kafka.cluster import Cluster, Topic
 from mongezium.kafka.internal import require_compacted
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry, redact
+from mongezium.registry.connector import file_connectors
 from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
 from mongezium.runtime.policy import explain
 from mongezium.source import preflight as source
@@ -113,11 +114,11 @@ def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSet
     ]
     names = [each.name for each in patterns]
     listed = service.ask("pattern", names, lambda: list_namespaces(connections[mongo])) if patterns else None
-    plan = make_plan(registry, {mongo: listed or ()})
+    plan = make_plan(file_connectors(registry), {mongo: listed or ()})
     if listed is not None:
         for mapping in patterns:
             _check_pattern(service, mapping, listed, plan.faults.get(mapping.name))
-    specs = [spec for group in plan.groups.values() for spec in group.values() if spec.mongo == mongo]
+    specs = [spec for spec in plan.specs() if spec.mongo == mongo]
     for spec in specs:
         _check_collection(service, connections, spec)
     return {spec.topic for spec in specs}

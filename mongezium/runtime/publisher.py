@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from mongezium.faults import Fault
+from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.ledger import Found, Ledger, state_key
 from mongezium.kafka.writer import Records, TopicRefused, Writer
 from mongezium.runtime.backlog import Backlog
@@ -15,6 +15,11 @@ from mongezium.runtime.policy import Backoff, Reporter, explain
 
 _COMMIT_BYTES = 8 << 20
 _SLOW_SECONDS = 3.0
+_UNASSIGNED = TransientFault(
+    "kafka_unreachable",
+    "Kafka has not confirmed that this group is still this worker's.",
+    "Check the brokers and the network; the worker keeps trying.",
+)
 
 
 class _GiveUp(Exception):
@@ -22,7 +27,9 @@ class _GiveUp(Exception):
 
 
 class Publisher(threading.Thread):
-    def __init__(self, group: str, ledger: Ledger, backlog: Backlog, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, group: str, ledger: Ledger, backlog: Backlog, may_publish: Callable[[], bool], changed: Callable[[], None]
+    ) -> None:
         super().__init__(name=f"publisher-{group}", daemon=True)
         settings = ledger.cluster.settings
         self.writer_id = settings.transactional_id(group) if settings.transactional else ""
@@ -32,6 +39,7 @@ class Publisher(threading.Thread):
         self.alive_at = time.monotonic()
         self._ledger = ledger
         self._backlog = backlog
+        self._may_publish = may_publish
         self._changed = changed
         self._writer: Writer | None = None
         self._batch_limit = 1 << 20
@@ -70,6 +78,9 @@ class Publisher(threading.Thread):
         parts = self._backlog.peek(_COMMIT_BYTES, timeout=0.25)
         if parts:
             self._busy_since = time.monotonic()
+            if not self.writer_id:
+                # Without transactions, this is all that stops a worker whose work has moved.
+                self._await_assignment()
             self._verify(parts)
             self._commit(writer, self._prepare(parts))
             self._backlog.settle(len(parts))
@@ -79,10 +90,13 @@ class Publisher(threading.Thread):
             self._reporter.recovered()
 
     def _connect(self) -> Writer:
+        # A timeout and real fencing look the same, so only the assignment says whether to take the id back.
         self._busy_since = time.monotonic()
+        self._await_assignment()
         writer = Writer(self._ledger.cluster.settings, self.writer_id or None, self._batch_limit)
         try:
-            writer.take_over(self._waiting)
+            writer.take_over(self._waiting_to_take_over)
+            self._require_assignment()
         except BaseException:
             writer.close()
             raise
@@ -165,6 +179,19 @@ class Publisher(threading.Thread):
         self._in_hand, self._in_doubt = [], {}
         for commit in commits:
             commit.committed()
+
+    def _await_assignment(self) -> None:
+        while not self._may_publish():
+            self._waiting(_UNASSIGNED)
+            time.sleep(0.05)
+
+    def _require_assignment(self) -> None:
+        if not self._may_publish():
+            raise _GiveUp
+
+    def _waiting_to_take_over(self, fault: Fault) -> None:
+        self._waiting(fault)
+        self._require_assignment()
 
     def _alive(self) -> None:
         self.alive_at = time.monotonic()

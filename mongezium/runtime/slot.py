@@ -8,6 +8,7 @@ from mongezium.runtime.feed import Feed
 from mongezium.runtime.patterns import has_vanished
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import UNKNOWN, Backoff, Reporter
+from mongezium.runtime.start import next_request, reset_is_due
 from mongezium.runtime.tally import Tally
 
 # Trying these again unasked would only fail again at the same record.
@@ -34,14 +35,23 @@ class Slot:
 
     @property
     def due(self) -> bool:
-        return self.feed is None and not self.applying and not self.removed and time.monotonic() >= self.retry_at
+        idle = self.feed is None and not self.applying and not self.removed
+        return idle and self.spec.target == "RUNNING" and time.monotonic() >= self.retry_at
 
     def want(self, spec: FeedSpec) -> None:
-        if self.removed or spec != self.spec:
-            self.spec, self.removed = spec, False
-            self.fault, self.retry_at = None, 0.0
+        earlier, self.spec = self.spec, spec
+        if self.removed or spec != earlier or spec.orders.restart != earlier.orders.restart:
+            self.removed, self.fault, self.retry_at = False, None, 0.0
             if self.feed:
                 self.feed.leave()
+        elif spec.orders != earlier.orders:
+            self.retry_at = 0.0
+
+    def follow_orders(self) -> None:
+        """Resets and snapshots begin at admission, so a feed that has one due leaves to apply again."""
+        feed = self.feed
+        if feed and (reset_is_due(self.spec, feed.position) or next_request(self.spec, feed.position)):
+            feed.leave()
 
     def remove(self) -> None:
         self.removed = True

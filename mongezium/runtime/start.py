@@ -8,6 +8,7 @@ from datetime import datetime
 from mongezium.faults import Fault
 from mongezium.kafka.ledger import Found
 from mongezium.position import Gap, Position, Snapshot, Token, iso, seconds_of
+from mongezium.runtime.orders import Request
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import HISTORY_LOST
 from mongezium.source.catalog import missing_collection
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 class Circumstances:
     spec: FeedSpec
     found: Found
+    stored: Position | None
     # The collection's UUID, or None if it does not exist.
     collection: bytes | None
     now: Token
@@ -29,12 +31,44 @@ class Circumstances:
 
 
 def starting_position(given: Circumstances) -> Position:
-    position = given.found.checkpoint.position if given.found.checkpoint else _first_position(given)
+    position = _last_position(given)
+    request = next_request(given.spec, position)
+    healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)
     if given.lost and given.lost.covers(position.token.data):
-        return _after_break(given, position, given.now, "its resume point left the oplog")
-    if position.collection is None:
-        return _after_break(given, position, position.token, "its collection was dropped or replaced")
+        position = _after_break(given, position, given.now, "its resume point left the oplog", healing)
+    elif position.collection is None:
+        position = _after_break(given, position, position.token, "its collection was dropped or replaced", healing)
+    if request := next_request(given.spec, position):
+        log.info("%s: taking a snapshot, as asked.", given.spec.namespace)
+        position = replace(position, request=request.id, snapshot=Snapshot(query=request.query))
     return position
+
+
+def next_request(spec: FeedSpec, position: Position) -> Request | None:
+    """A whole snapshot replaces whatever is open or was asked before it. A partial one waits its turn."""
+    pending = [each for each in spec.orders.requests if each.id > position.request]
+    whole = [each for each in pending if each.whole]
+    return whole[-1] if whole else pending[0] if pending and not position.snapshot else None
+
+
+def reset_is_due(spec: FeedSpec, position: Position | None) -> bool:
+    reset = spec.orders.reset
+    return reset is not None and (position is None or reset.generation > position.generation)
+
+
+def _last_position(given: Circumstances) -> Position:
+    stored, reset = given.stored, given.spec.orders.reset
+    if reset is None or not reset_is_due(given.spec, stored):
+        return stored or _first_position(given)
+    if reset.token and given.collection:
+        position = Position(reset.token, given.collection)
+    else:
+        position = _first_position(
+            replace(given, found=replace(given.found, token=None, foreign=False), absent_at=None)
+        )
+    # The mark stays, because the first part must follow on from the stored checkpoint.
+    kept = stored or position
+    return replace(position, generation=reset.generation, number=kept.number, run=kept.run, request=kept.request)
 
 
 def _first_position(given: Circumstances) -> Position:
@@ -61,14 +95,14 @@ def _first_position(given: Circumstances) -> Position:
     return Position(Token.at(given.absent_at + 1) if given.absent_at else given.now, given.collection)
 
 
-def _after_break(given: Circumstances, position: Position, resume: Token, reason: str) -> Position:
+def _after_break(given: Circumstances, position: Position, resume: Token, reason: str, healing: bool) -> Position:
     """The stream cannot tell what happened between `position` and `resume`."""
     spec, mapping = given.spec, given.spec.mapping
     if given.collection is None:
         raise missing_collection(spec.namespace)
     resumed = replace(position, token=resume, collection=given.collection)
     since = seconds_of(position.token.time)
-    if mapping.snapshot == "when_needed":
+    if healing:
         log.warning("%s: %s (last position %s), so it is snapshotted again.", spec.namespace, reason, iso(since))
         return replace(resumed, snapshot=Snapshot())
     if mapping.on_history_lost == "fail":

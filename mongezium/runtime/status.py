@@ -12,6 +12,7 @@ from mongezium.runtime.group import Group
 from mongezium.runtime.lane import Lane
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.slot import Slot
+from mongezium.source.oplog import Oplog
 
 Json = dict[str, Any]
 
@@ -30,7 +31,7 @@ def state_of_fault(fault: Fault) -> str:
     return "RESTARTING" if isinstance(fault, TransientFault) else "FAILED"
 
 
-def describe_feed(group: Group, slot: Slot) -> Json:
+def describe_feed(group: Group, slot: Slot, oplog: Oplog | None) -> Json:
     now, feed, tally = time.monotonic(), slot.feed, slot.tally
     lane = group.lanes.lane_of(feed) if feed else None
     fault = _fault_of(group, slot, lane)
@@ -39,7 +40,7 @@ def describe_feed(group: Group, slot: Slot) -> Json:
     state, phase = _state_and_phase(slot, fault, lag)
     last, at = slot.last_fault or (None, 0.0)
     return (
-        unstarted_feed(slot.spec)
+        unassigned_feed(slot.spec, None)
         | {
             "state": state,
             "phase": phase,
@@ -49,16 +50,20 @@ def describe_feed(group: Group, slot: Slot) -> Json:
             "bytes": {op: tally.bytes[op] for op in _OPS},
             "incomplete": tally.incomplete,
             "damaged": tally.damaged,
+            "deadLetters": tally.dead_letters,
+            "lastRecordAt": tally.last_record_at,
+            "oplog": _describe_oplog(slot, oplog) if oplog else None,
             "errors": dict(tally.errors),
             "error": describe_fault(fault),
             "lastError": last and (describe_fault(last) or {}) | {"at": iso(at)},
-            "notes": list(tally.notes.values()),
+            "notes": _notes(slot),
         }
         | _describe_position(slot)
     )
 
 
-def unstarted_feed(spec: FeedSpec) -> Json:
+def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
+    state, phase = _idle_state(spec, fault)
     return {
         "id": spec.id,
         "mapping": spec.mapping.name,
@@ -66,8 +71,14 @@ def unstarted_feed(spec: FeedSpec) -> Json:
         "topic": spec.topic,
         "group": spec.group,
         "worker": None,
-        "state": "UNASSIGNED",
-        "phase": "starting",
+        "local": False,
+        "connection": spec.mapping.connection or "default",
+        "slice": f"{spec.slice + 1}/{spec.mapping.slices}" if spec.mapping.slices > 1 else None,
+        "state": state,
+        "phase": phase,
+        "lastRecordAt": None,
+        "deadLetters": 0,
+        "oplog": None,
         "lagSeconds": None,
         "lastCommitAgeSeconds": None,
         "records": dict.fromkeys(_OPS, 0),
@@ -79,7 +90,7 @@ def unstarted_feed(spec: FeedSpec) -> Json:
         "incomplete": 0,
         "damaged": 0,
         "errors": {},
-        "error": None,
+        "error": describe_fault(fault) if spec.target == "RUNNING" else None,
         "lastError": None,
         "notes": [],
     }
@@ -101,7 +112,7 @@ def describe_mapping(name: str, feeds: list[Json], fault: Fault | None, state_if
 def _fault_of(group: Group, slot: Slot, lane: Lane | None) -> Fault | None:
     feed = slot.feed
     if feed is None:
-        return slot.fault or group.publisher.fault
+        return (slot.fault or group.publisher.fault) if slot.spec.target == "RUNNING" else None
     earlier = None if feed.started and not feed.leaving else slot.fault
     shared = group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
     return feed.fault or earlier or shared or feed.trouble
@@ -119,13 +130,43 @@ def _stall(lane: Lane | None, sharded: bool) -> Fault | None:
     )
 
 
+def _idle_state(spec: FeedSpec, fault: Fault | None) -> tuple[str, str]:
+    if spec.target != "RUNNING":
+        return spec.target, spec.target.lower()
+    if fault is None:
+        return "UNASSIGNED", "starting"
+    return state_of_fault(fault), "stalled" if isinstance(fault, TransientFault) else "failed"
+
+
+def _notes(slot: Slot) -> list[str]:
+    notes = list(slot.tally.notes.values())
+    if slot.tally.checkpoint and slot.tally.checkpoint.reshaped:
+        notes.append(
+            "Older records on the topic were written with other settings. "
+            f"Run `mongezium snapshot {slot.spec.mapping.name}` to send every document again."
+        )
+    return notes
+
+
+def _describe_oplog(slot: Slot, oplog: Oplog) -> Json:
+    checkpoint, oldest = slot.tally.checkpoint, oplog.oldest
+    return {
+        "windowSeconds": oplog.newest - oldest if oldest and oplog.newest else None,
+        "headroomSeconds": seconds_of(checkpoint.position.token.time) - oldest if oldest and checkpoint else None,
+        "replicationLagSeconds": oplog.replication_lag,
+    }
+
+
+def describe_group(group: Group) -> Json:
+    return {"name": group.group_name, "backlogBytes": group.backlog.size, "spoolBytes": 0, "spoolFull": False}
+
+
 def _state_and_phase(slot: Slot, fault: Fault | None, lag: float) -> tuple[str, str]:
     feed = slot.feed
-    if fault:
-        state = state_of_fault(fault)
-        return state, "failed" if state == "FAILED" else "stalled"
-    if feed is None or not feed.started or feed.leaving:
-        return "UNASSIGNED", "starting"
+    if feed and feed.leaving and not fault:
+        return "UNASSIGNED", "stopping"
+    if fault or feed is None or not feed.started:
+        return _idle_state(slot.spec, fault)
     if feed.checkpoint.position.snapshot:
         return "RUNNING", "snapshot"
     return "RUNNING", "catching_up" if lag > _CATCHING_UP_SECONDS else "streaming"
@@ -140,6 +181,8 @@ def _describe_position(slot: Slot) -> Json:
         "position": {
             "resumeToken": json.loads(extract([position.token.raw], (((), Style.RELAXED),))[0][0]),
             "time": iso(seconds_of(position.token.time)),
+            "generation": position.generation,
+            "request": position.request,
         },
         "snapshot": position.snapshot
         and {

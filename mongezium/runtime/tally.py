@@ -14,6 +14,9 @@ class Tally:
     errors: Counter[str] = field(default_factory=Counter)
     incomplete: int = 0
     damaged: int = 0
+    dead_letters: int = 0
+    # Unix time.
+    last_record_at: float | None = None
     checkpoint: Checkpoint | None = None
     committed_at: float | None = None
     # Every change made before this moment (monotonic clock) is on the topic.

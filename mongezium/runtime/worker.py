@@ -1,150 +1,213 @@
-"""A worker: runs the cursor groups that the registry calls for, and says how they are."""
+"""A worker: runs its share of the cursor groups, and follows the registry and its orders as they change."""
 
 import logging
+import socket
 import threading
 import time
 from collections import defaultdict
+from pathlib import Path
 
 from mongezium import __version__
+from mongezium.faults import Fault
 from mongezium.formats.transcode import ENCODER
-from mongezium.kafka.cluster import Cluster
-from mongezium.kafka.ledger import Ledger
-from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import Mapping, MongoSettings, Registry
-from mongezium.runtime.group import Group, Services
-from mongezium.runtime.patterns import Discovery, DiscoveryContext, has_vanished
-from mongezium.runtime.plan import Plan, make_plan
-from mongezium.runtime.status import Json, describe_feed, describe_mapping, unstarted_feed
+from mongezium.registry import Registry
+from mongezium.runtime.crew import Crew
+from mongezium.runtime.group import Services
+from mongezium.runtime.orders import Orders
+from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
+from mongezium.runtime.periodic import Periodic
+from mongezium.runtime.reload import RegistryFile
+from mongezium.runtime.site import Site
+from mongezium.runtime.status import Json, describe_mapping, unassigned_feed
+from mongezium.runtime.view import View, fulfilled, make_view
 from mongezium.source.connection import Connections
 
 log = logging.getLogger(__name__)
 
 _STUCK_SECONDS = 120.0
-_STOP_SECONDS = 7.0
+_STOP_SECONDS = 6.5
+_LEAVE_SECONDS = 1.5
+_CHORE_SECONDS = 5.0
 
 
 class Worker:
-    def __init__(self, registry: Registry, address: str) -> None:
-        self.address = address
-        self.registry = registry
-        self._services = Services(Connections(), Ledger(Cluster(KafkaSettings.of(registry))), lambda: self.registry)
-        self._groups: dict[str, Group] = {}
-        self._discoveries: dict[MongoSettings, Discovery] = {}
-        self._plan = Plan()
-        self._replan = threading.Event()
+    # These are made anew when the Kafka settings change.
+    site: Site
+    _crew: Crew
+    _loaded: bool
+
+    def __init__(self, file: RegistryFile, host: str, port: int) -> None:
+        self.address = f"{host}:{port}"
+        self.view = View()
+        self._file = file
+        # Unlike the address, this differs between machines that all listen on loopback.
+        self._instance = f"{socket.gethostname()}-{port}"
+        self._changed = threading.Event()
+        self._lock = threading.RLock()
         self._stopping = False
         self._alive_at = time.monotonic()
+        self._orders_fault: Fault | None = None
+        self._connections = Connections()
+        self._patterns = Patterns(
+            DiscoveryContext(self._connections, lambda: self.site.ledger, self.feeds_of, self._changed.set)
+        )
+        self._chores = Periodic("Housekeeping", _CHORE_SECONDS, self._do_chores)
+        self._companions: list[threading.Thread] = [self._chores]
+        self._move_in()
+        self.refresh()
 
-    def run(self) -> bool:
-        """Work until `stop`. Returns False if a loop died instead."""
-        log.info("Worker %s of `%s` starts, with the %s encoder.", self.address, self.registry.name, ENCODER)
-        self._replan.set()
-        while not self._stopping and not (dead := self._dead_loop()):
-            self._alive_at = time.monotonic()
-            if self._replan.wait(0.25):
-                self._replan.clear()
-                self._apply()
-        if not self._stopping:
-            log.critical("The loop %s died, so the worker stops. Nothing is lost; start it again.", dead)
-        self._wind_down()
-        return self._stopping
+    @property
+    def registry(self) -> Registry:
+        return self._file.registry
 
-    def stop(self) -> None:
-        self._stopping = True
+    @property
+    def registry_path(self) -> Path:
+        return self._file.path
 
-    def sickness(self) -> str | None:
-        """Why this process should be restarted. An outage of MongoDB or Kafka is never a reason."""
-        if dead := self._dead_loop():
-            return f"The loop {dead} is dead."
-        beats = {"worker": self._alive_at}
-        for group in list(self._groups.values()):
-            beats |= {group.name: group.alive_at, group.publisher.name: group.publisher.alive_at}
-        stuck = [name for name, at in beats.items() if time.monotonic() - at > _STUCK_SECONDS]
-        return f"The loop {stuck[0]} is stuck." if stuck else None
+    @property
+    def loaded(self) -> bool:
+        """Whether `view` takes account of the control topic yet."""
+        return self._loaded
 
     @property
     def ready(self) -> bool:
         return not self._stopping and self.sickness() is None
 
-    def _feeds(self) -> dict[str, list[Json]]:
-        feeds: dict[str, list[Json]] = defaultdict(list)
-        for name, specs in self._plan.groups.items():
-            group = self._groups.get(name)
-            for feed, spec in specs.items():
-                slot = group and group.slots.get(feed)
-                described = (
-                    describe_feed(group, slot) | {"worker": self.address} if group and slot else unstarted_feed(spec)
-                )
-                feeds[spec.mapping.name].append(described)
-        return feeds
+    def run(self, *companions: threading.Thread) -> bool:
+        """Work until `stop`. Returns False if a loop, or one of `companions`, died instead."""
+        log.info("Worker %s of `%s` starts, with the %s encoder.", self.address, self.registry.name, ENCODER)
+        self._companions += companions
+        self.site.start()
+        self._chores.start()
+        while not self._stopping and not (dead := self._dead_loop()):
+            self._alive_at = time.monotonic()
+            if self._file.poll():
+                self._adopt_registry()
+            if self._changed.wait(0.25) or self._crew.has_leavers:
+                self._changed.clear()
+                self.refresh()
+        on_request, self._stopping = self._stopping, True
+        if not on_request:
+            log.critical("The loop %s died, so the worker stops. Nothing is lost; start it again.", dead)
+        self._patterns.follow([])
+        self._move_out()
+        log.info("Worker %s has stopped.", self.address)
+        return on_request
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def reload(self) -> None:
+        self._file.force()
+
+    def refresh(self) -> None:
+        """Bring `view` and the running groups up to date."""
+        with self._lock:
+            if self._stopping:
+                return
+            control = self.site.control
+            loaded = control.loaded
+            orders = self._read_orders() if loaded else self.view.orders
+            self.view = make_view(self.registry, orders, self._patterns, self.view)
+            self._loaded = loaded
+            # Until the orders are known, a mapping might be one that is paused.
+            if loaded and not self._orders_fault:
+                self._crew.run(self.view.plan)
+
+    def sickness(self) -> str | None:
+        """Why this process should be restarted. An outage of MongoDB or Kafka is never a reason."""
+        if dead := self._dead_loop():
+            return f"The loop {dead} is dead."
+        beats = {"worker": self._alive_at} | self._crew.beats()
+        stuck = [name for name, at in beats.items() if time.monotonic() - at > _STUCK_SECONDS]
+        return f"The loop {stuck[0]} is stuck." if stuck else None
+
+    def has_listed(self, name: str) -> bool:
+        """Whether the connector's feeds are known: a pattern's are once MongoDB has been asked."""
+        connector = self.view.connectors.get(name)
+        return connector is None or self._patterns.covers(connector)
+
+    def feeds_of(self, name: str) -> list[Json]:
+        return self._feeds(self.view, self.site.peers())[name]
 
     def status(self) -> Json:
-        feeds = self._feeds()
-        denial = self._services.ledger.state.denial
+        view, peers = self.view, self.site.peers()
+        feeds = self._feeds(view, peers)
         return {
             "name": self.registry.name,
             "worker": self.address,
+            "workers": sorted([self.address, *(peer["worker"] for peer in peers)]),
             "version": __version__,
             "encoder": ENCODER,
             "delivery": self.registry.delivery,
-            "warnings": [str(denial)] if denial else [],
-            "mappings": [self._describe(mapping, feeds[mapping.name]) for mapping in self.registry.mappings],
+            "registry": self._file.describe(),
+            "warnings": self.site.warnings(),
+            "groups": self._crew.describe_groups(),
+            "mappings": [self._describe(view, name, feeds[name]) for name in (*view.connectors, *view.broken)],
         }
 
-    def _describe(self, mapping: Mapping, feeds: list[Json]) -> Json:
-        discovery = (
-            self._discoveries.get(self.registry.mongo(mapping.connection)) if mapping.namespace_pattern else None
-        )
-        fault = self._plan.faults.get(mapping.name) or (discovery.fault if discovery else None)
-        # A pattern that matches nothing yet is at work once it has looked.
-        waiting = discovery and mapping in discovery.covered and not self._replan.is_set()
-        feeds = [feed for feed in feeds if not has_vanished(mapping, (feed["error"] or {}).get("code"))]
-        return describe_mapping(mapping.name, feeds, fault, "RUNNING" if waiting else "UNASSIGNED")
+    def _feeds(self, view: View, peers: list[Json]) -> dict[str, list[Json]]:
+        known = {feed["id"]: feed | {"local": False} for peer in peers for feed in peer["feeds"]}
+        known |= {feed["id"]: feed for feed in self._crew.describe_feeds()}
+        fault = self._orders_fault or self.site.fault
+        feeds: dict[str, list[Json]] = defaultdict(list)
+        for spec in view.plan.specs():
+            feeds[spec.mapping.name].append(known.get(spec.id) or unassigned_feed(spec, fault))
+        return feeds
 
-    def _apply(self) -> None:
-        registry = self.registry
-        for mongo in {registry.mongo(each.connection) for each in registry.mappings if each.namespace_pattern}:
-            if mongo not in self._discoveries:
-                self._discoveries[mongo] = Discovery(
-                    mongo,
-                    [
-                        each
-                        for each in registry.mappings
-                        if each.namespace_pattern and registry.mongo(each.connection) == mongo
-                    ],
-                    DiscoveryContext(
-                        self._services.connections,
-                        self._services.ledger,
-                        lambda mapping: self._feeds()[mapping.name],
-                        self._replan.set,
-                    ),
-                )
-                self._discoveries[mongo].start()
-        plan = make_plan(registry, {mongo: each.namespaces for mongo, each in self._discoveries.items()})
-        for name, fault in plan.faults.items():
-            if name not in self._plan.faults:
-                log.error("%s: %s", name, fault)
-        self._plan = plan
-        for name, specs in plan.groups.items():
-            if name not in self._groups:
-                group = Group(name, self._services)
-                group.start()
-                self._groups = self._groups | {name: group}
-            self._groups[name].want(specs)
+    def _describe(self, view: View, name: str, feeds: list[Json]) -> Json:
+        fault, state_if_empty = view.faults().get(name), "UNASSIGNED"
+        if connector := view.connectors.get(name):
+            fault = fault or self._patterns.fault_of(connector)
+            feeds = [feed for feed in feeds if not has_vanished(connector.mapping, (feed["error"] or {}).get("code"))]
+            # A pattern that matches nothing yet is at work once it has looked.
+            if self._loaded and self._patterns.covers(connector) and not self._changed.is_set():
+                state_if_empty = view.orders.target(name)
+        return describe_mapping(name, feeds, fault, state_if_empty)
+
+    def _read_orders(self) -> Orders:
+        try:
+            orders = Orders.of(self.site.control.notes, self.site.control.name)
+        except Fault as fault:
+            if not self._orders_fault:
+                log.error("%s", fault, extra={"code": fault.code})
+            self._orders_fault = fault
+            return self.view.orders
+        self._orders_fault = None
+        return orders
+
+    def _adopt_registry(self) -> None:
+        if self._file.kafka != self.site.ledger.cluster.settings:
+            log.info("The Kafka settings have changed, so every group stops at a commit and connects again.")
+            with self._lock:
+                self._move_out()
+                self._move_in()
+                self.site.start()
+        self._changed.set()
+
+    def _move_in(self) -> None:
+        self._loaded = False
+        self.site = Site(self._file.kafka, self._instance, self._report, self._changed.set)
+        services = Services(self._connections, self.site.ledger, lambda: self.registry)
+        self._crew = Crew(services, self.site.membership, self.address)
+
+    def _move_out(self) -> None:
+        self._crew.stop(_STOP_SECONDS)
+        self.site.leave(_LEAVE_SECONDS)
+
+    def _report(self) -> Json:
+        return {"worker": self.address, "feeds": self._crew.describe_feeds()}
+
+    def _do_chores(self) -> None:
+        view = self.view
+        self._connections.keep_only({each.mongo for each in view.connectors.values()} | self._crew.connections_in_use())
+        self._crew.watch_oplogs()
+        if view.orders.resets or view.orders.requests:
+            feeds = {feed["id"]: feed for each in self._feeds(view, self.site.peers()).values() for feed in each}
+            if done := fulfilled(view, feeds):
+                self.site.control.write(done)
 
     def _dead_loop(self) -> str | None:
-        for group in list(self._groups.values()):
-            for loop in (group, group.publisher):
-                if loop.ident is not None and not loop.is_alive() and not group.stopping:
-                    return loop.name
-        return None
-
-    def _wind_down(self) -> None:
-        deadline = time.monotonic() + _STOP_SECONDS
-        for discovery in self._discoveries.values():
-            discovery.stop()
-        for group in self._groups.values():
-            group.stop()
-        for group in self._groups.values():
-            group.join(max(0, deadline - time.monotonic()))
-        log.info("Worker %s has stopped.", self.address)
+        periodic = [loop for loop in (*self.site.loops, *self._patterns.loops()) if not loop.stopping]
+        loops = (*self._companions, *periodic, *self._crew.loops())
+        return next((loop.name for loop in loops if loop.ident is not None and not loop.is_alive()), None)

@@ -22,6 +22,7 @@ from mongezium.position import Snapshot, Token
 from mongezium.source.connection import Client, raw_command, timestamp
 from mongezium.source.events import EventMaker
 from mongezium.source.sizing import BatchSizer
+from mongezium.source.slicing import Share
 
 # T is not readable yet, or no longer, or the collection was another one then: the stream must move on.
 _TRY_LATER = frozenset({26, 72, 175, 239, 246, 250, 272, 361})
@@ -39,6 +40,7 @@ class Source:
     name: str
     uuid: bytes | None
     sharded: bool
+    share: Share
     chunk_size: int | None = None
 
     def as_of(self, token: Token) -> dict[str, Any]:
@@ -161,8 +163,10 @@ class SnapshotReader:
             if not newest:
                 return Chunk([], None, token.time - 1, server_time)
             total = self._source.client[self._source.db][self._source.name].estimated_document_count()
-            snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0], total=total)
-        documents, server_time = self._find(token, _range(snapshot), sort={"_id": 1}, limit=self._sizer.count)
+            snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0], total=total // self._source.share.slices)
+        documents, server_time = self._find(
+            token, _range(snapshot, self._source.share), sort={"_id": 1}, limit=self._sizer.count
+        )
         self._sizer.observe(len(documents), sum(map(len, documents)))
         ids = [value for (value,) in extract(documents, _ID)]
         events = EventMaker(self._source.db, self._source.name, token).reads(documents, ids)
@@ -183,10 +187,11 @@ class SnapshotReader:
         return split(reply, ("cursor", "firstBatch")), extract([reply], _SERVER_TIME)[0][0]
 
 
-def _range(snapshot: Snapshot) -> dict[str, Any]:
+def _range(snapshot: Snapshot, share: Share) -> dict[str, Any]:
     # `$expr` compares across BSON types, as the index does; a plain `$gt` sees only ids of one type.
     bounds = [("$lte", snapshot.upper), ("$gt", snapshot.last)]
     within = [{"$expr": {test: ["$_id", _literal(value)]}} for test, value in bounds if value is not None]
+    within += share.of_documents()
     return {"$and": [*within, RawBSONDocument(snapshot.query)] if snapshot.query else within}
 
 

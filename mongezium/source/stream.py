@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pymongo
@@ -16,6 +16,7 @@ from mongezium.position import Token
 from mongezium.source.connection import Client, pinned, raw_command, timestamp
 from mongezium.source.fragments import Reassembler
 from mongezium.source.sizing import BatchSizer
+from mongezium.source.slicing import Share
 
 _REPLY = (
     (("cursor", "id"), Style.INT),
@@ -39,6 +40,7 @@ class Watch:
     collections: frozenset[str]
     lookup: bool = False
     split_large_events: bool = False
+    share: Share = field(default_factory=Share)
 
     @property
     def target(self) -> str | int:
@@ -59,6 +61,8 @@ class Watch:
                 {"operationType": {"$in": ["dropDatabase", "invalidate"]}},
             ]
             stages.append({"$match": {"$or": wanted}})
+        if mine := self.share.of_events():
+            stages.append({"$match": mine})
         if self.split_large_events:
             stages.append({"$changeStreamSplitLargeEvent": {}})
         return stages

@@ -1,0 +1,134 @@
+"""Follows `<name>.control`, through which workers pass on orders and their status."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from mongezium.faults import Fault
+from mongezium.kafka.cluster import ClientErrors, Cluster, Topic
+from mongezium.kafka.internal import InternalTopic
+from mongezium.kafka.notes import NoteWriter
+
+# Records of these kinds are news, not state: they are passed on and not kept.
+_NEWS = (b"worker/", b"logger/")
+_RECENT_SECONDS = 5.0
+_CHECK_SECONDS = 5.0
+_PATIENCE_SECONDS = 10.0
+
+
+class Control:
+    def __init__(
+        self, cluster: Cluster, changed: Callable[[], None], news: Callable[[bytes, bytes | None], None]
+    ) -> None:
+        self.name = cluster.settings.control_topic
+        # The newest value of each key. Replaced whole, so a reader needs no lock.
+        self.notes: dict[bytes, bytes] = {}
+        self.loaded = False
+        self._cluster = cluster
+        self._changed = changed
+        self._news = news
+        self._internal = InternalTopic(cluster, self.name)
+        self._writer = NoteWriter(cluster.settings)
+        self._errors = ClientErrors()
+        self._offset = 0
+        self._moved = threading.Condition()
+
+    @property
+    def denial(self) -> Fault | None:
+        return self._internal.denial
+
+    def follow(self, going: Callable[[], bool]) -> None:
+        """Read on while `going` and the topic stays the same one. After an error, call it again."""
+        earlier, topic = self._internal.topic, self._internal.ensure()
+        if topic is None:
+            self._finish_loading()
+            time.sleep(_CHECK_SECONDS)
+            return
+        if earlier is None or earlier.id != topic.id:
+            self._offset = 0
+            # The topic was deleted, or denied until now: what this worker remembers is all there is.
+            self._writer.write(self.name, self.notes)
+        config = self._cluster.settings.for_consumer() | {"error_cb": self._errors, "fetch.wait.max.ms": 500}
+        consumer = Consumer(config)
+        try:
+            self._read(consumer, topic, going)
+        finally:
+            consumer.close()
+
+    def write(self, notes: Mapping[bytes, bytes | None]) -> None:
+        """Returns once this worker has read them back. While the topic is denied they last until exit."""
+        if self.denial:
+            for key, value in notes.items():
+                self._take(key, value)
+        else:
+            self._await(self._writer.write(self.name, notes))
+
+    def announce(self, key: bytes, value: bytes | None) -> None:
+        if self.loaded and not self.denial:
+            self._writer.write(self.name, {key: value})
+
+    def catch_up(self) -> None:
+        if not self.loaded:
+            self._await(0)
+        if not self.denial:
+            self._await(self._end())
+
+    def _end(self) -> int:
+        return self._cluster.offsets([(self.name, 0)])[self.name, 0][1]
+
+    def _await(self, offset: int) -> None:
+        with self._moved:
+            if not self._moved.wait_for(lambda: self.loaded and self._offset >= offset, _PATIENCE_SECONDS):
+                raise self._errors.silence()
+
+    def _read(self, consumer: Consumer, topic: Topic, going: Callable[[], bool]) -> None:
+        end = self._end()
+        consumer.assign([TopicPartition(self.name, 0, self._offset)])
+        check_at = time.monotonic() + _CHECK_SECONDS
+        while going():
+            if self._offset >= end:
+                self._finish_loading()
+            if (message := consumer.poll(0.25)) is not None:
+                self._handle(message)
+            self._errors.raise_refusal()
+            if time.monotonic() > check_at:
+                check_at = time.monotonic() + _CHECK_SECONDS
+                now = self._cluster.describe([self.name])[self.name]
+                if isinstance(now, Fault) or now.id != topic.id:
+                    return
+
+    def _handle(self, message: Message) -> None:
+        error, offset, key = message.error(), message.offset() or 0, message.key() or b""
+        if error is None:
+            offset += 1
+            recent = key.startswith(b"worker/") and time.time() - message.timestamp()[1] / 1000 < _RECENT_SECONDS
+            if self.loaded or recent or not key.startswith(_NEWS):
+                self._take(key, message.value())
+        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return
+        elif error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
+        with self._moved:
+            self._offset = offset
+            self._moved.notify_all()
+
+    def _take(self, key: bytes, value: bytes | None) -> None:
+        if key.startswith(_NEWS):
+            self._news(key, value)
+            return
+        notes = dict(self.notes) if self.loaded else self.notes
+        if value is None:
+            notes.pop(key, None)
+        else:
+            notes[key] = value
+        self.notes = notes
+        self._changed()
+
+    def _finish_loading(self) -> None:
+        if not self.loaded:
+            with self._moved:
+                self.loaded = True
+                self._moved.notify_all()
+            self._changed()

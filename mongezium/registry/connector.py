@@ -1,0 +1,20 @@
+"""A mapping with everything that it needs to run, wherever it was defined."""
+
+from dataclasses import dataclass, field
+
+from mongezium.registry.connections import MongoSettings
+from mongezium.registry.mapping import Mapping
+from mongezium.registry.model import CreateTopics, Registry
+
+
+@dataclass(frozen=True)
+class Connector:
+    mapping: Mapping
+    mongo: MongoSettings
+    create_topics: CreateTopics | None
+    # The properties that it was made from over HTTP; None for a mapping of the file.
+    config: dict[str, str] | None = field(default=None, repr=False)
+
+
+def file_connectors(registry: Registry) -> list[Connector]:
+    return [Connector(each, registry.mongo(each.connection), registry.create_topics) for each in registry.mappings]

@@ -1,0 +1,91 @@
+"""The cursor groups that run on this worker."""
+
+import time
+from contextlib import suppress
+from functools import partial
+from threading import Thread
+
+from pymongo.errors import PyMongoError
+
+from mongezium.kafka.membership import Membership
+from mongezium.registry import MongoSettings
+from mongezium.runtime.group import Group, Services
+from mongezium.runtime.plan import Plan
+from mongezium.runtime.status import Json, describe_feed, describe_group
+from mongezium.source.oplog import Oplog, inspect_oplog
+
+
+class Crew:
+    def __init__(self, services: Services, membership: Membership, address: str) -> None:
+        self._services = services
+        self._membership = membership
+        self._address = address
+        # Replaced whole, so that other threads can read it without a lock.
+        self._groups: dict[str, Group] = {}
+        self._places: dict[str, int] = {}
+        self._oplogs: dict[MongoSettings, Oplog] = {}
+
+    @property
+    def has_leavers(self) -> bool:
+        return any(group.stopping for group in self._groups.values())
+
+    def run(self, plan: Plan) -> None:
+        """Start and stop groups until those that run are the plan's groups that Kafka has given this worker."""
+        self._places = {name: place for place, name in enumerate(sorted(plan.groups))}
+        groups = {name: group for name, group in self._groups.items() if group.is_alive() or not group.stopping}
+        for name, group in groups.items():
+            if not self._owns(name):
+                group.stop()
+        for name in filter(self._owns, plan.groups):
+            # A group that is still stopping keeps its place: its successor would only fence its last commit.
+            if name not in groups:
+                groups[name] = Group(name, self._services, partial(self._may_publish, name))
+                groups[name].start()
+            groups[name].want(plan.groups[name])
+        self._groups = groups
+
+    def stop(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for group in self._groups.values():
+            group.stop()
+        for group in self._groups.values():
+            group.join(max(0, deadline - time.monotonic()))
+
+    def loops(self) -> list[Thread]:
+        return [loop for group in self._working() for loop in (group, group.publisher)]
+
+    def beats(self) -> dict[str, float]:
+        return {loop.name: loop.alive_at for group in self._working() for loop in (group, group.publisher)}
+
+    def describe_feeds(self) -> list[Json]:
+        return [
+            describe_feed(group, slot, self._oplogs.get(slot.spec.mongo)) | {"worker": self._address, "local": True}
+            for group in self._working()
+            for slot in group.slots.values()
+            if not slot.removed
+        ]
+
+    def describe_groups(self) -> list[Json]:
+        return [describe_group(group) for group in self._working()]
+
+    def connections_in_use(self) -> set[MongoSettings]:
+        slots = [slot for group in self._groups.values() for slot in group.slots.values()]
+        return {slot.spec.mongo for slot in slots} | {feed.spec.mongo for slot in slots if (feed := slot.feed)}
+
+    def watch_oplogs(self) -> None:
+        oplogs = {}
+        for mongo in self.connections_in_use():
+            # An outage is the lanes' to report; these figures are simply absent meanwhile.
+            with suppress(PyMongoError):
+                oplogs[mongo] = inspect_oplog(self._services.connections[mongo])
+        self._oplogs = oplogs
+
+    def _working(self) -> list[Group]:
+        return [group for group in self._groups.values() if not group.stopping]
+
+    def _owns(self, name: str) -> bool:
+        place = self._places.get(name)
+        return place is not None and self._membership.owns(place)
+
+    def _may_publish(self, name: str) -> bool:
+        return self._membership.certain and self._owns(name)

@@ -1,0 +1,135 @@
+"""What an operator can ask of any worker. Each order goes to the control topic, and its owner carries it out."""
+
+import time
+from collections.abc import Mapping
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.cluster import Topic, is_missing
+from mongezium.kafka.ledger import Found
+from mongezium.kafka.notes import encode_note
+from mongezium.position import Token
+from mongezium.runtime.orders import Notes, Request, Reset, Target, key
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.slices import delivered_through
+from mongezium.runtime.worker import Worker
+
+_PATIENCE_SECONDS = 10.0
+
+
+class Operations:
+    """Methods block, and raise `Fault`s or driver errors (see `policy.explain`). They trust that `name` exists."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    def catch_up(self) -> None:
+        """Take in every order that any worker has accepted so far."""
+        self._worker.site.control.catch_up()
+        self._worker.refresh()
+
+    def cluster_id(self) -> str:
+        return self._worker.site.ledger.cluster.id
+
+    def put(self, name: str, config: dict[str, str], target: Target | None = None) -> None:
+        if denial := self._worker.site.control.denial:
+            raise Fault(denial.code, f"A connector made over HTTP could not be kept. {denial.cause}", denial.cure)
+        # The state goes first, so that a connector made STOPPED never runs for a moment.
+        notes: Notes = {key("target", name): encode_note(state=target)} if target else {}
+        self._order(notes | {key("connector", name): encode_note(config=config)})
+
+    def delete(self, name: str) -> None:
+        """Its position stays, as in Kafka Connect."""
+        self._order({key(kind, name): None for kind in ("connector", "target", "restart", "topics")})
+
+    def set_target(self, name: str, target: Target) -> None:
+        self._order({key("target", name): None if target == "RUNNING" else encode_note(state=target)})
+
+    def restart(self, name: str) -> None:
+        number = _after(self._worker.view.orders.restarts.get(name, 0))
+        self._order({key("restart", name): encode_note(id=number)})
+
+    def feeds(self, name: str) -> list[FeedSpec]:
+        """One for each collection and topic, however it is sliced. Waits for a pattern's first listing."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._worker.has_listed(name):
+            if time.monotonic() > deadline:
+                raise TransientFault(
+                    "not_listed", f"{name}: its collections are not listed yet.", "See its status, and try again."
+                )
+            time.sleep(0.05)
+        self._worker.refresh()
+        return list({spec.base: spec for spec in self._worker.view.plan.of(name)}.values())
+
+    def offsets(self, name: str) -> dict[str, Token]:
+        """By `FeedSpec.base`: where each feed would resume. A feed without a position is left out."""
+        tokens = {}
+        for spec, found in self._stored(name):
+            stored = delivered_through(found.siblings.values()) if found else None
+            reset = self._worker.view.orders.resets.get(spec.base)
+            if reset and (stored is None or reset.generation > stored.position.generation):
+                token = reset.token
+            else:
+                token = stored.position.token if stored else None
+            if token:
+                tokens[spec.base] = token
+        return tokens
+
+    def set_offsets(self, name: str, tokens: Mapping[str, Token | None]) -> None:
+        """By `FeedSpec.base`: resume from this token, or for None as on a first start."""
+        notes: Notes = {}
+        for spec, found in self._stored(name):
+            if spec.base in tokens:
+                known = [each.position.generation for each in found.siblings.values()] if found else []
+                if pending := self._worker.view.orders.resets.get(spec.base):
+                    known.append(pending.generation)
+                notes |= Reset(_after(*known), tokens[spec.base]).note(spec.base)
+        self._order(notes)
+
+    def snapshot(self, name: str, query: bytes | None = None) -> list[FeedSpec]:
+        """Send the documents that match this raw BSON query again, or all of them. Returns the feeds asked."""
+        notes: Notes = {}
+        stored = self._stored(name)
+        for spec, found in stored:
+            known = [each.position.request for each in found.siblings.values()] if found else []
+            known += [each.id for each in self._worker.view.orders.requests.get(spec.base, ())]
+            notes |= Request(_after(*known), query).note(spec.base)
+        self._order(notes)
+        return [spec for spec, _ in stored]
+
+    def topics(self, name: str) -> list[str]:
+        """The topics in use: all of the connector's, or after a reset those written to since."""
+        since = self._worker.view.orders.topics_reset_at.get(name)
+        feeds = self._worker.feeds_of(name)
+        return sorted({feed["topic"] for feed in feeds if since is None or (feed["lastRecordAt"] or 0) > since})
+
+    def reset_topics(self, name: str) -> None:
+        self._order({key("topics", name): encode_note(at=time.time())})
+
+    def set_log_level_everywhere(self, logger: str, level: str) -> None:
+        """`level` is a key of `logs.LEVELS`. Like Kafka Connect's, it lasts until a worker restarts."""
+        self._order({key("logger", logger): encode_note(level=level)})
+
+    def _stored(self, name: str) -> list[tuple[FeedSpec, Found | None]]:
+        specs, ledger = self.feeds(name), self._worker.site.ledger
+        topics = ledger.topics({spec.topic for spec in specs}, None)
+        for topic in topics.values():
+            if isinstance(topic, Fault) and not is_missing(topic):
+                raise topic
+        wanted = {spec.id: topic for spec in specs if isinstance(topic := topics[spec.topic], Topic)}
+        found = ledger.read(wanted) if wanted else {}
+        stored = []
+        for spec in specs:
+            if isinstance(each := found.get(spec.id), Fault):
+                raise each
+            stored.append((spec, each))
+        return stored
+
+    def _order(self, notes: Notes) -> None:
+        if notes:
+            self._worker.site.control.write(notes)
+            self._worker.refresh()
+
+
+def _after(*numbers: int) -> int:
+    """A number above all these. The clock keeps it above those of orders that are done and forgotten."""
+    return max(int(time.time() * 1000), *(number + 1 for number in (0, *numbers)))

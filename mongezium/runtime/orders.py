@@ -1,0 +1,101 @@
+"""What operators have asked for, as it is kept in the control topic."""
+
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import bson
+
+from mongezium.kafka.notes import decode_note, encode_note
+from mongezium.position import Token
+
+Target = Literal["RUNNING", "PAUSED", "STOPPED"]
+Notes = dict[bytes, bytes | None]
+
+
+def key(kind: str, subject: str) -> bytes:
+    return f"{kind}/{subject}".encode()
+
+
+@dataclass(frozen=True)
+class Reset:
+    """Forget the position. `generation` tells a feed whether it has done so yet."""
+
+    generation: int
+    # Where to start instead; None is a first start.
+    token: Token | None
+
+    def note(self, feed: str) -> Notes:
+        token = self.token and b64encode(self.token.raw).decode()
+        return {key("reset", feed): encode_note(generation=self.generation, token=token)}
+
+
+@dataclass(frozen=True)
+class Request:
+    """Send documents again: all of them, or those that match a query."""
+
+    id: int
+    query: bytes | None = None
+
+    @property
+    def whole(self) -> bool:
+        return self.query is None
+
+    def key(self, feed: str) -> bytes:
+        return key("request", f"{self.id}/{feed}")
+
+    def note(self, feed: str) -> Notes:
+        return {self.key(feed): encode_note(query=self.query and b64encode(self.query).decode())}
+
+
+@dataclass(frozen=True)
+class FeedOrders:
+    reset: Reset | None = None
+    requests: tuple[Request, ...] = ()
+    # Raised to make the feed start again from its last commit.
+    restart: int = 0
+
+
+@dataclass
+class Orders:
+    # By connector name.
+    configs: dict[str, dict[str, str]] = field(default_factory=dict)
+    targets: dict[str, Target] = field(default_factory=dict)
+    restarts: dict[str, int] = field(default_factory=dict)
+    topics_reset_at: dict[str, float] = field(default_factory=dict)
+    # By feed.
+    resets: dict[str, Reset] = field(default_factory=dict)
+    requests: dict[str, list[Request]] = field(default_factory=lambda: defaultdict(list))
+
+    @classmethod
+    def of(cls, notes: Mapping[bytes, bytes], topic: str) -> Self:
+        orders = cls()
+        for name, stored in sorted(notes.items()):
+            kind, _, subject = name.decode(errors="replace").partition("/")
+            orders._take(kind, subject, decode_note(stored, topic))
+        return orders
+
+    def target(self, name: str) -> Target:
+        return self.targets.get(name, "RUNNING")
+
+    def for_feed(self, name: str, feed: str) -> FeedOrders:
+        return FeedOrders(self.resets.get(feed), tuple(self.requests.get(feed, ())), self.restarts.get(name, 0))
+
+    def _take(self, kind: str, subject: str, fields: dict[str, Any]) -> None:
+        match kind:
+            case "connector":
+                self.configs[subject] = fields["config"]
+            case "target":
+                self.targets[subject] = fields["state"]
+            case "restart":
+                self.restarts[subject] = fields["id"]
+            case "topics":
+                self.topics_reset_at[subject] = fields["at"]
+            case "reset":
+                token = Token.of(bson.decode(b64decode(fields["token"]))) if fields["token"] else None
+                self.resets[subject] = Reset(fields["generation"], token)
+            case "request":
+                number, _, feed = subject.partition("/")
+                self.requests[feed].append(Request(int(number), fields["query"] and b64decode(fields["query"])))

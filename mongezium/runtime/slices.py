@@ -1,0 +1,66 @@
+"""Carries a position over when a mapping's number of slices changes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.kafka.ledger import Found
+from mongezium.position import FeedId, Position, Snapshot
+from mongezium.source.slicing import Share
+
+
+def _progress(checkpoint: Checkpoint) -> tuple[int, str]:
+    return checkpoint.position.generation, checkpoint.position.token.data
+
+
+def _slicings(checkpoints: Iterable[Checkpoint]) -> list[list[Checkpoint]]:
+    """The slicings in which every slice has a checkpoint: only those speak for all keys."""
+    by_count: dict[int, list[Checkpoint]] = defaultdict(list)
+    for checkpoint in checkpoints:
+        by_count[FeedId.parse(checkpoint.feed).slices].append(checkpoint)
+    return [each for count, each in by_count.items() if len(each) == count]
+
+
+def delivered_through(checkpoints: Iterable[Checkpoint]) -> Checkpoint | None:
+    """The checkpoint up to which every key is known to be delivered."""
+    return max((min(each, key=_progress) for each in _slicings(checkpoints)), key=_progress, default=None)
+
+
+def resumable(feed: FeedId, found: Found) -> Checkpoint | None:
+    """This feed's own checkpoint, or one made from another slicing that has got further."""
+    own = found.checkpoint
+    others = _slicings(each for each in found.siblings.values() if FeedId.parse(each.feed).slices != feed.slices)
+    slicing = max(others, key=lambda each: min(map(_progress, each)), default=None)
+    if slicing is None or (own and _progress(own) >= min(map(_progress, slicing))):
+        return own
+    slowest = min(slicing, key=_progress)
+    position = replace(
+        slowest.position,
+        snapshot=_unfinished([each.position.snapshot for each in slicing if each.position.snapshot]),
+        request=min(each.position.request for each in slicing),
+        # The count goes on from this feed's own, so that the new checkpoint is its newest.
+        number=own.position.number if own else 0,
+        run=own.position.run if own else "",
+    )
+    return replace(slowest, feed=str(feed), position=position)
+
+
+def _unfinished(snapshots: list[Snapshot]) -> Snapshot | None:
+    """Each slice's bound means nothing to another, so an open snapshot starts over."""
+    if not snapshots:
+        return None
+    queries = {each.query for each in snapshots}
+    sweep = max((each.sweep_through for each in snapshots if each.sweep_through), default=None)
+    return Snapshot(query=queries.pop() if len(queries) == 1 else None, sweep_through=sweep)
+
+
+def share_of(feed: FeedId, found: Found, start: Position) -> Share:
+    inherited = tuple(
+        (other, each.position.token)
+        for each in found.siblings.values()
+        if (other := FeedId.parse(each.feed)).slices != feed.slices
+        and each.position.generation >= start.generation
+        and each.position.token.time >= start.token.time
+    )
+    return Share(feed.slice, feed.slices, inherited)
