@@ -45,7 +45,7 @@ export function chart(samples, key, floor, describe) {
   const svg = shape("svg", { viewBox: "0 0 100 30", preserveAspectRatio: "none", role: "img" });
   if (known.length < 2) return svg;
   const peak = Math.max(...known.map((sample) => sample[key]));
-  const [start, end, top] = [samples[0].at, samples.at(-1).at, Math.max(floor, peak)];
+  const [start, end, top] = [known[0].at, samples.at(-1).at, Math.max(floor, peak)];
   svg.appendChild(shape("title", {})).textContent = `Peak: ${describe(peak)}`;
   const runs = [[]];
   for (const sample of samples) {

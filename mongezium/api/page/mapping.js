@@ -1,8 +1,8 @@
 // One mapping's row, and the details of its feeds.
 
 import { chart, element, fill, meter, notice, say } from "./draw.js";
-import { History, sum, tightestOplog } from "./history.js";
-import { count, duration, plural, rate, size } from "./words.js";
+import { History, isIdle, sum, tightestOplog } from "./history.js";
+import { count, counted, duration, plural, rate, size } from "./words.js";
 
 const FEEDS_SHOWN = 50;
 const REMARKS_SHOWN = 5;
@@ -18,6 +18,8 @@ export function conditionOf({ state, feeds }) {
   if (feeds.some((feed) => feed.phase === "snapshot")) return "snapshot";
   return feeds.some((feed) => feed.phase === "catching_up") ? "catching up" : "streaming";
 }
+
+export const lagTone = (lag) => (lag > 60 ? "bad" : lag > 5 ? "warn" : "good");
 
 export function oplogGauge(oplog) {
   if (!oplog?.windowSeconds) return [];
@@ -49,6 +51,7 @@ export class Row {
     const badge = element("span", `badge ${CONDITIONS[condition]}`, condition);
     fill(part(".state"), [Object.assign(badge, { title: state })]);
     say(part(".lag .value"), duration(latest.lag));
+    part(".lag .chart").className = `chart ${isIdle(this.mapping) ? "idle" : lagTone(latest.lag)}`;
     fill(part(".lag .chart"), [chart(samples, "lag", 5, duration)]);
     say(part(".rate .value"), rate(latest.rate));
     fill(part(".rate .chart"), [chart(samples, "rate", 1, rate)]);
@@ -77,7 +80,7 @@ function progress(feeds) {
   const open = feeds.map((feed) => feed.snapshot).filter(Boolean);
   if (!open.length) return [];
   const [copied, total] = ["copied", "total"].map((key) => sum(open.map((snapshot) => snapshot[key])));
-  const left = Math.max(...open.map((snapshot) => snapshot.secondsLeft ?? 0));
+  const left = Math.max(...feeds.map((feed) => (feed.phase === "snapshot" && feed.snapshot?.secondsLeft) || 0));
   const text = open.every((snapshot) => snapshot.stage === "sweep")
     ? "Snapshot: looking for deleted documents"
     : `Snapshot: ${count(copied)} of about ${count(total)} documents${left ? `, ${duration(left)} left` : ""}`;
@@ -97,8 +100,8 @@ function remarks(mapping) {
     found.push(...feed.notes.map((note) => ["busy", "Note", note]));
   }
   const flaws = { deadLetters: "dead letter", incomplete: "incomplete record", damaged: "damaged record" };
-  const counted = Object.entries(flaws).map(([key, noun]) => [sum(feeds.map((feed) => feed[key])), noun]);
-  const flawed = counted.filter(([value]) => value).map((each) => plural(...each));
+  const totals = Object.entries(flaws).map(([key, noun]) => [sum(feeds.map((feed) => feed[key])), noun]);
+  const flawed = totals.filter(([value]) => value).map((each) => plural(...each));
   if (flawed.length) found.push(["warn", "Records", `${flawed.join(", ")}.`]);
   const distinct = [...new Map(found.map((remark) => [remark[2], remark])).values()];
   return shorten(distinct, REMARKS_SHOWN, (remark) => notice(...remark));
@@ -118,7 +121,7 @@ function details(feeds) {
       Lag: duration(feed.lagSeconds),
       "Last commit": feed.lastCommitAgeSeconds == null ? "none" : `${duration(feed.lastCommitAgeSeconds)} ago`,
       Position: feed.position?.time ?? "none",
-      Records: `${count(c)} created, ${count(u)} updated, ${count(d)} deleted, ${count(r)} read`,
+      Records: [counted(c, "created"), counted(u, "updated"), counted(d, "deleted"), counted(r, "read")].join(", "),
       Sent: size(sum(Object.values(feed.bytes))),
       "Replication lag": duration(feed.oplog?.replicationLagSeconds),
       "Last error": feed.lastError ? `${feed.lastError.code} at ${feed.lastError.at}` : "none",

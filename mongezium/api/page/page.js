@@ -2,8 +2,8 @@
 
 import { chart, element, fill, notice, say } from "./draw.js";
 import { History, isIdle, sum, tightestOplog, worstLag } from "./history.js";
-import { CONDITIONS, Row, conditionOf, oplogGauge } from "./mapping.js";
-import { count, duration, plural, rate, size } from "./words.js";
+import { CONDITIONS, Row, conditionOf, lagTone, oplogGauge } from "./mapping.js";
+import { count, counted, duration, plural, rate, size } from "./words.js";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 5000;
@@ -90,7 +90,7 @@ function drawHealth(mappings) {
     .filter(([, value]) => value);
   const running = mappings.filter((mapping) => mapping.state === "RUNNING").length;
   say(find("#health strong"), `${count(running)} of ${count(mappings.length)}`);
-  say(find("#health p"), counts.map(([name, value]) => `${count(value)} ${name}`).join(", "));
+  say(find("#health p"), counts.map(([name, value]) => counted(value, name)).join(", "));
   fill(find("#health .shares"), counts.map(([name, value]) => {
     const share = element("span", CONDITIONS[name]);
     share.style.flexGrow = value;
@@ -106,11 +106,13 @@ function drawMeasures(feeds) {
   say(find("#lag strong"), duration(latest.lag));
   const slowest = feeds.find((feed) => !isIdle(feed) && feed.lagSeconds === latest.lag);
   say(find("#lag p"), latest.lag == null ? "No feed is running" : latest.lag < 5 ? "Keeping up" : slowest.mapping);
+  find("#lag .chart").className = `chart ${lagTone(latest.lag)}`;
   fill(find("#lag .chart"), [chart(samples, "lag", 5, duration)]);
   const oplog = tightestOplog(feeds);
   say(find("#headroom strong"), duration(oplog?.headroomSeconds));
+  const tightest = feeds.find((feed) => feed.oplog === oplog);
   const unknown = "Not known: needs a replica set and the clusterMonitor role";
-  say(find("#headroom p"), oplog ? `The oplog holds ${duration(oplog.windowSeconds)}` : unknown);
+  say(find("#headroom p"), oplog ? `${tightest.mapping}, of ${duration(oplog.windowSeconds)} kept` : unknown);
   fill(find("#headroom .gauge"), oplogGauge(oplog));
   say(find("#span"), samples.length > 1 ? `Charts show the last ${duration(latest.at - samples[0].at)}` : "");
 }

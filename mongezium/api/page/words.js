@@ -4,15 +4,17 @@ const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const UNKNOWN = "–";
 
 export const count = (value) => (value == null ? UNKNOWN : whole.format(value));
-export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+// A number and its word stay on one line.
+export const counted = (value, word) => `${count(value)}\u00a0${word}`;
+export const plural = (value, noun) => counted(value, value === 1 ? noun : `${noun}s`);
 export const rate = (value) => (value > 0 && value < 10 ? value.toFixed(1) : count(value));
 
 export function duration(seconds) {
   if (seconds == null) return UNKNOWN;
-  if (seconds < 10) return `${Math.max(0, seconds).toFixed(1)} s`;
-  if (seconds < 120) return `${Math.round(seconds)} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172800 ? `${(seconds / 3600).toFixed(1)} h` : `${(seconds / 86400).toFixed(1)} days`;
+  if (seconds < 10) return `${Math.max(0, seconds).toFixed(1)}\u00a0s`;
+  if (seconds < 120) return `${Math.round(seconds)}\u00a0s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)}\u00a0min`;
+  return seconds < 172800 ? `${(seconds / 3600).toFixed(1)}\u00a0h` : `${(seconds / 86400).toFixed(1)}\u00a0days`;
 }
 
 export function size(bytes) {
