@@ -2,54 +2,61 @@
 
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import APIRouter, FastAPI
 from fastapi.responses import JSONResponse
-from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from mongezium import __version__
+from mongezium.api import connectors, lifecycle, loggers, metrics, offsets, plugins, snapshot, ui
+from mongezium.api.catalog import Catalog
+from mongezium.api.errors import answer_errors
+from mongezium.api.guard import Access, Guard
+from mongezium.api.shapes import ERRORS
 from mongezium.runtime.worker import Worker
 
-
-def connector_status(mapping: dict[str, Any], worker: str) -> dict[str, Any]:
-    task = {"id": 0, "state": mapping["state"], "worker_id": worker, "version": __version__}
-    if error := mapping["error"]:
-        task["trace"] = f"{error['cause']} {error['cure']}"
-    connector = {"state": "RUNNING", "worker_id": worker, "version": __version__}
-    return {"name": mapping["name"], "connector": connector, "tasks": [task], "type": "source"}
+_UNWELL: dict[int | str, dict[str, Any]] = {503: {"content": {"application/json": {}}}}
 
 
-def create_app(worker: Worker) -> FastAPI:
+def create_app(worker: Worker, access: Access) -> FastAPI:
     app = FastAPI(title="Mongezium", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(Guard, access=access)
+    answer_errors(app)
+    catalog = Catalog(worker)
+    app.include_router(_worker_routes(catalog))
+    for module in (connectors, lifecycle, offsets, snapshot, plugins, loggers):
+        app.include_router(module.router(catalog), responses=ERRORS)
+    app.include_router(metrics.router(worker))
+    app.include_router(ui.router(worker))
+    return app
 
-    @app.exception_handler(StarletteHTTPException)
-    def as_connect_error(_: Request, error: StarletteHTTPException) -> JSONResponse:
-        return JSONResponse({"error_code": error.status_code, "message": error.detail}, error.status_code)
 
-    @app.get("/status")
+def _worker_routes(catalog: Catalog) -> APIRouter:
+    routes, worker = APIRouter(tags=["worker"]), catalog.worker
+
+    @routes.get("/", responses=ERRORS)
+    def root() -> dict[str, str]:
+        return {"version": __version__, "commit": "unknown", "kafka_cluster_id": catalog.operations.cluster_id()}
+
+    @routes.get("/status")
     def status() -> JSONResponse:
         return JSONResponse(worker.status())
 
-    @app.get("/healthz")
+    # The probes need no thread, so requests that wait for Kafka cannot hold them up.
+    @routes.get("/health", responses=_UNWELL)
+    async def health() -> JSONResponse:
+        if sickness := worker.sickness():
+            return JSONResponse({"status": "unhealthy", "message": sickness}, 503)
+        if not worker.loaded:
+            return JSONResponse({"status": "starting", "message": "Worker is still starting up."}, 503)
+        message = "Worker has completed startup and is ready to handle requests."
+        return JSONResponse({"status": "healthy", "message": message})
+
+    @routes.get("/healthz", responses=_UNWELL)
     async def healthz() -> JSONResponse:
         sickness = worker.sickness()
         return JSONResponse({"status": sickness or "healthy"}, 503 if sickness else 200)
 
-    @app.get("/readyz")
+    @routes.get("/readyz", responses=_UNWELL)
     async def readyz() -> JSONResponse:
         return JSONResponse({"ready": worker.ready}, 200 if worker.ready else 503)
 
-    @app.get("/connectors")
-    def connectors(expand: str | None = None) -> Any:
-        mappings = worker.status()["mappings"]
-        if expand is None:
-            return [mapping["name"] for mapping in mappings]
-        return {mapping["name"]: {"status": connector_status(mapping, worker.address)} for mapping in mappings}
-
-    @app.get("/connectors/{name}/status")
-    def one_status(name: str) -> Any:
-        for mapping in worker.status()["mappings"]:
-            if mapping["name"] == name:
-                return connector_status(mapping, worker.address)
-        raise HTTPException(404, f"No status found for connector {name}")
-
-    return app
+    return routes

@@ -1,5 +1,7 @@
 """Serves HTTP on a thread of its own."""
 
+import ipaddress
+import os
 import socket
 import threading
 
@@ -24,8 +26,11 @@ def serve(worker: Worker, listener: socket.socket) -> threading.Thread:
         import uvicorn
 
         from mongezium.api.app import create_app
+        from mongezium.api.guard import TOKEN_VARIABLE, Access
 
-        config = uvicorn.Config(create_app(worker), log_config=None, access_log=False, lifespan="off")
+        loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+        app = create_app(worker, Access(loopback, os.environ.get(TOKEN_VARIABLE, "").strip()))
+        config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
         uvicorn.Server(config).run([listener])
 
     thread = threading.Thread(target=run, name="http", daemon=True)

@@ -1,0 +1,109 @@
+"""A worker's connectors, as Kafka Connect would describe them."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import HTTPException
+
+from mongezium import __version__
+from mongezium.api.shapes import Info, State, Status, TaskState
+from mongezium.faults import TransientFault
+from mongezium.registry.connect import Config, config_of, masked
+from mongezium.runtime.operations import Operations
+from mongezium.runtime.worker import Worker
+
+Json = dict[str, Any]
+
+_PATIENCE_SECONDS = 5.0
+
+
+class Catalog:
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self.operations = Operations(worker)
+
+    def names(self) -> list[str]:
+        self._await_loading()
+        view = self.worker.view
+        return [*view.connectors, *view.broken]
+
+    def has(self, name: str) -> bool:
+        view = self.worker.view
+        return name in view.connectors or name in view.broken
+
+    def catch_up(self) -> None:
+        self._await_loading()
+        self.operations.catch_up()
+
+    def require(self, name: str, missing: str | None = None, *, current: bool = False) -> None:
+        """`current` is for a change, which must see every order that another worker has accepted."""
+        if current or not self.has(name):
+            self.catch_up()
+        if not self.has(name):
+            raise HTTPException(404, missing or f"Connector {name} not found")
+
+    def is_in_file(self, name: str) -> bool:
+        connector = self.worker.view.connectors.get(name)
+        return connector is not None and connector.config is None
+
+    def config(self, name: str) -> Config:
+        """With its secrets."""
+        view = self.worker.view
+        if connector := view.connectors.get(name):
+            return connector.config or config_of(connector.mapping)
+        if name not in view.orders.configs:
+            raise HTTPException(404, f"Connector {name} not found")
+        return view.orders.configs[name]
+
+    def target(self, name: str) -> str:
+        return self.worker.view.orders.target(name)
+
+    def info(self, name: str) -> Info:
+        config = masked(self.config(name))
+        if self.target(name) == "STOPPED":
+            return Info(name=name, config=config, tasks=[], type="source")
+        return Info(name=name, config=config, tasks=[{"connector": name, "task": 0}], type="source")
+
+    def statuses(self) -> dict[str, Status]:
+        return {mapping["name"]: self._status(mapping) for mapping in self.worker.status()["mappings"]}
+
+    def status(self, name: str) -> Status:
+        if status := self.statuses().get(name):
+            return status
+        raise HTTPException(404, f"No status found for connector {name}")
+
+    def await_rest(self, name: str) -> bool:
+        """Whether a paused or stopped connector's feeds have ended, after a short wait for that."""
+        busy = ("RUNNING", "UNASSIGNED")
+        return _wait(lambda: not any(feed["state"] in busy for feed in self.worker.feeds_of(name)))
+
+    def _status(self, mapping: Json) -> Status:
+        name, error = mapping["name"], mapping["error"]
+        # The worker of the worst feed is the one whose log explains the state.
+        feeds = sorted(mapping["feeds"], key=lambda feed: feed["state"] != mapping["state"])
+        worker = next((feed["worker"] for feed in feeds if feed["worker"]), self.worker.address)
+        connector = State(state=self.target(name), worker_id=worker, version=__version__)
+        task = TaskState(id=0, state=mapping["state"], worker_id=worker, version=__version__)
+        if error:
+            task["trace"] = f"{error['cause']} {error['cure']}"
+            if name in self.worker.view.broken:
+                connector.update({"state": "FAILED", "trace": task["trace"]})
+        return Status(name=name, connector=connector, tasks=[] if task["state"] == "STOPPED" else [task], type="source")
+
+    def _await_loading(self) -> None:
+        if not _wait(lambda: self.worker.loaded):
+            cause = "This worker has not read its connectors from Kafka yet."
+            fault = self.worker.site.fault
+            if fault:
+                raise TransientFault(fault.code, f"{cause} {fault.cause}", fault.cure)
+            raise TransientFault("not_loaded", cause, "Try again; if it lasts, check the brokers.")
+
+
+def _wait(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

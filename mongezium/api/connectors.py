@@ -1,0 +1,149 @@
+"""Routes that list, make, edit and delete connectors."""
+
+import threading
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from pydantic import BeforeValidator
+
+from mongezium.api.catalog import Catalog
+from mongezium.api.shapes import Body, Expanded, Info, Name, Properties, TaskId, without_nulls
+from mongezium.registry import Mapping
+from mongezium.registry.connect import CLASS, NAME, Config, connector_from, masked, unmasked
+from mongezium.runtime.orders import Target
+from mongezium.runtime.view import View
+
+
+def _upper(given: object) -> object:
+    return given.upper() if isinstance(given, str) else given
+
+
+class Creation(Body):
+    name: str | None = None
+    config: Properties
+    initial_state: Annotated[Target | None, BeforeValidator(_upper)] = None
+    # Ignored. With these, what `GET /connectors/{name}` returns can be posted to another worker.
+    tasks: list[TaskId] | None = None
+    type: Literal["source"] | None = None
+
+
+def router(catalog: Catalog) -> APIRouter:
+    routes = APIRouter(prefix="/connectors", tags=["connectors"])
+    # Held from the check that a name or topic is free until the connector is stored.
+    editing = threading.Lock()
+
+    @routes.get("")
+    def list_connectors(expand: Annotated[list[str], Query()] = []) -> list[str] | dict[str, Expanded]:  # noqa: B006
+        names = catalog.names()
+        return _expanded(catalog, expand) if expand else names
+
+    @routes.post("", status_code=201)
+    def create_connector(body: Creation, request: Request, response: Response) -> Info:
+        config = without_nulls(body.config)
+        name = (config.get(NAME, "") if body.name is None else body.name).strip()
+        catalog.catch_up()
+        with editing:
+            if catalog.has(name):
+                raise HTTPException(409, f"Connector {name} already exists")
+            _store(catalog, name, config, body.initial_state or "RUNNING")
+        return _created(catalog, name, request, response)
+
+    @routes.get("/{name}")
+    def get_connector(name: Name) -> Info:
+        catalog.require(name)
+        return catalog.info(name)
+
+    @routes.delete("/{name}", status_code=204, response_class=Response)
+    def delete_connector(name: Name) -> None:
+        catalog.require(name, current=True)
+        with editing:
+            _refuse_file_mapping(catalog, name)
+            catalog.operations.delete(name)
+
+    @routes.get("/{name}/config")
+    def get_config(name: Name) -> dict[str, str]:
+        catalog.require(name)
+        return masked(catalog.config(name))
+
+    @routes.put("/{name}/config", responses={201: {"model": Info}})
+    def put_config(name: Name, config: Properties, request: Request, response: Response) -> Info:
+        catalog.catch_up()
+        with editing:
+            _refuse_file_mapping(catalog, name)
+            is_new = not catalog.has(name)
+            _store(catalog, name, without_nulls(config), "RUNNING" if is_new else None)
+        return _created(catalog, name, request, response) if is_new else catalog.info(name)
+
+    @routes.patch("/{name}/config")
+    def patch_config(name: Name, changes: Properties) -> Info:
+        """Null removes a property."""
+        catalog.require(name, current=True)
+        with editing:
+            _refuse_file_mapping(catalog, name)
+            _store(catalog, name, without_nulls({**catalog.config(name), **changes}), None)
+        return catalog.info(name)
+
+    return routes
+
+
+def _conflict(view: View, mapping: Mapping) -> str | None:
+    """Why another connector stands in this one's way. What a connector already has, it may keep."""
+    earlier = view.connectors.get(mapping.name)
+    if earlier and _route(earlier.mapping) == _route(mapping):
+        return None
+    taken = [
+        (spec.mapping.name, spec.namespace, spec.topic)
+        for spec in view.plan.specs()
+        if mapping.matches(spec.db, spec.collection) and mapping.topic_for(spec.db, spec.collection) == spec.topic
+    ]
+    taken += [
+        (name, *_route(mapping)) for name, each in view.connectors.items() if _route(each.mapping) == _route(mapping)
+    ]
+    for owner, source, topic in taken:
+        if owner != mapping.name:
+            return f"Connector {owner} already sends {source} to topic {topic}. Choose another topic, or remove it."
+    return None
+
+
+def _route(mapping: Mapping) -> tuple[str, str]:
+    return mapping.namespace or mapping.namespace_pattern or "", mapping.topic
+
+
+def _store(catalog: Catalog, name: str, config: Config, target: Target | None) -> None:
+    if config.get(NAME, name) != name:
+        message = f"Connector name configuration ({config[NAME]}) doesn't match connector name in the URL ({name})"
+        raise HTTPException(400, message)
+    if CLASS not in config:
+        raise HTTPException(400, f"Connector config for {name} contains no connector type. Add `{CLASS}`.")
+    config = unmasked(config | {NAME: name}, catalog.config(name) if catalog.has(name) else {})
+    connector = connector_from(name, config, catalog.worker.registry)
+    if obstacle := _conflict(catalog.worker.view, connector.mapping):
+        raise HTTPException(409, obstacle)
+    catalog.operations.put(name, config, target)
+
+
+def _refuse_file_mapping(catalog: Catalog, name: str) -> None:
+    if catalog.is_in_file(name):
+        cure = "Edit that file; the worker applies it without a restart."
+        raise HTTPException(409, f"Connector {name} is a mapping of {catalog.worker.registry_path}. {cure}")
+
+
+def _created(catalog: Catalog, name: str, request: Request, response: Response) -> Info:
+    response.status_code = 201
+    response.headers["Location"] = f"{request.base_url}connectors/{quote(name, safe='')}"
+    return catalog.info(name)
+
+
+def _expanded(catalog: Catalog, expand: list[str]) -> dict[str, Expanded]:
+    listed = {}
+    for name, status in catalog.statuses().items():
+        entry = Expanded(status=status) if "status" in expand else Expanded()
+        try:
+            if "info" in expand:
+                entry["info"] = catalog.info(name)
+        except HTTPException:
+            # It was deleted a moment ago.
+            continue
+        listed[name] = entry
+    return listed

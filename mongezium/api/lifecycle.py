@@ -1,0 +1,90 @@
+"""Routes for a connector's state, its one task and its topics."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import JSONResponse
+
+from mongezium.api.catalog import Catalog
+from mongezium.api.shapes import Name, Status, Task, TaskState
+from mongezium.runtime.orders import Target
+
+
+def router(catalog: Catalog) -> APIRouter:
+    routes = APIRouter(prefix="/connectors/{name}", tags=["connectors"])
+
+    def set_target(name: str, target: Target) -> None:
+        catalog.require(name, f"Unknown connector {name}", current=True)
+        catalog.operations.set_target(name, target)
+
+    @routes.get("/status")
+    def get_status(name: Name) -> Status:
+        catalog.require(name, f"No status found for connector {name}")
+        return catalog.status(name)
+
+    @routes.put("/pause", status_code=202, response_class=Response)
+    def pause(name: Name) -> None:
+        set_target(name, "PAUSED")
+
+    @routes.put("/resume", status_code=202, response_class=Response)
+    def resume(name: Name) -> None:
+        set_target(name, "RUNNING")
+
+    @routes.put("/stop", status_code=204, response_class=Response)
+    def stop(name: Name) -> None:
+        set_target(name, "STOPPED")
+        catalog.await_rest(name)
+
+    @routes.post("/restart", status_code=204, response_class=Response, responses={202: {"model": Status}})
+    def restart(
+        name: Name,
+        include_tasks: Annotated[bool, Query(alias="includeTasks")] = False,
+        only_failed: Annotated[bool, Query(alias="onlyFailed")] = False,
+    ) -> Response:
+        catalog.require(name, f"Unknown connector: {name}", current=True)
+        status = catalog.status(name)
+        chosen = [each for each in (status["connector"], *status["tasks"]) if _restarts(each["state"], only_failed)]
+        if chosen:
+            catalog.operations.restart(name)
+        for each in chosen:
+            each["state"] = "RESTARTING"
+        return JSONResponse(status, 202) if include_tasks or only_failed else Response(status_code=204)
+
+    @routes.get("/tasks")
+    def list_tasks(name: Name) -> list[Task]:
+        catalog.require(name)
+        info = catalog.info(name)
+        return [Task(id=task, config=info["config"]) for task in info["tasks"]]
+
+    @routes.get("/tasks/{task:int}/status")
+    def get_task_status(name: Name, task: int) -> TaskState:
+        missing = f"No status found for task {name}-{task}"
+        catalog.require(name, missing)
+        tasks = catalog.status(name)["tasks"]
+        if task >= len(tasks):
+            raise HTTPException(404, missing)
+        return tasks[task]
+
+    @routes.post("/tasks/{task:int}/restart", status_code=204, response_class=Response)
+    def restart_task(name: Name, task: int) -> None:
+        catalog.require(name, f"Unknown connector: {name}", current=True)
+        if task >= len(catalog.info(name)["tasks"]):
+            raise HTTPException(404, f"Task {name}-{task} not found")
+        catalog.operations.restart(name)
+
+    @routes.get("/topics")
+    def list_topics(name: Name) -> dict[str, dict[str, list[str]]]:
+        """As in Kafka Connect, an unknown connector has none."""
+        return {name: {"topics": catalog.operations.topics(name) if name in catalog.names() else []}}
+
+    @routes.put("/topics/reset", status_code=202, response_class=Response)
+    def reset_topics(name: Name) -> None:
+        catalog.catch_up()
+        if catalog.has(name):
+            catalog.operations.reset_topics(name)
+
+    return routes
+
+
+def _restarts(state: str, only_failed: bool) -> bool:
+    return state == "FAILED" if only_failed else state not in ("PAUSED", "STOPPED")
