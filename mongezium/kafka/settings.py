@@ -153,5 +153,5 @@ class KafkaSettings:
 
 def _client(properties: dict[str, str]) -> dict[str, Any]:
     # The client's own log repeats, many times a second, what the error policy reports once.
-    quiet = {} if "debug" in properties else {"log_level": "2"}
+    quiet = {} if "debug" in properties else {"log_level": "0"}
     return {**_COMMON_DEFAULTS, **quiet, **properties, "logger": logging.getLogger("librdkafka")}

@@ -125,9 +125,10 @@ class Writer:
         self._producer.purge(in_queue=True, in_flight=True, blocking=False)
         if self._in_transaction:
             # Only a courtesy to waiting consumers: the next `take_over` aborts it too.
-            with suppress(KafkaException):
+            with suppress(KafkaException, SystemError):
                 self._producer.abort_transaction(_SLICE_SECONDS)
-        self._producer.poll(0)
+        with suppress(KafkaException, SystemError):
+            self._producer.poll(0)
 
     def _commit_atomically(self, deliveries: Sequence[Delivery], others: Sequence[Records], waiting: Waiting) -> None:
         self._producer.begin_transaction()

@@ -17,7 +17,7 @@ from mongezium.runtime.feed import Feed
 from mongezium.runtime.patterns import bookmark_of
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
-from mongezium.runtime.slices import resumable, share_of
+from mongezium.runtime.slices import other_slicings, resumable, share_of
 from mongezium.runtime.start import Circumstances, starting_position
 from mongezium.runtime.tally import Tally
 from mongezium.source import catalog
@@ -128,7 +128,18 @@ class Admission:
         note_partitions(applicant.tally, checkpoint, topic)
         replaced_by = server.time if position.collection != uuid else None
         share = share_of(spec.identity, found, position)
-        return Feed(spec, applicant.tally, server.sharded, share, position, checkpoint, topic, self.epoch, replaced_by)
+        return Feed(
+            spec,
+            applicant.tally,
+            server.sharded,
+            share,
+            position,
+            checkpoint,
+            topic,
+            self.epoch,
+            other_slicings(spec.identity, found),
+            replaced_by,
+        )
 
 
 def _starts_whole_snapshot(position: Position) -> bool:

@@ -29,6 +29,8 @@ class Feed:
     checkpoint: Checkpoint
     topic: Topic
     epoch: int
+    # How far other slicings of this feed had got at admission, which is what `share` was made from.
+    other_slicings: frozenset[object] = frozenset()
     # The collection is not the one in `position`, and its drop must show by this cluster time.
     replaced_by: int | None = None
 

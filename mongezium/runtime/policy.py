@@ -126,6 +126,9 @@ RULES = (
 def explain(error: BaseException) -> Fault:
     if isinstance(error, Fault):
         return error
+    if isinstance(error, SystemError) and isinstance(error.__cause__, KafkaException):
+        # How confluent-kafka reports a fatal error that it meets while serving callbacks.
+        error = error.__cause__
     rule = next((rule for rule in RULES if rule.applies(error)), None)
     if rule is None:
         fault = Fault(

@@ -12,6 +12,7 @@ from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.commit import FeedCommit
 from mongezium.runtime.feed import Feed, Part
 from mongezium.runtime.policy import Backoff, Reporter, explain
+from mongezium.runtime.slices import other_slicings
 
 _COMMIT_BYTES = 8 << 20
 _SLOW_SECONDS = 3.0
@@ -127,7 +128,7 @@ class Publisher(threading.Thread):
 
     def _trust(self, feed: Feed, found: Found) -> None:
         stored = found.checkpoint
-        if found.topic.id != feed.topic.id:
+        if found.topic.id != feed.topic.id or other_slicings(feed.spec.identity, found) != feed.other_slicings:
             feed.abandon()
         elif (
             stored and (landed := self._in_doubt.get(feed)) and stored.position.mark == landed.checkpoint.position.mark

@@ -64,3 +64,10 @@ def share_of(feed: FeedId, found: Found, start: Position) -> Share:
         and each.position.token.time >= start.token.time
     )
     return Share(feed.slice, feed.slices, inherited)
+
+
+def other_slicings(feed: FeedId, found: Found) -> frozenset[object]:
+    """A value that changes whenever a feed of another slicing commits."""
+    return frozenset(
+        (other, each.order) for other, each in found.siblings.items() if FeedId.parse(other).slices != feed.slices
+    )

@@ -4,6 +4,8 @@ import shutil
 from collections import Counter
 from contextlib import ExitStack
 
+import pytest
+
 from tests.support.feeds import mapped, running
 from tests.support.load import Load
 
@@ -30,6 +32,7 @@ def wait_shared(rig, workers, shares):
     rig.wait_until(shared, what=lambda: f"shares of {shares}: {[worker.status() for worker in workers]}")
 
 
+@pytest.mark.slow
 def test_work_moves_through_a_join_a_kill_a_freeze_and_a_rolling_restart(rig):
     feeds = [mapped(rig, f"c{n}", partitions=2, cursorGroup=f"g{n}") for n in range(2)]
     first = running(rig, *(mapping for _, _, mapping in feeds))
