@@ -50,6 +50,10 @@ def answer_errors(app: FastAPI) -> None:
 
     def unavailable(request: Request, error: Exception) -> JSONResponse:
         fault = explain(error)
+        if fault.code == UNKNOWN and isinstance(error, KafkaException):
+            return error_reply(
+                503, f"Kafka cannot serve this now: {error.args[0].str()}. Check the brokers, and retry."
+            )
         if fault.code == UNKNOWN:
             log.error("%s %s: %s", request.method, request.url.path, fault, exc_info=error)
         return error_reply(500 if fault.code == UNKNOWN else 503, str(fault))

@@ -2,8 +2,11 @@
 
 from contextlib import closing
 
+import pytest
+
+from mongezium.sandbox import Kafka
 from mongezium.sandbox.process import Port
-from tests.api.connect import call, start
+from tests.api.connect import call, config, start
 
 CHANGE = ("PUT", "/admin/loggers/root")
 LEVEL = {"level": "INFO"}
@@ -39,4 +42,17 @@ def test_without_kafka_an_unknown_connector_is_not_called_missing(rig):
         worker = rig.start()
         assert worker.get("/connectors/file/status").json()["tasks"][0]["state"] != "RUNNING"
         assert "Kafka" in call(worker, "GET", "/connectors/other", 503)["message"]
+        call(worker, "GET", "/healthz", 200)
+
+
+@pytest.mark.slow
+def test_a_change_during_a_kafka_outage_is_a_503_and_reads_go_on(mongo, make_rig):
+    with Kafka() as kafka:
+        rig = make_rig(mongo.uri, kafka.client_config())
+        worker = start(rig)
+        call(worker, "PUT", "/connectors/c/config", 201, config(rig, "orders"))
+        worker.wait_running()
+        kafka.kill()
+        assert "Check the brokers" in call(worker, "PUT", "/connectors/c/pause", 503)["message"]
+        assert call(worker, "GET", "/connectors", 200) == ["c"]
         call(worker, "GET", "/healthz", 200)

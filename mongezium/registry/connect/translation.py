@@ -69,6 +69,8 @@ def _filled(config: Config) -> tuple[Config, list[Objection]]:
 def _check_name(name: str, config: Config) -> list[Objection]:
     if config.get(NAME, name) != name:
         return [(NAME, f"The connector is called {quoted(name)}. Make the two names the same.")]
+    if name in (".", ".."):
+        return [(NAME, "HTTP clients drop this from a path. Choose another name.")]
     if len(name) > _MAX_NAME:
         return [(NAME, f"This is longer than {_MAX_NAME} characters. Shorten it.")]
     return []
