@@ -6,6 +6,7 @@ import secrets
 import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from confluent_kafka.admin import AdminClient
 from mongezium.faults import Fault
 from mongezium.sandbox.maven import java, java_prefix, maven_jars
 from mongezium.sandbox.process import HOST, Command, run_tool
+from mongezium.sandbox.proxy import Proxy
 from mongezium.sandbox.service import Service
 from mongezium.sandbox.tls import self_signed
 
@@ -55,7 +57,7 @@ rootLogger.appenderRef.out.ref=out
 """
 
 # Refused connections are expected while the broker starts.
-_probe_log = logging.Logger("mongezium.sandbox.probe", logging.CRITICAL + 1)
+probe_log = logging.Logger("mongezium.sandbox.probe", logging.CRITICAL + 1)
 
 
 def kafka_jars(version: str = DEFAULT_VERSION) -> Path:
@@ -64,11 +66,25 @@ def kafka_jars(version: str = DEFAULT_VERSION) -> Path:
     return maven_jars(f"org.apache.kafka:kafka_2.13:{version}", *LOGGING_JARS)
 
 
+def new_cluster_id() -> str:
+    return urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A broker's place in a cluster. Nodes count from 1, in the order of the controllers' ports."""
+
+    cluster_id: str
+    node: int
+    controllers: tuple[int, ...]
+
+
 class Kafka(Service):
     """`properties` override the broker's settings.
 
     `sasl` names a mechanism, and makes the user "admin" and each of `users`, with random `passwords`.
     With `acl`, "admin" may do anything and the others only what an ACL allows.
+    With `proxied`, the broker advertises the address of `proxy`, so all clients pass through it.
     """
 
     name = "Kafka"
@@ -83,6 +99,8 @@ class Kafka(Service):
         tls: bool = False,
         acl: bool = False,
         jvm_options: Sequence[str] = QUICK_JVM,
+        proxied: bool = False,
+        seat: Seat | None = None,
     ) -> None:
         if sasl not in SASL_MECHANISMS and (sasl or acl or users):
             raise Fault(
@@ -98,11 +116,13 @@ class Kafka(Service):
         self.ca_file: Path | None = None
         self._properties = dict(properties or {})
         self._jvm_options = jvm_options
+        self._proxied = proxied
+        self._seat = seat
         self._protocol = ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT")
 
     @property
     def bootstrap(self) -> str:
-        return f"{HOST}:{self.port}"
+        return self.proxy.address if self._proxied else f"{HOST}:{self.port}"
 
     def client_config(self, user: str = "admin") -> dict[str, Any]:
         """The librdkafka properties that reach this broker."""
@@ -117,7 +137,10 @@ class Kafka(Service):
         return config
 
     def _prepare(self) -> Command:
-        settings = {**_SMALL_BROKER, **self._layout(), **self._security(), **self._properties}
+        if self._proxied:
+            self.proxy = self._cleanup.enter_context(Proxy(self.port))
+        seat = self._seat or Seat(new_cluster_id(), 1, (self._reserve_port().number,))
+        settings = {**_SMALL_BROKER, **self._layout(seat), **self._security(), **self._properties}
         config, log_config = self.directory / "server.properties", self.directory / "log4j2.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         log_config.write_text(_LOG4J)
@@ -129,12 +152,11 @@ class Kafka(Service):
             "-cp",
             kafka_jars(self.version) / "*",
         ]
-        cluster_id = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         run_tool(
             "format Kafka's storage",
             [
                 *jvm,
-                *("kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"),
+                *("kafka.tools.StorageTool", "format", f"--cluster-id={seat.cluster_id}"),
                 f"--config={config}",
                 *self._scram_arguments(),
             ],
@@ -142,20 +164,21 @@ class Kafka(Service):
         )
         return [*jvm, "kafka.Kafka", config]
 
-    def _layout(self) -> dict[str, object]:
-        internal, controller = (f"{HOST}:{self._reserve_port().number}" for _ in range(2))
-        advertised = f"CLIENT://{self.bootstrap},INTERNAL://{internal}"
+    def _layout(self, seat: Seat) -> dict[str, object]:
+        internal = f"INTERNAL://{HOST}:{self._reserve_port().number}"
+        controller = f"CONTROLLER://{HOST}:{seat.controllers[seat.node - 1]}"
+        voters = (f"{node}@{HOST}:{port}" for node, port in enumerate(seat.controllers, 1))
         protocols = f"CLIENT:{self._protocol},INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"
         return {
-            "node.id": 1,
+            "node.id": seat.node,
             "process.roles": "broker,controller",
             "log.dirs": self.directory / "data",
-            "listeners": f"{advertised},CONTROLLER://{controller}",
-            "advertised.listeners": advertised,
+            "listeners": f"CLIENT://{HOST}:{self.port},{internal},{controller}",
+            "advertised.listeners": f"CLIENT://{self.bootstrap},{internal}",
             "listener.security.protocol.map": protocols,
             "inter.broker.listener.name": "INTERNAL",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": ",".join(voters),
         }
 
     def _security(self) -> dict[str, object]:
@@ -186,7 +209,7 @@ class Kafka(Service):
         ]
 
     def _serving(self) -> bool:
-        config: dict[str, Any] = {**self.client_config(), "logger": _probe_log}
+        config: dict[str, Any] = {**self.client_config(), "logger": probe_log}
         try:
             cluster = AdminClient(config).list_topics(timeout=2)
         except KafkaException:

@@ -42,6 +42,7 @@ class MongoDB(Service):
         *,
         oplog_mb: int | None = None,
         standalone: bool = False,
+        replica_set: str = REPLICA_SET,
         auth: bool = False,
         tls: bool = False,
         test_commands: bool = False,
@@ -50,6 +51,7 @@ class MongoDB(Service):
     ) -> None:
         self.version = version
         self.standalone = standalone
+        self.replica_set = replica_set
         self.auth = auth
         self.tls = tls
         self.username = "root"
@@ -57,11 +59,15 @@ class MongoDB(Service):
         self.ca_file: Path | None = None
         self._arguments = ["--wiredTigerCacheSizeGB", str(cache_gb), *extra_args]
         if not standalone:
-            self._arguments += ["--replSet", REPLICA_SET, "--oplogSize", str(oplog_mb or 2048)]
+            self._arguments += ["--replSet", replica_set, "--oplogSize", str(oplog_mb or 2048)]
         if oplog_mb:
             self._arguments += ["--syncdelay", "1"]
         if test_commands:
             self._arguments += ["--setParameter", "enableTestCommands=1"]
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.port}"
 
     @property
     def uri(self) -> str:
@@ -70,10 +76,10 @@ class MongoDB(Service):
     def uri_for(self, username: str | None = None, password: str = "") -> str:
         """The address for a user of the `admin` database, or for no user."""
         login = f"{quote(username, safe='')}:{quote(password, safe='')}@" if username else ""
-        options = {} if self.standalone else {"replicaSet": REPLICA_SET}
+        options = {} if self.standalone else {"replicaSet": self.replica_set}
         if self.ca_file:
             options |= {"tls": "true", "tlsCAFile": str(self.ca_file)}
-        return f"mongodb://{login}{HOST}:{self.port}/?{urlencode(options, quote_via=quote)}".rstrip("?")
+        return f"mongodb://{login}{self.address}/?{urlencode(options, quote_via=quote)}".rstrip("?")
 
     def _prepare(self) -> Command:
         prefix = mongodb_prefix(self.version)
@@ -106,19 +112,20 @@ class MongoDB(Service):
 
     def _initialise(self) -> None:
         if not self.standalone:
-            members = [{"_id": 0, "host": f"{HOST}:{self.port}"}]
-            self._command("replSetInitiate", {"_id": REPLICA_SET, "members": members})
+            members = [{"_id": 0, "host": self.address}]
+            self.command("replSetInitiate", {"_id": self.replica_set, "members": members})
         if self.auth:
             self.process.wait_until(self._serving)
-            self._command("createUser", self.username, pwd=self.password, roles=["root"])
+            self.command("createUser", self.username, pwd=self.password, roles=["root"])
 
     def _serving(self) -> bool:
         try:
-            return bool(self._command("hello")["isWritablePrimary"])
+            return bool(self.command("hello")["isWritablePrimary"])
         except ConnectionFailure:
             return False
 
-    def _command(self, name: str, value: object = 1, **fields: Any) -> dict[str, Any]:
+    def command(self, name: str, value: object = 1, **fields: Any) -> dict[str, Any]:
+        """Run an admin command on this very server, without logging in."""
         # A new client each time: one made before replSetInitiate keeps a stale view of the server.
         options: dict[str, Any] = {"tls": True, "tlsCAFile": str(self.ca_file)} if self.ca_file else {}
         client: MongoClient[dict[str, Any]]
