@@ -7,7 +7,7 @@ from pymongo import MongoClient
 
 from mongezium.sandbox import MongoDB
 from tests.support import Rig, TinyOplog
-from tests.support.services import ServiceHost, SharedKafka, SharedMongo, locate
+from tests.support.services import MONGODB_VERSION, ServiceHost, SharedKafka, SharedMongo, locate
 from tests.support.topics import quiet_admin
 
 HOST_ADDRESS = pytest.StashKey[str]()
@@ -72,7 +72,7 @@ def rig(mongo, kafka, make_rig):
 
 @pytest.fixture
 def tiny_oplog():
-    with MongoDB(oplog_mb=2, test_commands=True) as server, MongoClient(server.uri) as client:
+    with MongoDB(MONGODB_VERSION, oplog_mb=2, test_commands=True) as server, MongoClient(server.uri) as client:
         yield TinyOplog(server, server.uri, client)
 
 

@@ -12,6 +12,7 @@ from pymongo import MongoClient
 from mongezium.sandbox import Kafka, MongoDB
 
 VARIABLES = {"mongo": "MONGEZIUM_TEST_MONGODB_URI", "kafka": "MONGEZIUM_TEST_KAFKA"}
+MONGODB_VERSION = os.environ.get("MONGEZIUM_TEST_MONGODB_VERSION", "8.0")
 
 
 @dataclass
@@ -54,8 +55,7 @@ class ServiceHost:
         try:
             if service == "kafka":
                 return self._servers.enter_context(Kafka()).bootstrap
-            version = os.environ.get("MONGEZIUM_TEST_MONGODB_VERSION", "8.0")
-            return self._servers.enter_context(MongoDB(version, test_commands=True)).uri
+            return self._servers.enter_context(MongoDB(MONGODB_VERSION, test_commands=True)).uri
         except Exception as error:
             return RuntimeError(f"The shared {service} did not start: {error}")
 
