@@ -82,7 +82,8 @@ class FeedId(NamedTuple):
 class Snapshot:
     """An open snapshot. Bounds are raw BSON values, so they survive every `_id` type."""
 
-    stage: Literal["copy", "sweep"] = "copy"
+    # After the copy comes the sweep, if any. `keys` stands alone: it sends the keys that a request lists.
+    stage: Literal["copy", "sweep", "keys"] = "copy"
     last: bytes | None = None
     upper: bytes | None = None
     copied: int = 0

@@ -10,7 +10,7 @@ from mongezium.formats.style import Style
 if TYPE_CHECKING:
     from mongezium.registry import Mapping
 
-__all__ = ["Encoded", "Format", "format_for"]
+__all__ = ["Encoded", "Format", "format_for", "key_style"]
 
 _FORMATS = {"mongezium": Envelope}
 _JSON_STYLES = {"relaxed": Style.RELAXED, "canonical": Style.CANONICAL, "plain": Style.PLAIN}
@@ -24,4 +24,8 @@ def format_for(mapping: "Mapping", db: str, collection: str) -> Format:
             f"{mapping.name}: there is no format `{mapping.format}`.",
             f"Set `format` to one of: {', '.join(_FORMATS)}.",
         )
-    return _FORMATS[mapping.format](mapping.name, db, collection, _JSON_STYLES[mapping.json_mode], Style.KEY)
+    return _FORMATS[mapping.format](mapping.name, db, collection, _JSON_STYLES[mapping.json_mode], key_style(mapping))
+
+
+def key_style(mapping: "Mapping") -> Style:
+    return Style.DOCUMENT_KEY if mapping.key == "documentKey" else Style.KEY

@@ -68,6 +68,21 @@ class Envelope:
     def document_key(self, key: bytes) -> bytes:
         return document_key(key, self._key_style)
 
+    def is_deletion(self, value: bytes) -> bool:
+        if value.startswith(b'{"op":"'):
+            return value.startswith(b'{"op":"d"')
+        # Another tool's envelope may have its members in any order.
+        try:
+            return bool(json.loads(value)["op"] == "d")
+        except (ValueError, LookupError, TypeError):
+            return False
+
+    def document(self, value: bytes) -> object:
+        envelope = json.loads(value)
+        if not isinstance(envelope, dict) or "after" not in envelope:
+            raise ValueError("the record is not an envelope")
+        return envelope["after"]
+
     def _stub(self, event: bytes) -> bytes:
         [(identifier,)] = extract([event], [(("documentKey", "_id"), self._json_style)])
         return b'{"_id":%b}' % (identifier or b"null")

@@ -93,6 +93,11 @@ class Ledger:
         self._searches |= {tail.topic.id: tail for tail in tails.values() if tail.topic.id and not tail.fault}
         return {feed: faults.get(feed) or _found(feed, tails[topic.name]) for feed, topic in feeds.items()}
 
+    def bases(self) -> set[str]:
+        """Every collection and topic that the state topic has a checkpoint for."""
+        with RangeReader(self.cluster.settings) as reader:
+            return set(_stored_by_base(self.state.read(reader)))
+
     def _tail(self, topic: Topic) -> Tail:
         earlier = self._searches.get(topic.id)
         return earlier.again(topic) if earlier else Tail(topic, self.cluster.id)

@@ -16,6 +16,7 @@ Headers = list[tuple[str, str | bytes | None]]
 # Called about once a second while Kafka keeps the writer waiting. It raises to give up.
 Waiting = Callable[[Fault], None]
 
+_ANY_PARTITION = -1
 _SLICE_SECONDS = 1.0
 _RECORD_REFUSALS = frozenset(
     {
@@ -36,6 +37,13 @@ class Records:
     values: list[bytes | None] = field(default_factory=list)
     headers: list[Headers] = field(default_factory=list)
     partitions: list[int] = field(default_factory=list)
+
+    def add(self, key: bytes, value: bytes | None, headers: Headers) -> None:
+        """One more record, for the client to place unless `spread` follows."""
+        self.keys.append(key)
+        self.values.append(value)
+        self.headers.append(headers)
+        self.partitions.append(_ANY_PARTITION)
 
     def spread(self, count: int) -> None:
         """Place each key where a Java client would."""

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny
 
 from mongezium.registry import names
 from mongezium.registry.problems import Finding, quoted
-from mongezium.registry.values import Count, Settings, Text, scalar_text
+from mongezium.registry.values import Count, Settings, Text, is_spelling_of, scalar_text
 
 # 0x82 marks the cluster time, whose 8 bytes start every token.
 _TOKEN_DATA = re.compile(r"82(?:[0-9A-F]{2}){8,}")
@@ -72,6 +72,12 @@ class Mapping(Settings):
     """Turn pre- and post-images on, only check that they are on, or do without them."""
     on_history_lost: Literal["continue", "fail"] = "continue"
     """For `initial` and `never`: what to do when the position has left the oplog."""
+    on_error: Literal["fail", "dead_letter"] = "fail"
+    """For one record that cannot be delivered: stop the mapping, or write a stub to `deadLetterTopic`."""
+    dead_letter_topic: Annotated[Text, AfterValidator(names.checked_topic)] | None = None
+    """It may use `{db}` and `{collection}`."""
+    key: Literal["id", "documentKey"] = "id"
+    """`documentKey` is for sharded collections whose `_id` repeats across shards."""
     start_at: StartAt | None = None
     """Where the first start begins. By default, now."""
     format: Literal["mongezium"] = "mongezium"
@@ -91,6 +97,10 @@ class Mapping(Settings):
             yield ("namespacePattern",), 'Both "namespace" and "namespacePattern" are given. Keep one.'
         elif "namespace" not in data and "namespacePattern" not in data:
             yield (), 'Add "namespace" (or "namespacePattern") to say which collection to capture.'
+        if is_spelling_of(data.get("onError"), "dead_letter") and "deadLetterTopic" not in data:
+            yield ("onError",), 'Add "deadLetterTopic" to say where the stubs go.'
+        if "deadLetterTopic" in data and data["deadLetterTopic"] == data.get("topic"):
+            yield ("deadLetterTopic",), "Stubs would be taken for documents there. Name another topic."
         if (source := source_of(data)) and source.isprintable():
             data.setdefault("name", source.strip() or "unnamed")
 
@@ -103,6 +113,10 @@ class Mapping(Settings):
 
     def topic_for(self, db: str, collection: str) -> str:
         return names.filled_topic(self.topic, db, collection)
+
+    def dead_letter_topic_for(self, db: str, collection: str) -> str | None:
+        wanted = self.dead_letter_topic if self.on_error == "dead_letter" else None
+        return wanted and names.filled_topic(wanted, db, collection)
 
 
 def source_of(entry: dict[str, Any]) -> str | None:

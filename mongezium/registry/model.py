@@ -43,6 +43,15 @@ class CreateTopics(Settings):
         return ()
 
 
+class SpoolSettings(Settings):
+    """Where changes wait while Kafka is slow or down."""
+
+    directory: Text
+    """Each worker needs one of its own. A relative path starts at the registry's folder."""
+    max_bytes: Annotated[int, Field(ge=1 << 20)] = 1 << 30
+    """At this size, reading pauses."""
+
+
 def _switch(given: object) -> object:
     if isinstance(given, dict | CreateTopics):
         return given
@@ -68,6 +77,7 @@ class Registry(Settings):
     """Whether missing topics are created, and how."""
     heartbeat_seconds: Seconds = 10.0
     """How often a quiet collection's position is saved."""
+    spool: SpoolSettings | None = None
     persistence: Persistence = Field(default_factory=Persistence)
     stream: Stream = Field(default_factory=Stream)
     connections: dict[Text, Connection] = Field(default_factory=dict)

@@ -83,12 +83,15 @@ class Admission:
             return
         topics: dict[str, Topic | Fault] = {}
         for create, each in groupby((applicant.spec for applicant in applicants), lambda spec: spec.create_topics):
-            topics |= self.ledger.topics({spec.topic for spec in each}, create)
+            names = {name for spec in each for name in (spec.topic, spec.dead_letter_topic) if name}
+            topics |= self.ledger.topics(names, create)
         wanted = {}
         for applicant in applicants:
             topic = topics[applicant.spec.topic]
             if isinstance(topic, Fault):
                 applicant.fault = topic
+            elif isinstance(dead_letters := topics.get(applicant.spec.dead_letter_topic or ""), Fault):
+                applicant.fault = dead_letters
             elif isinstance(applicant.last_fault, TooLarge) and applicant.last_fault.still_holds(topic):
                 applicant.fault = applicant.last_fault
             else:
@@ -126,7 +129,7 @@ class Admission:
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )
         note_partitions(applicant.tally, checkpoint, topic)
-        replaced_by = server.time if position.collection != uuid else None
+        replaced_by = server.time if position.collection and position.collection != uuid else None
         share = share_of(spec.identity, found, position)
         return Feed(
             spec,

@@ -1,13 +1,24 @@
-"""The parts that have been read and not yet committed, bounded in bytes."""
+"""The parts that have been read and not yet committed: bounded in bytes, and overflowing to the spool."""
 
 import threading
+import time
 from collections import deque
+from itertools import islice
 
-from mongezium.runtime.feed import Part
+from mongezium.faults import Fault
+from mongezium.runtime.feed import Feed, Part
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.policy import Reporter
+from mongezium.runtime.spool import Spool
+from mongezium.runtime.spool_files import Damaged
+from mongezium.runtime.tally import Tally
 
 _MOST_BYTES = 24 << 20
 # Even a heartbeat takes memory, so a long outage must fill the backlog too.
 _PART_OVERHEAD = 1024
+# A part that has waited this long goes to disk, or a kill would lose what the oplog may no longer hold.
+_LATE_SECONDS = 2.0
+_CLAIM_SECONDS = 10.0
 
 
 def weight(part: Part) -> int:
@@ -15,33 +26,62 @@ def weight(part: Part) -> int:
 
 
 class Backlog:
-    def __init__(self) -> None:
-        self._parts: deque[Part] = deque()
-        self._changed = threading.Condition()
+    """In order: `_head` in memory, the spool's unread parts, and `_tail`, which waits for room in either."""
+
+    def __init__(self, spool: Spool | None = None) -> None:
+        self.spool = spool
+        # Why the spool takes no more.
+        self.trouble: Fault | None = None
         self.size = 0
+        self._head: deque[Part] = deque()
+        self._tail: deque[Part] = deque()
+        self._head_size = 0
+        # How many parts at the front of `_head` are in the spool too.
+        self._saved = 0
+        self._claim_by: float | None = None
+        self._changed = threading.Condition()
+        self._reporter = Reporter("Spooling")
 
     @property
-    def oldest(self) -> Part | None:
+    def empty(self) -> bool:
         with self._changed:
-            return self._parts[0] if self._parts else None
+            return not (self._head or self._tail or self._unread)
+
+    @property
+    def congested(self) -> bool:
+        """Snapshots wait while this holds: unlike the oplog, a collection can be read later."""
+        return self.size >= _MOST_BYTES // 2 or self._saved > 0 or self._unread > 0
+
+    @property
+    def _unread(self) -> int:
+        return self.spool.frames.unread if self.spool else 0
+
+    def restore(self, spec: FeedSpec, tally: Tally) -> Feed | None:
+        with self._changed:
+            return self.spool.restore(spec, tally) if self.spool else None
 
     def wait_for_room(self, timeout: float) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: self.size < _MOST_BYTES, timeout)
+            self._flow()
+            return self._changed.wait_for(
+                lambda: self.size < _MOST_BYTES or bool(self.spool and not self._tail), timeout
+            )
 
     def put(self, parts: list[Part]) -> None:
         if parts:
             with self._changed:
-                self._parts.extend(parts)
+                self._tail.extend(parts)
                 self.size += sum(map(weight, parts))
+                self._flow()
                 self._changed.notify_all()
 
     def peek(self, most_bytes: int, timeout: float) -> list[Part]:
         """The oldest parts. They stay until `settle`, so a failed commit can be tried again."""
         with self._changed:
-            self._changed.wait_for(lambda: self._parts, timeout)
+            self._load(most_bytes)
+            self._changed.wait_for(lambda: self._head, timeout)
             taken: list[Part] = []
-            for part in self._parts:
+            for part in self._head:
                 most_bytes -= weight(part)
                 if taken and most_bytes < 0:
                     break
@@ -51,7 +91,72 @@ class Backlog:
     def settle(self, count: int) -> None:
         with self._changed:
             for _ in range(count):
-                part = self._parts.popleft()
+                part = self._head.popleft()
                 part.feed.settled += 1
                 self.size -= weight(part)
+                self._head_size -= weight(part)
+                if self.spool and self._saved:
+                    self._saved -= 1
+                    self.spool.frames.settle()
+            self._flow()
             self._changed.notify_all()
+
+    def save(self) -> None:
+        """Put all that is left in the spool, if there is one."""
+        with self._changed:
+            self._flow(everything=True)
+
+    def _flow(self, everything: bool = False) -> None:
+        while self._tail and not self._unread and (self._head_size < _MOST_BYTES or not self.spool):
+            self._take(self._tail.popleft())
+        late = self._head and time.monotonic() - self._head[0].made_at > _LATE_SECONDS
+        try:
+            if self.spool and (self._tail or late or everything):
+                self._spill(self.spool)
+        except Fault as fault:
+            self.trouble = fault
+            self._reporter.report(fault)
+        else:
+            self.trouble = None
+            self._reporter.recovered()
+
+    def _spill(self, spool: Spool) -> None:
+        # The head goes too: after a kill, the spool is of use only if it starts at Kafka's checkpoint.
+        while self._saved < len(self._head):
+            some = list(islice(self._head, self._saved, self._saved + 64))
+            spool.save(some, in_memory=True)
+            self._saved += len(some)
+        spool.save(list(self._tail), in_memory=False)
+        self.size -= sum(map(weight, self._tail))
+        self._tail.clear()
+
+    def _load(self, wanted: int) -> None:
+        spool = self.spool
+        if spool is None or not self._claims_are_in(spool):
+            return
+        while spool.frames.unread and self._head_size < wanted:
+            try:
+                part = spool.load()
+            except Damaged:
+                self._saved = 0
+                break
+            if part is None:
+                spool.frames.settle_last_read()
+            else:
+                self._take(part)
+                self._saved += 1
+                self.size += weight(part)
+        self._flow()
+
+    def _claims_are_in(self, spool: Spool) -> bool:
+        """A pattern's feeds turn up a little after their group starts."""
+        if spool.has_unclaimed:
+            self._claim_by = self._claim_by or time.monotonic() + _CLAIM_SECONDS
+            if time.monotonic() < self._claim_by:
+                return False
+            spool.forget_unclaimed()
+        return True
+
+    def _take(self, part: Part) -> None:
+        self._head.append(part)
+        self._head_size += weight(part)

@@ -33,7 +33,8 @@ class TooLarge(Fault):
             "record_too_large",
             f"{feed.spec.namespace}: the record for key {key[:200].decode(errors='replace')} takes {size} bytes "
             f"with its headers, and the limit is {limit}.",
-            f"Raise {setting} to at least {size}; the mapping then goes on by itself.",
+            f"Raise {setting} to at least {size}; the mapping then goes on by itself. "
+            "Or set `onError: dead_letter` to go on without this record.",
         )
         self._topic = topic
 
@@ -47,6 +48,8 @@ class FeedCommit:
         self.checkpoint = feed.checkpoint
         # Why the feed stops once this commit is made.
         self.fault: Fault | None = None
+        self.dead_letters = Records(feed.spec.dead_letter_topic or "")
+        self._stubbed: list[Fault] = []
         self._client_limit = client_limit
         self._records = Records(feed.spec.topic)
         self._counts: Counter[str] = Counter()
@@ -98,6 +101,12 @@ class FeedCommit:
                 feed.spec.namespace,
                 key[:200].decode(),
             )
+        tally.dead_letters += len(self._stubbed)
+        for fault in self._stubbed[:10]:
+            cure = f"Once that is cured, run `mongezium resend {feed.spec.mapping.name}`."
+            log.error(
+                "%s A stub is on topic %s. %s", fault.cause, self.dead_letters.topic, cure, extra={"code": fault.code}
+            )
         if self.fault:
             feed.abandon(self.fault)
         feed.started = True
@@ -115,35 +124,57 @@ class FeedCommit:
 
     def _add_events(self, part: Part) -> Position:
         encoded = self.feed.format.encode(part.events)
-        oversized = self._first_oversized(encoded, part)
-        if oversized is None:
-            self._append(encoded, part.start)
+        refused = self._refused(encoded, part)
+        if not refused or self.feed.spec.dead_letter_topic:
+            for index, fault in refused.items():
+                self._dead_letter(encoded, index, fault)
+            self._append(encoded.without(refused), part.start)
             return part.end
-        index, size = oversized
-        self.fault = TooLarge(self.feed, encoded.keys[index], size, self._client_limit)
+        index = min(refused)
+        self.fault = refused[index]
         count, end = position_before(part.events, index, part.start, part.end, part.kind == "snapshot")
         if count:
             self._append(self.feed.format.encode(part.events[:count]), part.start)
         # Under a run of its own, the shortened part cannot be taken for the whole one.
         return replace(end, number=part.end.number, run=secrets.token_hex(4))
 
-    def _first_oversized(self, encoded: Encoded, part: Part) -> tuple[int, int] | None:
+    def _refused(self, encoded: Encoded, part: Part) -> dict[int, Fault]:
+        """By index: the records that cannot be delivered, and why."""
         limit = min(self.feed.topic.limit, self._client_limit)
         headers = _FRAMING_BYTES + len(replace(self.checkpoint, position=part.end).encode())
         columns = encoded.keys, encoded.values, encoded.tokens
         if headers + sum(max(map(len, column)) for column in columns) <= limit:
-            return None
+            return {}
         sizes = (headers + sum(map(len, record)) for record in zip(*columns, strict=True))
-        return next(((index, size) for index, size in enumerate(sizes) if size > limit), None)
+        return {
+            index: TooLarge(self.feed, encoded.keys[index], size, self._client_limit)
+            for index, size in enumerate(sizes)
+            if size > limit
+        }
+
+    def _dead_letter(self, encoded: Encoded, index: int, fault: Fault) -> None:
+        spec, key, token = self.feed.spec, encoded.keys[index], encoded.tokens[index]
+        stub = {
+            "mapping": spec.mapping.name,
+            "namespace": spec.namespace,
+            "topic": spec.topic,
+            "key": key.decode(),
+            "op": encoded.ops[index],
+            "resumeToken": json.loads(token),
+            "size": len(encoded.values[index]),
+            "reason": fault.cause,
+        }
+        self.dead_letters.add(key, json.dumps(stub).encode(), [(TOKEN_HEADER, token)])
+        self._stubbed.append(fault)
 
     def _append(self, encoded: Encoded, start: Position) -> None:
+        if not encoded.keys:
+            return
         records, first = self._records, len(self._records.keys)
         if self.feed.spec.mapping.tombstone and "d" in encoded.ops:
             for key, value, token, op in zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True):
                 for each in (value, None) if op == "d" else (value,):
-                    records.keys.append(key)
-                    records.values.append(each)
-                    records.headers.append([(TOKEN_HEADER, token)])
+                    records.add(key, each, [(TOKEN_HEADER, token)])
         else:
             records.keys += encoded.keys
             records.values += encoded.values

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from threading import Thread
 
 from pymongo.errors import PyMongoError
@@ -14,6 +15,8 @@ from mongezium.runtime.plan import Plan
 from mongezium.runtime.status import Json, describe_feed, describe_group
 from mongezium.source.oplog import Oplog, inspect_oplog
 
+_ORPHAN_SECONDS = 600.0
+
 
 class Crew:
     def __init__(self, services: Services, membership: Membership, address: str) -> None:
@@ -23,20 +26,26 @@ class Crew:
         # Replaced whole, so that other threads can read it without a lock.
         self._groups: dict[str, Group] = {}
         self._places: dict[str, int] = {}
+        self._ordered = False
+        self._orphaned_at: dict[Path, float] = {}
         self._oplogs: dict[MongoSettings, Oplog] = {}
 
     @property
     def has_leavers(self) -> bool:
         return any(group.stopping for group in self._groups.values())
 
-    def run(self, plan: Plan) -> None:
-        """Start and stop groups until those that run are the plan's groups that Kafka has given this worker."""
+    def run(self, plan: Plan, ordered: bool) -> None:
+        """Start and stop groups until those that run are the plan's groups that Kafka has given this worker.
+
+        Until `ordered`, a mapping might be one that is paused, so nothing is published.
+        """
+        self._ordered = ordered
         self._places = {name: place for place, name in enumerate(sorted(plan.groups))}
         groups = {name: group for name, group in self._groups.items() if group.is_alive() or not group.stopping}
         for name, group in groups.items():
-            if not self._owns(name):
+            if not self._runs_here(name):
                 group.stop()
-        for name in filter(self._owns, plan.groups):
+        for name in filter(self._runs_here, plan.groups):
             # A group that is still stopping keeps its place: its successor would only fence its last commit.
             if name not in groups:
                 groups[name] = Group(name, self._services, partial(self._may_publish, name))
@@ -55,7 +64,9 @@ class Crew:
         return [loop for group in self._working() for loop in (group, group.publisher)]
 
     def beats(self) -> dict[str, float]:
-        return {loop.name: loop.alive_at for group in self._working() for loop in (group, group.publisher)}
+        return {
+            loop.name: loop.alive_at for group in self._working() for loop in (group, group.publisher) if loop.ident
+        }
 
     def describe_feeds(self) -> list[Json]:
         return [
@@ -80,12 +91,29 @@ class Crew:
                 oplogs[mongo] = inspect_oplog(self._services.connections[mongo])
         self._oplogs = oplogs
 
+    def tidy_spool(self) -> None:
+        """Free the space of groups that have long been another worker's, or nobody's."""
+        spool, now = self._services.spool, time.monotonic()
+        if spool and self._ordered and self._membership.placed:
+            orphans = set(spool.path.glob("group-*")) - {self._services.spool_folder(name) for name in self._groups}
+            self._orphaned_at = {folder: self._orphaned_at.get(folder, now) for folder in orphans}
+            for folder, since in self._orphaned_at.items():
+                if now - since > _ORPHAN_SECONDS:
+                    spool.discard(folder)
+
     def _working(self) -> list[Group]:
         return [group for group in self._groups.values() if not group.stopping]
+
+    def _runs_here(self, name: str) -> bool:
+        if self._ordered and self._membership.placed:
+            return self._owns(name)
+        # Kafka may be down. A group that was spooling reads on, or the oplog would outrun it.
+        folder = self._services.spool_folder(name)
+        return name in self._places and (name in self._groups or (folder is not None and any(folder.glob("*.spool"))))
 
     def _owns(self, name: str) -> bool:
         place = self._places.get(name)
         return place is not None and self._membership.owns(place)
 
     def _may_publish(self, name: str) -> bool:
-        return self._membership.certain and self._owns(name)
+        return self._ordered and self._membership.certain and self._owns(name)

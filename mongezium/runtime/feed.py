@@ -30,7 +30,7 @@ class Feed:
     topic: Topic
     epoch: int
     # How far other slicings of this feed had got at admission, which is what `share` was made from.
-    other_slicings: frozenset[object] = frozenset()
+    other_slicings: str
     # The collection is not the one in `position`, and its drop must show by this cluster time.
     replaced_by: int | None = None
 
@@ -45,6 +45,7 @@ class Feed:
     fault: Fault | None = None
     # What holds this feed up while the others in its lane go on.
     trouble: Fault | None = None
+    sweep_trouble: Fault | None = None
     format: Format = field(init=False)
 
     def __post_init__(self) -> None:

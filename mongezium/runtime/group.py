@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from confluent_kafka import KafkaException
 
@@ -19,13 +20,15 @@ from mongezium.runtime.lanes import Lanes
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.publisher import Publisher
 from mongezium.runtime.slot import Slot
+from mongezium.runtime.spool import Spool
+from mongezium.runtime.spool_files import FrameQueue, SpoolDirectory
 from mongezium.source.connection import Connections
 
 _TICK_SECONDS = 0.5
 _BUSY_TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 5.0
 _LANE_STOP_SECONDS = 1.5
-_FINAL_COMMIT_SECONDS = 4.0
+_FINAL_COMMIT_SECONDS = 3.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Services:
     connections: Connections
     ledger: Ledger
     registry: Callable[[], Registry]
+    spool: SpoolDirectory | None
+
+    def spool_folder(self, group: str) -> Path | None:
+        return self.spool.folder_of(self.ledger.cluster.settings.name, group) if self.spool else None
 
 
 class Group(threading.Thread):
@@ -44,9 +51,12 @@ class Group(threading.Thread):
         self.alive_at = time.monotonic()
         self._services = services
         self._wake = threading.Event()
-        self.backlog = Backlog()
+        folder = services.spool_folder(name)
+        self.backlog = Backlog(Spool(FrameQueue(services.spool, folder)) if services.spool and folder else None)
         self.publisher = Publisher(name, services.ledger, self.backlog, may_publish, self._wake.set)
-        context = LaneContext(self.backlog, lambda: services.registry().heartbeat_seconds, self._wake.set)
+        context = LaneContext(
+            self.backlog, services.ledger.cluster, lambda: services.registry().heartbeat_seconds, self._wake.set
+        )
         self.lanes = Lanes(services.connections, context)
         self._wanted: dict[str, FeedSpec] = {}
         self._applied: dict[str, FeedSpec] | None = None
@@ -64,9 +74,11 @@ class Group(threading.Thread):
         self._wake.set()
 
     def run(self) -> None:
+        if self.backlog.spool:
+            self.backlog.spool.recover(self._alive)
         self.publisher.start()
         while not self.stopping:
-            self.alive_at = time.monotonic()
+            self._alive()
             self._update_slots()
             self._take_in_admitted()
             self.lanes.tend()
@@ -75,6 +87,9 @@ class Group(threading.Thread):
             self._wake.wait(_BUSY_TICK_SECONDS if settling and self.publisher.fault is None else _TICK_SECONDS)
             self._wake.clear()
         self._wind_down()
+
+    def _alive(self) -> None:
+        self.alive_at = time.monotonic()
 
     def _update_slots(self) -> None:
         wanted = self._wanted
@@ -85,8 +100,16 @@ class Group(threading.Thread):
         for feed, slot in self.slots.items():
             if feed in wanted:
                 slot.want(wanted[feed])
+                self._restore(slot)
             else:
                 slot.remove()
+
+    def _restore(self, slot: Slot) -> None:
+        if feed := self.backlog.restore(slot.spec, slot.tally):
+            slot.feed = feed
+            self.lanes.add(feed)
+            if slot.spec.target != "RUNNING":
+                feed.leave()
 
     def _take_in_admitted(self) -> None:
         if self._errand is not None:
@@ -164,10 +187,12 @@ class Group(threading.Thread):
         ledger = self._services.ledger
         # An outage is the publisher's to report, and the next review comes soon.
         with suppress(Fault, KafkaException):
-            topics = ledger.topics({feed.spec.topic for feed in feeds}, None)
+            names = {name for feed in feeds for name in (feed.spec.topic, feed.spec.dead_letter_topic) if name}
+            topics = ledger.topics(names, None)
             for feed in feeds:
                 topic = topics[feed.spec.topic]
-                if isinstance(topic, Fault) or topic.id != feed.topic.id:
+                dead_letters = topics.get(feed.spec.dead_letter_topic or "")
+                if isinstance(topic, Fault) or isinstance(dead_letters, Fault) or topic.id != feed.topic.id:
                     feed.abandon()
                 else:
                     feed.topic = topic
@@ -178,4 +203,6 @@ class Group(threading.Thread):
         for lane in self.lanes.stop():
             lane.join(max(0, deadline - time.monotonic()))
         self.publisher.finish(_FINAL_COMMIT_SECONDS)
+        self.publisher.join(_FINAL_COMMIT_SECONDS)
+        self.backlog.save()
         self.publisher.join()

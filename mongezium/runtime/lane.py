@@ -7,27 +7,30 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mongezium.faults import Fault, TransientFault
-from mongezium.position import Token
+from mongezium.faults import Fault
+from mongezium.kafka.cluster import Cluster
+from mongezium.position import Snapshot, Token
 from mongezium.runtime.backlog import Backlog
+from mongezium.runtime.copying import Copying, alone
 from mongezium.runtime.feed import Feed, Kind, Part
 from mongezium.runtime.freshness import Freshness
 from mongezium.runtime.policy import explain
 from mongezium.source.connection import Client
 from mongezium.source.events import Sorted, Upheaval, later_than, sort_batch, with_looked_up_images
-from mongezium.source.snapshot import SnapshotReader, Source
+from mongezium.source.shaping import Shaper
 from mongezium.source.stream import StreamBatch, Watch, open_cursor
 
 log = logging.getLogger(__name__)
 
 _IDLE_WAIT_MS = 500
 _SNAPSHOT_WAIT_MS = 1
-_SNAPSHOT_STALL_SECONDS = 30.0
+_CONGESTED_WAIT_MS = 10
 
 
 @dataclass(frozen=True)
 class LaneContext:
     backlog: Backlog
+    cluster: Cluster
     heartbeat_seconds: Callable[[], float]
     ended: Callable[[], None]
 
@@ -57,24 +60,30 @@ class Lane(threading.Thread):
             name: min((feed.position.token for feed in each), key=lambda token: token.data)
             for name, each in self._by_collection.items()
         }
-        self._snapshots: dict[Feed, SnapshotReader] = {}
+        self._shapers: dict[Feed, Shaper] = {}
+        self._copying = Copying(client, context.cluster)
         self._replaced = [feed for feed in feeds if feed.replaced_by]
         self._next_heartbeat = 0.0
 
     def run(self) -> None:
         try:
-            self._read()
+            try:
+                self._read()
+            finally:
+                self._heartbeat()
+                self._copying.close()
         except Exception as error:
             self.fault = explain(error)
         finally:
-            self._heartbeat()
-            for reader in self._snapshots.values():
-                reader.close()
             self.finished = True
             self._context.ended()
 
     def _read(self) -> None:
-        self._snapshots = {feed: self._reader_for(feed) for feed in self.feeds if feed.position.snapshot}
+        for feed in self.feeds:
+            with alone(feed):
+                spec = feed.spec
+                self._shapers[feed] = Shaper.of(self._client, spec.db, spec.collection, spec.mapping)
+                self._copying.add(feed, self._shapers[feed])
         with open_cursor(self._client, self.watch, self.token) as cursor:
             while self._wait_for_room():
                 self._route(cursor.next_batch(self._wait_ms()))
@@ -90,8 +99,11 @@ class Lane(threading.Thread):
         return not self.stopping
 
     def _wait_ms(self) -> int:
-        busy = self.freshness.current_at is None or any(reader.eager for reader in self._snapshots.values())
-        return _SNAPSHOT_WAIT_MS if busy else _IDLE_WAIT_MS
+        if self.freshness.current_at is None:
+            return _SNAPSHOT_WAIT_MS
+        if self._copying.eager:
+            return _CONGESTED_WAIT_MS if self._context.backlog.congested else _SNAPSHOT_WAIT_MS
+        return _IDLE_WAIT_MS
 
     def _route(self, batch: StreamBatch) -> None:
         found = sort_batch(batch, self.watch.db, self._known_through)
@@ -99,9 +111,11 @@ class Lane(threading.Thread):
         if self.token.covers(token.data):
             token = self.token
         # Look-ups can fail, so they all come before any position moves.
-        news = self._news(found, token)
-        for feed, reader in self._snapshots.items():
-            reader.observe(found.changes.get(feed.spec.collection, []), token)
+        shaped = self._shape(found, token)
+        self._copying.observe(shaped, token)
+        news = {
+            feed: new for feed, events in shaped.items() if events and (new := later_than(events, feed.position.token))
+        }
         was_current_at = self.freshness.current_at
         self.freshness.observe(token.time, batch.server_time)
         self.token = token
@@ -109,15 +123,16 @@ class Lane(threading.Thread):
             self._end_collections(found.upheaval, news)
         self._context.backlog.put([self._part(feed, events, was_current_at) for feed, events in news.items()])
 
-    def _news(self, found: Sorted, token: Token) -> dict[Feed, list[bytes]]:
-        news = {}
+    def _shape(self, found: Sorted, token: Token) -> dict[Feed, list[bytes]]:
+        shaped = {}
         for name, changes in found.changes.items():
             if name in found.imageless:
                 changes = with_looked_up_images(self._client, self.watch.db, name, changes, token)
             for feed in self._by_collection.get(name, ()):
-                if not feed.leaving and (events := later_than(changes, feed.position.token)):
-                    news[feed] = events
-        return news
+                if not feed.leaving:
+                    with alone(feed):
+                        shaped[feed] = self._shapers[feed].changes(changes)
+        return shaped
 
     def _end_collections(self, upheaval: Upheaval, news: dict[Feed, list[bytes]]) -> None:
         for name, what in upheaval.what.items():
@@ -137,56 +152,22 @@ class Lane(threading.Thread):
         note = f"{feed.spec.namespace} {what}."
         log.warning("%s", note)
         feed.tally.notes["collection"] = note
-        self._context.backlog.put([self._part(feed, last_events, collection=None, snapshot=None)])
+        # The topic is emptied now, in case the collection never comes back.
+        sweep = (
+            Snapshot("sweep", sweep_through=self.token.data) if feed.spec.mapping.snapshot == "when_needed" else None
+        )
+        self._context.backlog.put([self._part(feed, last_events, collection=None, snapshot=sweep)])
         feed.leave()
         self.stopping = True
 
     def _copy_a_chunk(self) -> None:
-        for feed, reader in list(self._snapshots.items()):
-            if self.stopping:
-                return
-            if feed.leaving or feed.replaced_by or not self._has_reached(feed):
-                reader.eager = False
-            elif self._copy_from(feed, reader):
-                return
-
-    def _has_reached(self, feed: Feed) -> bool:
-        """Before that, a chunk would be older than records that have already been sent."""
-        return self._reached.covers(feed.position.token.data) and feed.share.is_past_inheritance(self._reached)
-
-    def _copy_from(self, feed: Feed, reader: SnapshotReader) -> bool:
-        try:
-            chunk = reader.next_chunk(self.token)
-        except Exception as error:
-            if isinstance(fault := explain(error), TransientFault):
-                raise
-            feed.leave(fault)
-            self.stopping = True
-            return True
-        feed.trouble = self._snapshot_trouble(feed, reader)
-        if chunk is None:
-            return reader.eager
-        self._context.backlog.put([self._part(feed, chunk.events, kind="snapshot", snapshot=chunk.remaining)])
-        # Feeds take turns, so that a small collection does not wait for a large one.
-        del self._snapshots[feed]
-        if chunk.remaining:
-            self._snapshots[feed] = reader
-        else:
-            reader.close()
-        return True
-
-    def _snapshot_trouble(self, feed: Feed, reader: SnapshotReader) -> Fault | None:
-        if reader.refused is None:
-            return None
-        since, reason = reader.refused
-        # While the stream catches up, MongoDB is right to refuse a read so far in the past.
-        if min(time.monotonic(), self.freshness.current_at or 0) - since < _SNAPSHOT_STALL_SECONDS:
-            return None
-        return TransientFault(
-            "snapshot_stalled",
-            f"{feed.spec.namespace}: MongoDB keeps refusing the snapshot's reads ({reason}).",
-            "Check that minSnapshotHistoryWindowInSeconds is at least 60; the worker keeps trying.",
-        )
+        if self.stopping or self._context.backlog.congested:
+            return
+        if taken := self._copying.next_chunk(self._reached, self.token, self.freshness.current_at):
+            feed, chunk = taken
+            self._context.backlog.put([self._part(feed, chunk.events, kind="snapshot", snapshot=chunk.remaining)])
+            if not chunk.remaining and feed.position.collection is None:
+                feed.leave()
 
     def _heartbeat(self) -> None:
         """Save every feed's position: otherwise a quiet feed's token would age out of the oplog."""
@@ -209,17 +190,3 @@ class Lane(threading.Thread):
         if not feed.position.token.covers(self.token.data):
             changes["token"] = self.token
         return feed.advance(events, kind, current_at, **changes)
-
-    def _reader_for(self, feed: Feed) -> SnapshotReader:
-        spec, position = feed.spec, feed.position
-        assert position.snapshot
-        source = Source(
-            self._client,
-            spec.db,
-            spec.collection,
-            position.collection,
-            feed.sharded,
-            feed.share,
-            spec.mapping.snapshot_chunk_size,
-        )
-        return SnapshotReader(source, position.snapshot)

@@ -1,9 +1,10 @@
 """What an operator can ask of any worker. Each order goes to the control topic, and its owner carries it out."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from mongezium.faults import Fault, TransientFault
+from mongezium.formats import format_for
 from mongezium.kafka.cluster import Topic, is_missing
 from mongezium.kafka.ledger import Found
 from mongezium.kafka.notes import encode_note
@@ -14,6 +15,7 @@ from mongezium.runtime.slices import delivered_through
 from mongezium.runtime.worker import Worker
 
 _PATIENCE_SECONDS = 10.0
+_KEY_BYTES_PER_REQUEST = 200_000
 
 
 class Operations:
@@ -90,11 +92,25 @@ class Operations:
         notes: Notes = {}
         stored = self._stored(name)
         for spec, found in stored:
-            known = [each.position.request for each in found.siblings.values()] if found else []
-            known += [each.id for each in self._worker.view.orders.requests.get(spec.base, ())]
-            notes |= Request(_after(*known), query).note(spec.base)
+            notes |= Request(self._next_request_id(spec, found), query).note(spec.base)
         self._order(notes)
         return [spec for spec, _ in stored]
+
+    def resend(self, name: str, base: str, keys: list[bytes]) -> None:
+        """Send `r` for each of these record keys that has a document, and `d` for each that has none."""
+        spec, found = next(each for each in self._stored(name) if each[0].base == base)
+        format_ = format_for(spec.mapping, spec.db, spec.collection)
+        for each in keys:
+            try:
+                format_.document_key(each)
+            except ValueError as error:
+                raise Fault(
+                    "key_unreadable", f"{name}: {error}.", "Send keys exactly as they are on the topic."
+                ) from None
+        notes: Notes = {}
+        for number, some in enumerate(_in_lots(keys), self._next_request_id(spec, found)):
+            notes |= Request(number, keys=tuple(some)).note(base)
+        self._order(notes)
 
     def topics(self, name: str) -> list[str]:
         """The topics in use: all of the connector's, or after a reset those written to since."""
@@ -108,6 +124,10 @@ class Operations:
     def set_log_level_everywhere(self, logger: str, level: str) -> None:
         """`level` is a key of `logs.LEVELS`. Like Kafka Connect's, it lasts until a worker restarts."""
         self._order({key("logger", logger): encode_note(level=level)})
+
+    def _next_request_id(self, spec: FeedSpec, found: Found | None) -> int:
+        honoured = [each.position.request for each in found.siblings.values()] if found else []
+        return _after(*honoured, *(each.id for each in self._worker.view.orders.requests.get(spec.base, ())))
 
     def _stored(self, name: str) -> list[tuple[FeedSpec, Found | None]]:
         specs, ledger = self.feeds(name), self._worker.site.ledger
@@ -128,6 +148,19 @@ class Operations:
         if notes:
             self._worker.site.control.write(notes)
             self._worker.refresh()
+
+
+def _in_lots(keys: list[bytes]) -> Iterator[list[bytes]]:
+    lot: list[bytes] = []
+    size = 0
+    for each in dict.fromkeys(keys):
+        if lot and size + len(each) > _KEY_BYTES_PER_REQUEST:
+            yield lot
+            lot, size = [], 0
+        lot.append(each)
+        size += len(each)
+    if lot:
+        yield lot
 
 
 def _after(*numbers: int) -> int:

@@ -34,20 +34,22 @@ class Reset:
 
 @dataclass(frozen=True)
 class Request:
-    """Send documents again: all of them, or those that match a query."""
+    """Send documents again: all of them, those that match a query, or those with these record keys."""
 
     id: int
     query: bytes | None = None
+    keys: tuple[bytes, ...] | None = None
 
     @property
     def whole(self) -> bool:
-        return self.query is None
+        return self.query is None and self.keys is None
 
     def key(self, feed: str) -> bytes:
         return key("request", f"{self.id}/{feed}")
 
     def note(self, feed: str) -> Notes:
-        return {self.key(feed): encode_note(query=self.query and b64encode(self.query).decode())}
+        keys = self.keys and [key.decode() for key in self.keys]
+        return {self.key(feed): encode_note(query=self.query and b64encode(self.query).decode(), keys=keys)}
 
 
 @dataclass(frozen=True)
@@ -98,4 +100,5 @@ class Orders:
                 self.resets[subject] = Reset(fields["generation"], token)
             case "request":
                 number, _, feed = subject.partition("/")
-                self.requests[feed].append(Request(int(number), fields["query"] and b64decode(fields["query"])))
+                keys = tuple(key.encode() for key in fields["keys"]) if fields.get("keys") else None
+                self.requests[feed].append(Request(int(number), fields["query"] and b64decode(fields["query"]), keys))

@@ -10,7 +10,6 @@ from mongezium.faults import Fault
 from mongezium.kafka.internal import InternalTopic
 from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.notes import decode_note, encode_note
-from mongezium.kafka.reader import RangeReader
 from mongezium.registry import Mapping, MongoSettings
 from mongezium.registry.connector import Connector
 from mongezium.runtime.periodic import Periodic
@@ -66,13 +65,28 @@ class Discovery(Periodic):
         listed = frozenset(list_namespaces(client))
         # A dropped collection stays until its feeds have seen the drop through.
         namespaces = listed | {each for each in self.namespaces - listed if self._in_use(each, mappings)}
-        if namespaces != self.namespaces:
-            self.namespaces = namespaces
-            self._context.changed()
+        self._publish(namespaces)
+        if new := [mapping for mapping in mappings if mapping not in self.covered]:
+            self._publish(namespaces | self._remembered(new))
         if mappings != self.covered or time.monotonic() >= self._next_bookmark:
             self._save_bookmarks([mapping for mapping in mappings if mapping.snapshot == "never"], listed, now)
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
         self.covered = mappings
+
+    def _publish(self, namespaces: frozenset[Namespace]) -> None:
+        if namespaces != self.namespaces:
+            self.namespaces = namespaces
+            self._context.changed()
+
+    def _remembered(self, mappings: list[Mapping]) -> set[Namespace]:
+        """The collections that these patterns have streamed before: one may have been dropped meanwhile."""
+        remembered = set()
+        for base in self._context.ledger().bases():
+            topic, _, namespace = base.partition("|")
+            db, _, name = namespace.partition(".")
+            if any(each.matches(db, name) and each.topic_for(db, name) == topic for each in mappings):
+                remembered.add((db, name))
+        return remembered
 
     def _in_use(self, namespace: Namespace, mappings: list[Mapping]) -> bool:
         return any(
@@ -84,9 +98,6 @@ class Discovery(Periodic):
     def _save_bookmarks(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
         """Without a snapshot, a collection created while no worker ran must start from before that."""
         ledger = self._context.ledger()
-        if any(mapping not in self.covered for mapping in mappings):
-            with RangeReader(ledger.cluster.settings) as reader:
-                ledger.state.read(reader)
         for mapping in mappings:
             matched = {".".join(each) for each in listed if mapping.matches(*each)}
             feeds = self._context.feeds_of(mapping.name)

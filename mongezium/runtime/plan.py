@@ -16,7 +16,7 @@ from mongezium.runtime.orders import FeedOrders, Orders, Target
 Namespace = tuple[str, str]
 
 # The options that decide what a record looks like.
-_SHAPING = {"name", "format", "json_mode", "encoding", "tombstone"}
+_SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,16 @@ class FeedSpec:
     def group(self) -> str:
         group = self.mapping.cursor_group or f"{self.mapping.connection or 'default'}.{self.db}"
         return group if self.mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{self.mapping.slices}"
+
+    @cached_property
+    def dead_letter_topic(self) -> str | None:
+        return self.mapping.dead_letter_topic_for(self.db, self.collection)
+
+    @cached_property
+    def revision(self) -> str:
+        """Tells a report about this feed from one about an earlier setting or order."""
+        asked = f"{self.mapping.model_dump_json()} {self.target} {self.orders.restart}"
+        return hashlib.sha256(asked.encode()).hexdigest()[:8]
 
     @cached_property
     def shape(self) -> str:

@@ -72,7 +72,7 @@ class Publisher(threading.Thread):
         self._disconnect()
 
     def _finished(self) -> bool:
-        return self._stop_at is not None and (self._backlog.oldest is None or time.monotonic() > self._stop_at)
+        return self._stop_at is not None and (self._backlog.empty or time.monotonic() > self._stop_at)
 
     def _step(self) -> None:
         writer = self._writer or self._connect()
@@ -134,7 +134,8 @@ class Publisher(threading.Thread):
             stored and (landed := self._in_doubt.get(feed)) and stored.position.mark == landed.checkpoint.position.mark
         ):
             landed.committed()
-        elif stored and stored.order >= feed.checkpoint.order:
+        # For a feed that comes from the spool, Kafka is the authority even where it knows less.
+        elif stored and (stored.order >= feed.checkpoint.order or feed.epoch == 0):
             feed.checkpoint = replace(feed.checkpoint, position=stored.position, gaps_announced=stored.gaps_announced)
         self._in_doubt.pop(feed, None)
         feed.topic, feed.epoch = found.topic, self.epoch
@@ -169,13 +170,15 @@ class Publisher(threading.Thread):
             values: list[bytes | None] = [delivery.checkpoint for delivery in deliveries]
             state = Records(self._ledger.state.name, keys, values, [[] for _ in keys], [0] * len(keys))
         try:
-            writer.commit(deliveries, [], state, self._waiting)
+            writer.commit(deliveries, [commit.dead_letters for commit in commits], state, self._waiting)
         except TopicRefused as refusal:
-            culprits = [feed for feed in self._in_hand if feed.spec.topic == refusal.topic]
+            culprits = [
+                feed for feed in self._in_hand if refusal.topic in (feed.spec.topic, feed.spec.dead_letter_topic)
+            ]
             topic = self._ledger.topics({refusal.topic}, None)[refusal.topic]
             for feed in culprits:
                 # A limit that was lowered a moment ago is no reason to wait for an operator.
-                feed.abandon(refusal if topic == feed.topic else None)
+                feed.abandon(refusal if topic == feed.topic or refusal.topic != feed.spec.topic else None)
             raise _GiveUp if culprits else refusal from None
         self._in_hand, self._in_doubt = [], {}
         for commit in commits:

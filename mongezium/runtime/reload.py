@@ -7,6 +7,7 @@ from pathlib import Path
 from mongezium.faults import Fault
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Registry, load
+from mongezium.runtime.spool_files import SpoolDirectory
 from mongezium.runtime.status import Json, describe_fault
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,8 @@ class RegistryFile:
         self._stamps = {path: _stamp(path)}
         self.registry: Registry = load(path)
         self.kafka = KafkaSettings.of(self.registry)
+        self.spool: SpoolDirectory | None = None
+        self.spool = self._spool_for(self.registry)
         self._loaded_at = time.time()
         self._reloads = 0
         self._checked_at = time.monotonic()
@@ -69,10 +72,19 @@ class RegistryFile:
             "error": describe_fault(self.fault),
         }
 
+    def _spool_for(self, registry: Registry) -> SpoolDirectory | None:
+        if registry.spool is None:
+            return None
+        path = (self.path.parent / registry.spool.directory).absolute()
+        spool = self.spool if self.spool and self.spool.path == path else SpoolDirectory(path, registry.spool.max_bytes)
+        spool.max_bytes = registry.spool.max_bytes
+        return spool
+
     def _load(self) -> bool:
         try:
             registry = load(self.path)
             kafka = self.kafka if registry == self.registry else KafkaSettings.of(registry)
+            spool = self._spool_for(registry)
         except Fault as fault:
             if str(fault) != str(self.fault):
                 log.error(
@@ -87,7 +99,7 @@ class RegistryFile:
         self.fault = None
         if registry == self.registry:
             return False
-        self.registry, self.kafka = registry, kafka
+        self.registry, self.kafka, self.spool = registry, kafka, spool
         self._loaded_at, self._reloads = time.time(), self._reloads + 1
         log.info("Registry %s is reloaded.", self.path)
         return True

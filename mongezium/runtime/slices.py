@@ -1,5 +1,7 @@
 """Carries a position over when a mapping's number of slices changes."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -66,8 +68,9 @@ def share_of(feed: FeedId, found: Found, start: Position) -> Share:
     return Share(feed.slice, feed.slices, inherited)
 
 
-def other_slicings(feed: FeedId, found: Found) -> frozenset[object]:
+def other_slicings(feed: FeedId, found: Found) -> str:
     """A value that changes whenever a feed of another slicing commits."""
-    return frozenset(
+    others = sorted(
         (other, each.order) for other, each in found.siblings.items() if FeedId.parse(other).slices != feed.slices
     )
+    return hashlib.sha256(json.dumps(others).encode()).hexdigest()[:16]

@@ -50,7 +50,10 @@ class Slot:
     def follow_orders(self) -> None:
         """Resets and snapshots begin at admission, so a feed that has one due leaves to apply again."""
         feed = self.feed
-        if feed and (reset_is_due(self.spec, feed.position) or next_request(self.spec, feed.position)):
+        if feed and (
+            reset_is_due(self.spec, feed.position)
+            or (feed.position.collection and next_request(self.spec, feed.position))
+        ):
             feed.leave()
 
     def remove(self) -> None:

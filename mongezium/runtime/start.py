@@ -36,12 +36,18 @@ def starting_position(given: Circumstances) -> Position:
     healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)
     if given.lost and given.lost.covers(position.token.data):
         position = _after_break(given, position, given.now, "its resume point left the oplog", healing)
-    elif position.collection is None:
+    elif position.collection is None and not (given.collection is None and position.snapshot):
         position = _after_break(given, position, position.token, "its collection was dropped or replaced", healing)
-    if request := next_request(given.spec, position):
+    if position.collection and (request := next_request(given.spec, position)):
         log.info("%s: taking a snapshot, as asked.", given.spec.namespace)
-        position = replace(position, request=request.id, snapshot=Snapshot(query=request.query))
+        position = replace(position, request=request.id, snapshot=_snapshot_for(request, position.token, given.now))
     return position
+
+
+def _snapshot_for(request: Request, resume: Token, now: Token) -> Snapshot:
+    if request.keys:
+        return Snapshot("keys", total=len(request.keys))
+    return Snapshot(query=request.query) if request.query else Snapshot(sweep_through=max(resume.data, now.data))
 
 
 def next_request(spec: FeedSpec, position: Position) -> Request | None:
@@ -66,6 +72,8 @@ def _last_position(given: Circumstances) -> Position:
         position = _first_position(
             replace(given, found=replace(given.found, token=None, foreign=False), absent_at=None)
         )
+        if stored and position.snapshot:
+            position = replace(position, snapshot=Snapshot(sweep_through=given.now.data))
     # The mark stays, because the first part must follow on from the stored checkpoint.
     kept = stored or position
     return replace(position, generation=reset.generation, number=kept.number, run=kept.run, request=kept.request)
@@ -98,13 +106,15 @@ def _first_position(given: Circumstances) -> Position:
 def _after_break(given: Circumstances, position: Position, resume: Token, reason: str, healing: bool) -> Position:
     """The stream cannot tell what happened between `position` and `resume`."""
     spec, mapping = given.spec, given.spec.mapping
+    if given.collection is None and healing and position.collection:
+        return replace(position, token=resume, collection=None, snapshot=Snapshot("sweep", sweep_through=resume.data))
     if given.collection is None:
         raise missing_collection(spec.namespace)
     resumed = replace(position, token=resume, collection=given.collection)
     since = seconds_of(position.token.time)
     if healing:
         log.warning("%s: %s (last position %s), so it is snapshotted again.", spec.namespace, reason, iso(since))
-        return replace(resumed, snapshot=Snapshot())
+        return replace(resumed, snapshot=Snapshot(sweep_through=given.now.data))
     if mapping.on_history_lost == "fail":
         raise Fault(
             HISTORY_LOST,

@@ -71,6 +71,7 @@ def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
         "topic": spec.topic,
         "group": spec.group,
         "worker": None,
+        "revision": spec.revision,
         "local": False,
         "connection": spec.mapping.connection or "default",
         "slice": f"{spec.slice + 1}/{spec.mapping.slices}" if spec.mapping.slices > 1 else None,
@@ -96,6 +97,15 @@ def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
     }
 
 
+def as_of_now(reported: Json, spec: FeedSpec) -> Json:
+    """A report can be a second old, and must not read RUNNING for a change that its worker has yet to apply."""
+    reset, position = spec.orders.reset, reported["position"]
+    not_reset = reported["state"] == "RUNNING" and reset and position and position["generation"] < reset.generation
+    if reported["revision"] != spec.revision or not_reset:
+        return reported | {"state": "UNASSIGNED", "phase": "starting", "error": None}
+    return reported
+
+
 def describe_mapping(name: str, feeds: list[Json], fault: Fault | None, state_if_empty: str) -> Json:
     """A mapping is only as well as its worst feed."""
     states = [feed["state"] for feed in feeds] + ([state_of_fault(fault)] if fault else [])
@@ -114,7 +124,9 @@ def _fault_of(group: Group, slot: Slot, lane: Lane | None) -> Fault | None:
     if feed is None:
         return (slot.fault or group.publisher.fault) if slot.spec.target == "RUNNING" else None
     earlier = None if feed.started and not feed.leaving else slot.fault
-    shared = group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
+    shared = (
+        group.backlog.trouble or group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
+    )
     return feed.fault or earlier or shared or feed.trouble
 
 
@@ -158,7 +170,13 @@ def _describe_oplog(slot: Slot, oplog: Oplog) -> Json:
 
 
 def describe_group(group: Group) -> Json:
-    return {"name": group.group_name, "backlogBytes": group.backlog.size, "spoolBytes": 0, "spoolFull": False}
+    backlog = group.backlog
+    return {
+        "name": group.group_name,
+        "backlogBytes": backlog.size,
+        "spoolBytes": backlog.spool.frames.size if backlog.spool else 0,
+        "spoolFull": backlog.trouble is not None,
+    }
 
 
 def _state_and_phase(slot: Slot, fault: Fault | None, lag: float) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
 from mongezium.runtime.periodic import Periodic
 from mongezium.runtime.reload import RegistryFile
 from mongezium.runtime.site import Site
-from mongezium.runtime.status import Json, describe_mapping, unassigned_feed
+from mongezium.runtime.status import Json, as_of_now, describe_mapping, unassigned_feed
 from mongezium.runtime.view import View, fulfilled, make_view
 from mongezium.source.connection import Connections
 
@@ -35,6 +35,7 @@ class Worker:
     site: Site
     _crew: Crew
     _loaded: bool
+    _moved_in_with: object
 
     def __init__(self, file: RegistryFile, host: str, port: int) -> None:
         self.address = f"{host}:{port}"
@@ -110,9 +111,7 @@ class Worker:
             orders = self._read_orders() if loaded else self.view.orders
             self.view = make_view(self.registry, orders, self._patterns, self.view)
             self._loaded = loaded
-            # Until the orders are known, a mapping might be one that is paused.
-            if loaded and not self._orders_fault:
-                self._crew.run(self.view.plan)
+            self._crew.run(self.view.plan, ordered=loaded and not self._orders_fault)
 
     def sickness(self) -> str | None:
         """Why this process should be restarted. An outage of MongoDB or Kafka is never a reason."""
@@ -152,7 +151,9 @@ class Worker:
         fault = self._orders_fault or self.site.fault
         feeds: dict[str, list[Json]] = defaultdict(list)
         for spec in view.plan.specs():
-            feeds[spec.mapping.name].append(known.get(spec.id) or unassigned_feed(spec, fault))
+            feeds[spec.mapping.name].append(
+                as_of_now(known[spec.id], spec) if spec.id in known else unassigned_feed(spec, fault)
+            )
         return feeds
 
     def _describe(self, view: View, name: str, feeds: list[Json]) -> Json:
@@ -177,8 +178,8 @@ class Worker:
         return orders
 
     def _adopt_registry(self) -> None:
-        if self._file.kafka != self.site.ledger.cluster.settings:
-            log.info("The Kafka settings have changed, so every group stops at a commit and connects again.")
+        if (self._file.kafka, self._file.spool) != self._moved_in_with:
+            log.info("The spool or Kafka settings have changed, so every group stops at a commit and connects again.")
             with self._lock:
                 self._move_out()
                 self._move_in()
@@ -187,8 +188,9 @@ class Worker:
 
     def _move_in(self) -> None:
         self._loaded = False
+        self._moved_in_with = self._file.kafka, self._file.spool
         self.site = Site(self._file.kafka, self._instance, self._report, self._changed.set)
-        services = Services(self._connections, self.site.ledger, lambda: self.registry)
+        services = Services(self._connections, self.site.ledger, lambda: self.registry, self._file.spool)
         self._crew = Crew(services, self.site.membership, self.address)
 
     def _move_out(self) -> None:
@@ -202,6 +204,7 @@ class Worker:
         view = self.view
         self._connections.keep_only({each.mongo for each in view.connectors.values()} | self._crew.connections_in_use())
         self._crew.watch_oplogs()
+        self._crew.tidy_spool()
         if view.orders.resets or view.orders.requests:
             feeds = {feed["id"]: feed for each in self._feeds(view, self.site.peers()).values() for feed in each}
             if done := fulfilled(view, feeds):

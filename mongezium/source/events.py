@@ -3,16 +3,18 @@
 import struct
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bson import DatetimeMS
+from bson import DatetimeMS, Int64
 from bson.raw_bson import RawBSONDocument
 
 from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract, split
 from mongezium.position import Position, Token
 from mongezium.source.connection import Client, raw_command, timestamp
+from mongezium.source.shardkeys import document_keys
 from mongezium.source.stream import StreamBatch, token_of
 
 DOCUMENT = b"\x03"
@@ -24,6 +26,7 @@ _ROUTING = (
 )
 _RENAME_TARGET = ((("to", "db"), Style.TEXT), (("to", "coll"), Style.TEXT))
 _TOKEN_DATA = ((("_id", "_data"), Style.TEXT),)
+_CURSOR_AND_TIME = ((("cursor", "id"), Style.INT), (("$clusterTime", "clusterTime"), Style.INT))
 _LENGTH = struct.Struct("<i").pack
 
 
@@ -83,27 +86,29 @@ def later_than(events: list[bytes], token: Token) -> list[bytes]:
 
 
 def find_by_keys(
-    client: Client, db: str, name: str, document_keys: list[bytes], options: dict[str, Any]
+    client: Client,
+    db: str,
+    name: str,
+    document_keys: list[bytes],
+    options: dict[str, Any],
+    conditions: Sequence[Any] = (),
 ) -> tuple[list[bytes], int]:
-    """The documents with these keys, and the cluster time of the newest reply."""
+    """The documents with the ids of these keys, and the cluster time of the last reply."""
+    if not document_keys:
+        return [], 0
+    among = rawbson.document(
+        {"$in": rawbson.array(value for (value,) in extract(document_keys, ((("_id",), Style.RAW),)))}
+    )
+    command = {"find": name, "filter": {"$and": [{"_id": RawBSONDocument(among)}, *conditions]}, "batchSize": 1 << 30}
     documents: list[bytes] = []
-    server_time = 0
-    ids = [rawbson.elements(key)["_id"] for key in document_keys]
-    wanted = dict(zip((row[0] for row in extract(document_keys, (((), Style.KEY),))), ids, strict=True))
-    while wanted:
-        among = rawbson.document({"$in": rawbson.array(wanted.values())})
-        query = {"find": name, "filter": {"_id": RawBSONDocument(among)}, "singleBatch": True}
-        reply = raw_command(client, db, query | {"batchSize": 1 << 30} | options)
-        server_time = extract([reply], ((("$clusterTime", "clusterTime"), Style.INT),))[0][0]
-        found = split(reply, ("cursor", "firstBatch"))
-        documents += found
-        before = len(wanted)
-        for (key,) in extract(found, (((), Style.KEY),)):
-            wanted.pop(key, None)
-        # A reply is cut off at 16 MB, so only one that brings nothing new proves the rest absent.
-        if len(wanted) == before:
-            break
-    return documents, server_time
+    with client.start_session(causal_consistency=False) as session:
+        reply, batch = raw_command(client, db, command | options, session), "firstBatch"
+        while True:
+            documents += split(reply, ("cursor", batch))
+            cursor, server_time = extract([reply], _CURSOR_AND_TIME)[0]
+            if not cursor:
+                return documents, server_time
+            reply, batch = raw_command(client, db, {"getMore": Int64(cursor), "collection": name}, session), "nextBatch"
 
 
 def with_looked_up_images(client: Client, db: str, name: str, events: list[bytes], at: Token) -> list[bytes]:
@@ -123,11 +128,17 @@ def with_looked_up_images(client: Client, db: str, name: str, events: list[bytes
         return events
     concern = {"level": "majority", "afterClusterTime": timestamp(at.time - 1)}
     found, _ = find_by_keys(client, db, name, [key for key, _ in lacking.values()], {"readConcern": concern})
-    current = {key: document for document, (key,) in zip(found, extract(found, (((), Style.KEY),)), strict=True)}
+    current: dict[bytes, list[bytes]] = defaultdict(list)
+    for document, (key,) in zip(found, extract(found, (((), Style.KEY),)), strict=True):
+        current[key].append(document)
     repaired = list(events)
-    for index, (_, key) in lacking.items():
-        if key in current:
-            patch = {"fullDocument": DOCUMENT + current[key], "incomplete": rawbson.raw(True)}
+    for index, (document_key, key) in lacking.items():
+        if len(documents := current[key]) > 1:
+            # The id repeats across shards.
+            keys = document_keys(documents, rawbson.elements(document_key))
+            documents = [each for each, its_key in zip(documents, keys, strict=True) if its_key == document_key]
+        if documents:
+            patch = {"fullDocument": DOCUMENT + documents[0], "incomplete": rawbson.raw(True)}
             repaired[index] = rawbson.document(rawbson.elements(events[index]) | patch)
     return repaired
 
@@ -164,6 +175,10 @@ class EventMaker:
             for document, value in zip(documents, ids, strict=True)
         ]
 
+    def deletes(self, document_keys: list[bytes]) -> list[bytes]:
+        delete = self._common | {"operationType": rawbson.raw("delete")}
+        return [rawbson.document(delete | {"documentKey": DOCUMENT + key}) for key in document_keys]
+
     def _head(self, operation: str) -> bytes:
         fields = self._common | {"operationType": rawbson.raw(operation)}
         return rawbson.document(fields)[4:-1] + b"\x03documentKey\x00"
@@ -173,15 +188,21 @@ def position_before(
     events: list[bytes], index: int, start: Position, end: Position, copied: bool
 ) -> tuple[int, Position]:
     """How many events can be sent while stopping short of `index`, and the position after them."""
-    if index == 0:
+    if copied:
+        if start.snapshot is None or start.snapshot.stage != "copy":
+            return 0, start
+        ids = [value for (value,) in extract(events, ((("documentKey", "_id"), Style.RAW),))]
+        # Where ids repeat across shards, a bound cannot fall between two that are equal.
+        count = ids.index(ids[index])
+        if count == 0:
+            return 0, start
+        snapshot = replace(start.snapshot, last=ids[count - 1], copied=start.snapshot.copied + count)
+        return count, replace(start, token=end.token, snapshot=snapshot)
+    # The halves of a shard-key update share a token or are out of their order, and must not be parted.
+    tokens = [data for (data,) in extract(events, _TOKEN_DATA)]
+    count = index
+    while count and max(tokens[:count]) >= min(tokens[count:]):
+        count -= 1
+    if count == 0:
         return 0, start
-    if not copied:
-        return index, replace(start, token=token_of(events[index - 1]))
-    if start.snapshot is None:
-        return 0, start
-    last = extract([events[index - 1]], ((("documentKey", "_id"), Style.RAW),))[0][0]
-    return index, replace(
-        start,
-        token=end.token,
-        snapshot=replace(start.snapshot, last=last, copied=start.snapshot.copied + index),
-    )
+    return count, replace(start, token=token_of(events[tokens.index(max(tokens[:count]))]))

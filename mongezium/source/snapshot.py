@@ -7,58 +7,29 @@ key back in time, needs no writes to the source, and cannot outlast the oplog.
 
 import tempfile
 import time
-import uuid
 from collections import deque
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
 
-from bson import Binary
-from bson.raw_bson import RawBSONDocument
 from pymongo.errors import OperationFailure
 
 from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract, split
-from mongezium.position import Snapshot, Token
-from mongezium.source.connection import Client, raw_command, timestamp
-from mongezium.source.events import EventMaker
-from mongezium.source.sizing import BatchSizer
-from mongezium.source.slicing import Share
+from mongezium.position import Snapshot, Token, time_of
+from mongezium.source.chunks import Chunk, Source
 
 # T is not readable yet, or no longer, or the collection was another one then: the stream must move on.
 _TRY_LATER = frozenset({26, 72, 175, 239, 246, 250, 272, 361})
 _MOST_HELD_BYTES = 1 << 30
-_ID = ((("_id",), Style.RAW),)
-_KEY = ((("documentKey",), Style.KEY),)
-_TIME_AND_KEY = ((("clusterTime",), Style.INT), *_KEY)
-_SERVER_TIME = ((("$clusterTime", "clusterTime"), Style.INT),)
 
 
-@dataclass(frozen=True)
-class Source:
-    client: Client
-    db: str
-    name: str
-    uuid: bytes | None
-    sharded: bool
-    share: Share
-    chunk_size: int | None = None
+class KeySupply(Protocol):
+    def peek(self) -> list[bytes] | None:
+        """Some document keys: None while they are not known yet, and none when all are done."""
 
-    def as_of(self, token: Token) -> dict[str, Any]:
-        options: dict[str, Any] = {"readConcern": {"level": "snapshot", "atClusterTime": timestamp(token.time - 1)}}
-        if self.uuid:
-            # Without it, a dropped collection would read as an empty one.
-            options["collectionUUID"] = Binary.from_uuid(uuid.UUID(bytes=self.uuid))
-        return options
-
-
-@dataclass(frozen=True, slots=True)
-class Chunk:
-    events: list[bytes]
-    # What remains to be done once these events are published.
-    remaining: Snapshot | None
-    read_at: int
-    # A cross-shard transaction is visible before its events; they have all come once P passes this.
-    safe_after: int = 0
+    def advance(self) -> None:
+        """Those keys are dealt with."""
 
 
 class HeldChunks:
@@ -101,10 +72,12 @@ class HeldChunks:
 class SnapshotReader:
     """One feed's open snapshot. It must see every event of its collection that the cursor returns."""
 
-    def __init__(self, source: Source, snapshot: Snapshot) -> None:
+    def __init__(self, source: Source, snapshot: Snapshot, supply: Callable[[Snapshot], KeySupply]) -> None:
         self._source = source
         self._unread: Snapshot | None = snapshot
-        self._sizer = BatchSizer(source.chunk_size)
+        self._supply = supply
+        self._keys: KeySupply | None = None
+        self._key = (("documentKey",), source.shaper.key_style)
         self._changed: dict[bytes, int] = {}
         self._held = HeldChunks() if source.sharded else None
         # False while there is nothing to do until the stream moves.
@@ -117,7 +90,8 @@ class SnapshotReader:
         horizon = oldest or token.time - 1
         if not oldest:
             self._changed = {key: at for key, at in self._changed.items() if at > horizon}
-        self._changed.update((key, at) for at, key in extract(events, _TIME_AND_KEY) if at > horizon)
+        rows = extract(events, ((("clusterTime",), Style.INT), self._key))
+        self._changed.update((key, at) for at, key in rows if at > horizon)
 
     def next_chunk(self, token: Token) -> Chunk | None:
         """The next chunk that may be published with the stream at `token`."""
@@ -140,60 +114,36 @@ class SnapshotReader:
     def _unchanged(self, chunk: Chunk) -> list[bytes]:
         if not self._changed:
             return chunk.events
-        rows = zip(chunk.events, extract(chunk.events, _KEY), strict=True)
+        rows = zip(chunk.events, extract(chunk.events, (self._key,)), strict=True)
         return [event for event, (key,) in rows if self._changed.get(key, 0) <= chunk.read_at]
 
     def _read(self, token: Token) -> Chunk | None:
         if self._unread is None or (self._held and self._held.full):
             return None
         try:
-            chunk = self._copy(self._unread, token)
+            chunk = self._next(self._unread, token)
         except OperationFailure as error:
             if error.code not in _TRY_LATER:
                 raise
             self.refused = self.refused or (time.monotonic(), (error.details or {}).get("codeName", ""))
             return None
         self.refused = None
-        self._unread = chunk.remaining
+        if chunk:
+            self._unread = chunk.remaining
         return chunk
 
-    def _copy(self, snapshot: Snapshot, token: Token) -> Chunk:
-        if snapshot.upper is None:
-            newest, server_time = self._find(token, {}, sort={"_id": -1}, limit=1, projection={"_id": 1})
-            if not newest:
-                return Chunk([], None, token.time - 1, server_time)
-            total = self._source.client[self._source.db][self._source.name].estimated_document_count()
-            snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0], total=total // self._source.share.slices)
-        documents, server_time = self._find(
-            token, _range(snapshot, self._source.share), sort={"_id": 1}, limit=self._sizer.count
-        )
-        self._sizer.observe(len(documents), sum(map(len, documents)))
-        ids = [value for (value,) in extract(documents, _ID)]
-        events = EventMaker(self._source.db, self._source.name, token).reads(documents, ids)
-        finished = not ids or ids[-1] == snapshot.upper
-        remaining = None if finished else replace(snapshot, last=ids[-1], copied=snapshot.copied + len(ids))
-        return Chunk(events, remaining, token.time - 1, server_time)
-
-    def _find(self, token: Token, query: dict[str, Any], limit: int, **options: Any) -> tuple[list[bytes], int]:
-        source = self._source
-        command = {
-            "find": source.name,
-            "filter": query,
-            "limit": limit,
-            "batchSize": limit,
-            "singleBatch": True,
-        }
-        reply = raw_command(source.client, source.db, command | options | source.as_of(token))
-        return split(reply, ("cursor", "firstBatch")), extract([reply], _SERVER_TIME)[0][0]
-
-
-def _range(snapshot: Snapshot, share: Share) -> dict[str, Any]:
-    # `$expr` compares across BSON types, as the index does; a plain `$gt` sees only ids of one type.
-    bounds = [("$lte", snapshot.upper), ("$gt", snapshot.last)]
-    within = [{"$expr": {test: ["$_id", _literal(value)]}} for test, value in bounds if value is not None]
-    within += share.of_documents()
-    return {"$and": [*within, RawBSONDocument(snapshot.query)] if snapshot.query else within}
-
-
-def _literal(value: bytes) -> RawBSONDocument:
-    return RawBSONDocument(rawbson.document({"$literal": value}))
+    def _next(self, snapshot: Snapshot, token: Token) -> Chunk | None:
+        if snapshot.stage == "copy":
+            return self._source.copy(snapshot, token)
+        self._keys = self._keys or self._supply(snapshot)
+        keys = self._keys.peek()
+        # One tick before a drop, the documents are all still there.
+        if keys is None or (self._source.uuid is None and token.time <= time_of(snapshot.sweep_through or token.data)):
+            return None
+        if not keys:
+            return Chunk([], None, token.time - 1)
+        resend = snapshot.stage == "keys"
+        remaining = replace(snapshot, copied=snapshot.copied + len(keys)) if resend else snapshot
+        chunk = self._source.check(keys, remaining, token, resend)
+        self._keys.advance()
+        return chunk

@@ -5,11 +5,10 @@ import random
 import signal
 import time
 from collections import defaultdict
-from pathlib import Path
 
 from confluent_kafka import Producer
 
-from tests.support.feeds import delete_topics, feed, mapped, running, wait_feed
+from tests.support.feeds import delete_topics, feed, mapped, running, tripwire, wait_feed
 from tests.support.load import Load
 
 
@@ -65,7 +64,7 @@ def test_sigterm_under_load_exits_cleanly_and_loses_nothing(rig):
 
 
 def die_before_committing(rig):
-    worker = rig.start(env={"PYTHONPATH": str(Path(__file__).parents[1] / "support" / "tripwire")})
+    worker = rig.start(env=tripwire("uncommitted"))
     assert worker.wait(60) == -signal.SIGKILL
 
 

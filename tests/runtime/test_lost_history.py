@@ -19,6 +19,7 @@ def test_lost_history_is_snapshotted_again_or_recorded_as_a_gap_or_refused(tiny_
         wait_streaming(worker, name)
     worker.terminate()
     orders.update_one({"_id": 1}, {"$set": {"n": 1}})
+    orders.delete_one({"_id": 2})
     tiny_oplog.roll_oplog()
 
     worker = rig.start()
@@ -31,4 +32,8 @@ def test_lost_history_is_snapshotted_again_or_recorded_as_a_gap_or_refused(tiny_
     assert [json.loads(each.headers["mongezium.gap"]) for each in records if "mongezium.gap" in each.headers] == [gap]
     assert "mongezium.gap" in records[2].headers
     assert f"gap from {gap['from']} to {gap['to']}" in worker.log
+    assert any(
+        line.startswith("mongezium_gaps_total") and 'mapping="gapped"' in line and line.endswith(" 1.0")
+        for line in worker.get("/metrics").text.splitlines()
+    )
     assert (feed(worker)["gaps"], len(rig.records(refused))) == (0, 2)

@@ -1,5 +1,7 @@
 """Short ways to set up a mapping and to look at it."""
 
+from pathlib import Path
+
 from confluent_kafka import Producer
 
 from tests.support.waiting import wait_until
@@ -59,3 +61,14 @@ def delete_topics(rig, *topics):
     for deletion in rig.admin.delete_topics(list(topics)).values():
         deletion.result(30)
     wait_until(lambda: not set(topics) & set(rig.admin.list_topics(timeout=10).topics), what="topics to go")
+
+
+def tripwire(point):
+    """The environment of a worker that goes wrong at this point of `tripwire/sitecustomize.py`."""
+    return {"PYTHONPATH": str(Path(__file__).parent / "tripwire"), "TRIPWIRE": point}
+
+
+def nudge(rig):
+    """Move the cluster time on, which an idle server does only every 10 s."""
+    rig.client[f"{rig.name}_clock"].ticks.insert_one({})
+    return True

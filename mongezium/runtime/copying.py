@@ -1,0 +1,115 @@
+"""The open snapshots of one lane, which take turns."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pymongo.errors import OperationFailure
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.cluster import Cluster
+from mongezium.position import Snapshot, Token
+from mongezium.runtime.feed import Feed
+from mongezium.runtime.policy import UNKNOWN, explain
+from mongezium.runtime.sweep import AskedKeys, Suspects
+from mongezium.source.chunks import Chunk, Source
+from mongezium.source.connection import Client
+from mongezium.source.shaping import Shaper
+from mongezium.source.sizing import BatchSizer
+from mongezium.source.snapshot import KeySupply, SnapshotReader
+
+log = logging.getLogger(__name__)
+
+_STALL_SECONDS = 30.0
+
+
+@contextmanager
+def alone(feed: Feed) -> Iterator[None]:
+    """An error in here fails this feed and no other, unless it is one that the whole lane should retry."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(fault := explain(error), TransientFault):
+            raise
+        feed.leave(fault)
+
+
+class Copying:
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._readers: dict[Feed, SnapshotReader] = {}
+        self._sweeps: list[Suspects] = []
+
+    @property
+    def eager(self) -> bool:
+        return any(reader.eager for reader in self._readers.values())
+
+    def add(self, feed: Feed, shaper: Shaper) -> None:
+        spec, position = feed.spec, feed.position
+        if position.snapshot:
+            sizer = BatchSizer(spec.mapping.snapshot_chunk_size)
+            source = Source(
+                self._client, spec.db, spec.collection, position.collection, feed.sharded, feed.share, shaper, sizer
+            )
+            self._readers[feed] = SnapshotReader(source, position.snapshot, lambda snapshot: self._keys(feed, snapshot))
+
+    def observe(self, events: dict[Feed, list[bytes]], token: Token) -> None:
+        for feed, reader in self._readers.items():
+            reader.observe(events.get(feed, []), token)
+
+    def next_chunk(self, reached: Token, token: Token, current_at: float | None) -> tuple[Feed, Chunk] | None:
+        for feed, reader in list(self._readers.items()):
+            # Before the cursor itself is this far, a chunk would be older than records that are already sent.
+            ready = reached.covers(feed.position.token.data) and feed.share.is_past_inheritance(reached)
+            if feed.leaving or feed.replaced_by or not ready:
+                reader.eager = False
+                continue
+            chunk = None
+            with alone(feed):
+                chunk = _next_chunk(feed, reader, token)
+            feed.trouble = feed.sweep_trouble or _stall(feed, reader, current_at)
+            if chunk or reader.eager:
+                # To the back of the line, so that a small collection does not wait for a large one.
+                self._readers[feed] = self._readers.pop(feed)
+                if chunk and not chunk.remaining:
+                    self._readers.pop(feed).close()
+                return (feed, chunk) if chunk else None
+        return None
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+        for sweep in self._sweeps:
+            sweep.cancelled = True
+
+    def _keys(self, feed: Feed, snapshot: Snapshot) -> KeySupply:
+        if snapshot.stage == "keys":
+            return AskedKeys(feed, snapshot.copied)
+        self._sweeps.append(Suspects(self._cluster, feed, snapshot.sweep_through or ""))
+        return self._sweeps[-1]
+
+
+def _next_chunk(feed: Feed, reader: SnapshotReader, token: Token) -> Chunk | None:
+    try:
+        return reader.next_chunk(token)
+    except OperationFailure as error:
+        snapshot = feed.position.snapshot
+        if not (snapshot and snapshot.query) or explain(error).code != UNKNOWN:
+            raise
+        # An operator's query that fails on some document must not stop the stream.
+        note = f"A snapshot ended early, as MongoDB refused its query (code {error.code}). Correct it and ask again."
+        feed.tally.notes["query"] = note
+        log.error("%s: %s", feed.spec.namespace, note)
+        return Chunk([], None, token.time - 1)
+
+
+def _stall(feed: Feed, reader: SnapshotReader, current_at: float | None) -> Fault | None:
+    # While the stream catches up, MongoDB is right to refuse a read so far in the past.
+    if reader.refused is None or current_at is None or current_at - reader.refused[0] < _STALL_SECONDS:
+        return None
+    return TransientFault(
+        "snapshot_stalled",
+        f"{feed.spec.namespace}: MongoDB keeps refusing the snapshot's reads ({reader.refused[1]}).",
+        "Check that minSnapshotHistoryWindowInSeconds is at least 60; the worker keeps trying.",
+    )

@@ -1,0 +1,130 @@
+"""Finds the keys that a topic holds alive and that a new snapshot has not written again."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+
+from confluent_kafka import Message
+
+from mongezium.buckets import Buckets
+from mongezium.faults import Fault
+from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, TOKEN_HEADER, Checkpoint
+from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.reader import RangeReader, headers_of
+from mongezium.position import FeedId
+from mongezium.runtime.feed import Feed
+from mongezium.runtime.policy import Backoff, Reporter, explain
+
+log = logging.getLogger(__name__)
+
+_SUSPECT, _SETTLED = b"?", b""
+_TOKEN_START = len(b'{"_data":"')
+_KEYS_PER_CHUNK = 2000
+_ASKED_PER_CHUNK = 16
+_KEY_BYTES_PER_CHUNK = 1 << 20
+
+
+class _SharedTopic(Exception):
+    """Another collection's keys are on the topic, and would be taken for ghosts."""
+
+
+class Suspects(threading.Thread):
+    """Replays the topic on its own thread, into temporary files. After a crash it simply starts again."""
+
+    def __init__(self, cluster: Cluster, feed: Feed, written_through: str) -> None:
+        super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
+        self.cancelled = False
+        self._cluster = cluster
+        self._feed = feed
+        self._written_through = written_through.encode()
+        self._chunks: Iterator[list[bytes]] | None = None
+        self._next: list[bytes] | None = None
+
+    def peek(self) -> list[bytes] | None:
+        """Some document keys to check: None while they are not known yet, and none when all are done."""
+        # Until the copy is committed, its keys would all be suspects, and a delete on its way would be sent twice.
+        committed = self._feed.checkpoint.position.snapshot
+        if self.ident is None and committed and committed.stage == "sweep":
+            self.start()
+        if self._chunks is not None and self._next is None:
+            self._next = next(self._chunks, [])
+        return self._next
+
+    def advance(self) -> None:
+        self._next = None
+
+    def run(self) -> None:
+        backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
+        while self._chunks is None and not self.cancelled:
+            try:
+                self._chunks = self._in_chunks(self._replay())
+                self._feed.sweep_trouble = None
+            except _SharedTopic:
+                self._note(f"Topic {self._feed.spec.topic} is shared, so keys whose documents vanished stay on it.")
+                self._chunks = iter([])
+            except Exception as error:
+                fault: Fault = explain(error)
+                self._feed.sweep_trouble = fault
+                reporter.report(fault)
+                time.sleep(backoff.step())
+
+    def _replay(self) -> Buckets:
+        topic = self._feed.topic
+        ranges = self._cluster.offsets([(topic.name, partition) for partition in range(topic.partitions)])
+        buckets = Buckets(sum(end - first for first, end in ranges.values()))
+        with RangeReader(self._cluster.settings) as reader:
+            for message in reader.read(ranges):
+                if self.cancelled:
+                    break
+                buckets.add(message.key() or b"", self._judge(message))
+        return buckets
+
+    def _judge(self, message: Message) -> bytes:
+        recent = False
+        for name, header in headers_of(message):
+            if name == TOKEN_HEADER and header and header.startswith(b'{"_data":"'):
+                recent = header[_TOKEN_START:].partition(b'"')[0] > self._written_through
+            elif name == CHECKPOINT_HEADER:
+                writer = Checkpoint.decode(header or b"", f"Topic {message.topic()}").feed
+                if FeedId.parse(writer).base != self._feed.spec.base:
+                    raise _SharedTopic
+        value = message.value()
+        return _SETTLED if recent or value is None or self._feed.format.is_deletion(value) else _SUSPECT
+
+    def _in_chunks(self, buckets: Buckets) -> Iterator[list[bytes]]:
+        chunk: list[bytes] = []
+        size = unreadable = 0
+        with buckets:
+            for key in (key for bucket in buckets.newest() for key, verdict in bucket.items() if verdict):
+                try:
+                    chunk.append(self._feed.format.document_key(key))
+                except ValueError:
+                    unreadable += 1
+                size += len(key)
+                if len(chunk) >= _KEYS_PER_CHUNK or (chunk and size >= _KEY_BYTES_PER_CHUNK):
+                    yield chunk
+                    chunk, size = [], 0
+        if unreadable:
+            self._note(f"{unreadable} keys on topic {self._feed.spec.topic} are in another format, and stay on it.")
+        if chunk:
+            yield chunk
+
+    def _note(self, text: str) -> None:
+        self._feed.tally.notes["sweep"] = f"{text} Map the collection to a new topic to be rid of them."
+        log.warning("%s: %s", self._feed.spec.namespace, self._feed.tally.notes["sweep"])
+
+
+class AskedKeys:
+    """The keys of an operator's request, from where the snapshot had got to."""
+
+    def __init__(self, feed: Feed, done: int) -> None:
+        asked = next((each.keys for each in feed.spec.orders.requests if each.id == feed.position.request), None)
+        self._keys = [feed.format.document_key(key) for key in (asked or ())[done:]]
+
+    def peek(self) -> list[bytes]:
+        # Documents that were too large are the usual reason to ask, so few are read at a time.
+        return self._keys[:_ASKED_PER_CHUNK]
+
+    def advance(self) -> None:
+        del self._keys[:_ASKED_PER_CHUNK]

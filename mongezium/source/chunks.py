@@ -1,0 +1,121 @@
+"""The reads that make up a snapshot, each as of one tick before the stream's position."""
+
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bson import Binary
+from bson.raw_bson import RawBSONDocument
+
+from mongezium.formats import rawbson
+from mongezium.formats.transcode import Style, extract, split
+from mongezium.position import Snapshot, Token
+from mongezium.source.connection import Client, raw_command, timestamp
+from mongezium.source.events import DOCUMENT, EventMaker, find_by_keys
+from mongezium.source.shaping import Shaper
+from mongezium.source.sizing import BatchSizer
+from mongezium.source.slicing import Share
+
+_ID = ((("_id",), Style.RAW),)
+_ID_KEY = (((), Style.KEY),)
+_SERVER_TIME = ((("$clusterTime", "clusterTime"), Style.INT),)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    events: list[bytes]
+    # What remains to be done once these events are published.
+    remaining: Snapshot | None
+    read_at: int
+    # A cross-shard transaction is visible before its events; they have all come once the stream passes this.
+    safe_after: int = 0
+
+
+@dataclass(frozen=True)
+class Source:
+    client: Client
+    db: str
+    name: str
+    uuid: bytes | None
+    sharded: bool
+    share: Share
+    shaper: Shaper
+    sizer: BatchSizer
+
+    def copy(self, snapshot: Snapshot, token: Token) -> Chunk:
+        """The next documents in the order of their ids."""
+        after_copy = replace(snapshot, stage="sweep", last=None, upper=None) if snapshot.sweep_through else None
+        if snapshot.upper is None:
+            newest, server_time = self._find(token, [], sort={"_id": -1}, limit=1, projection={"_id": 1})
+            if not newest:
+                return Chunk([], after_copy, token.time - 1, server_time)
+            total = self.client[self.db][self.name].estimated_document_count() // self.share.slices
+            snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0], total=total)
+        wanted = [*self.share.of_documents(), *self.shaper.conditions]
+        if snapshot.query:
+            wanted.append(RawBSONDocument(snapshot.query))
+        within = [_id_is("$lte", snapshot.upper), *([_id_is("$gt", snapshot.last)] if snapshot.last else [])]
+        documents, server_time = self._find(token, within + wanted, sort={"_id": 1}, limit=self.sizer.count)
+        self.sizer.observe(len(documents), sum(map(len, documents)))
+        if documents and self.shaper.ids_repeat:
+            documents, server_time = self._with_whole_tie(documents, wanted, token)
+        ids = [value for (value,) in extract(documents, _ID)]
+        events = self.shaper.reads(EventMaker(self.db, self.name, token).reads(documents, ids))
+        copied = snapshot.copied + len(ids)
+        if ids and ids[-1] != snapshot.upper:
+            return Chunk(events, replace(snapshot, last=ids[-1], copied=copied), token.time - 1, server_time)
+        return Chunk(events, after_copy and replace(after_copy, copied=copied), token.time - 1, server_time)
+
+    def check(self, document_keys: list[bytes], remaining: Snapshot | None, token: Token, resend: bool) -> Chunk:
+        """A delete for each of these keys that has no document, and with `resend` a read for each that has."""
+        document_keys = self._mine(document_keys)
+        options = self._as_of(token)
+        if not resend:
+            options["projection"] = dict.fromkeys(self.shaper.key_fields, 1)
+        found, server_time = find_by_keys(
+            self.client, self.db, self.name, document_keys, options, self.shaper.conditions
+        )
+        present = dict(zip(self.shaper.keys(found), found, strict=True))
+        keys = [key for (key,) in extract(document_keys, (((), self.shaper.key_style),))]
+        maker = EventMaker(self.db, self.name, token)
+        events = maker.deletes([each for each, key in zip(document_keys, keys, strict=True) if key not in present])
+        if resend:
+            documents = [present[key] for key in keys if key in present]
+            events += self.shaper.reads(maker.reads(documents, [value for (value,) in extract(documents, _ID)]))
+        return Chunk(events, remaining, token.time - 1, server_time)
+
+    def _mine(self, document_keys: list[bytes]) -> list[bytes]:
+        if not document_keys or not (mine := self.share.of_documents()):
+            return document_keys
+        given = RawBSONDocument(
+            rawbson.document({"$literal": rawbson.array(DOCUMENT + each for each in document_keys)})
+        )
+        pipeline = [{"$documents": given}, {"$match": {"$and": mine}}]
+        command = {"aggregate": 1, "pipeline": pipeline, "cursor": {"batchSize": len(document_keys) + 1}}
+        return split(raw_command(self.client, self.db, command), ("cursor", "firstBatch"))
+
+    def _with_whole_tie(self, documents: list[bytes], wanted: list[Any], token: Token) -> tuple[list[bytes], int]:
+        """The next chunk starts after the last id, so every shard's document with that id must be in this one."""
+        keys = extract(documents, _ID_KEY)
+        last = rawbson.document({"_id": extract(documents[-1:], _ID)[0][0]})
+        tied, server_time = find_by_keys(self.client, self.db, self.name, [last], self._as_of(token), wanted)
+        return [document for document, key in zip(documents, keys, strict=True) if key != keys[-1]] + tied, server_time
+
+    def _find(self, token: Token, conditions: list[Any], limit: int, **options: Any) -> tuple[list[bytes], int]:
+        query = {"$and": conditions} if conditions else {}
+        command = {"find": self.name, "filter": query, "limit": limit, "batchSize": limit, "singleBatch": True}
+        reply = raw_command(self.client, self.db, command | options | self._as_of(token))
+        return split(reply, ("cursor", "firstBatch")), extract([reply], _SERVER_TIME)[0][0]
+
+    def _as_of(self, token: Token) -> dict[str, Any]:
+        options: dict[str, Any] = {"readConcern": {"level": "snapshot", "atClusterTime": timestamp(token.time - 1)}}
+        if self.uuid:
+            # Without it, a dropped collection would read as an empty one.
+            options["collectionUUID"] = Binary.from_uuid(uuid.UUID(bytes=self.uuid))
+        return options
+
+
+def _id_is(comparison: str, value: bytes | None) -> dict[str, Any]:
+    # `$expr` compares across BSON types, as the index does; a plain `$gt` sees only ids of one type.
+    assert value
+    return {"$expr": {comparison: ["$_id", RawBSONDocument(rawbson.document({"$literal": value}))]}}
