@@ -8,17 +8,19 @@ import typer
 from mongezium import __version__
 from mongezium.cli.check import check
 from mongezium.cli.demo import demo
+from mongezium.cli.resend import resend
 from mongezium.cli.run import run
 from mongezium.cli.sandbox import sandbox
 from mongezium.cli.schema import schema
 from mongezium.cli.snapshot import snapshot
 from mongezium.cli.status import status
 from mongezium.cli.tail import tail
+from mongezium.cli.verify import verify
 from mongezium.faults import Fault
 from mongezium.registry import RegistryError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for verb in (run, check, status, snapshot, tail, demo, schema, sandbox):
+for verb in (run, check, status, snapshot, verify, resend, tail, demo, schema, sandbox):
     app.command()(verb)
 
 

@@ -1,0 +1,50 @@
+"""The route that has single documents sent again."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mongezium.api.catalog import Catalog
+from mongezium.api.shapes import Body, Name
+from mongezium.faults import Fault
+
+
+class ResendRequest(Body):
+    namespace: str
+    topic: str
+    keys: Annotated[list[str], Field(min_length=1)]
+
+
+class ResendAccepted(TypedDict):
+    name: str
+    state: str
+    namespace: str
+    topic: str
+    keys: int
+
+
+def router(catalog: Catalog) -> APIRouter:
+    routes = APIRouter(tags=["connectors"])
+
+    @routes.post("/connectors/{name}/resend", status_code=202)
+    def request_resend(name: Name, body: ResendRequest) -> ResendAccepted:
+        """For each record key, send its document again, or a delete if there is none, while streaming goes on."""
+        catalog.require(name, current=True)
+        feeds = catalog.operations.feeds(name)
+        feed = next((each for each in feeds if (each.namespace, each.topic) == (body.namespace, body.topic)), None)
+        if feed is None:
+            cause = f"Connector {name} does not send {body.namespace[:255]} to topic {body.topic[:255]}."
+            raise HTTPException(404, f"{cause} See its feeds in /status.")
+        keys = [key.encode() for key in dict.fromkeys(body.keys)]
+        try:
+            catalog.operations.resend(name, feed.base, keys)
+        except Fault as fault:
+            if fault.code != "key_unreadable":
+                raise
+            raise HTTPException(400, str(fault)) from None
+        state = catalog.target(name)
+        return ResendAccepted(name=name, state=state, namespace=feed.namespace, topic=feed.topic, keys=len(keys))
+
+    return routes

@@ -1,0 +1,55 @@
+"""Finds the documents that a mapping could not deliver."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+
+from mongezium.buckets import Buckets
+from mongezium.faults import Fault
+from mongezium.verify.deployment import Deployment
+from mongezium.verify.replay import Replay
+
+
+class DeadLetters:
+    def __init__(self, deployment: Deployment, name: str) -> None:
+        deployment.require([name])
+        if name in deployment.faults:
+            raise deployment.faults[name]
+        self._mapping = deployment.connectors[name].mapping
+        if not self._mapping.dead_letter_topic:
+            raise Fault(
+                "no_dead_letter_topic",
+                f"{name} has no `deadLetterTopic`.",
+                "To find and send documents that its topic lacks, run `mongezium verify --repair`.",
+            )
+        self.topic: str = self._mapping.dead_letter_topic
+        self._replay = Replay(deployment.cluster, deployment.topic(self.topic))
+        # Records that are not dead letters, and this mapping's letters about a collection or topic it no longer has.
+        self.unreadable = self.outdated = 0
+
+    def keys(self, since: datetime | None) -> Iterator[tuple[str, str, str]]:
+        """The namespace, topic and record key of each document, once."""
+        earliest = since.timestamp() * 1000 if since else float("-inf")
+        with Buckets(self._replay.size) as letters:
+            for message in self._replay.onward():
+                value = message.value()
+                if value is not None and message.timestamp()[1] >= earliest and (subject := self._subject(value)):
+                    letters.add(json.dumps(subject).encode(), b"")
+            for bucket in letters.newest():
+                yield from (tuple(json.loads(each)) for each in sorted(bucket))
+
+    def _subject(self, value: bytes) -> tuple[str, str, str] | None:
+        try:
+            letter = json.loads(value)
+        except (ValueError, RecursionError):
+            letter = None
+        match letter:
+            case {"mapping": str(name), "namespace": str(namespace), "topic": str(topic), "key": str(key)}:
+                db, _, collection = namespace.partition(".")
+                # By feed and not by name, so that the letters from before a rename still count.
+                if self._mapping.matches(db, collection) and self._mapping.topic_for(db, collection) == topic:
+                    return namespace, topic, key
+                self.outdated += name == self._mapping.name
+            case _:
+                self.unreadable += 1
+        return None

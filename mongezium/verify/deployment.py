@@ -1,0 +1,99 @@
+"""What a registry's workers run, and how far they have got, read from Kafka without disturbing them."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from mongezium.faults import Fault
+from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.internal import InternalTopic
+from mongezium.kafka.ledger import Ledger
+from mongezium.kafka.reader import RangeReader
+from mongezium.kafka.settings import KafkaSettings
+from mongezium.registry import MongoSettings, Registry
+from mongezium.registry.connect import connector_from
+from mongezium.registry.connector import file_connectors
+from mongezium.runtime.orders import Orders
+from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
+from mongezium.runtime.policy import explain
+from mongezium.runtime.slices import delivered_through
+from mongezium.source.catalog import list_namespaces
+from mongezium.source.connection import Connections
+
+
+class _NeverCreated(InternalTopic):
+    """Creating it is the worker's business. While it is missing, it reads as empty."""
+
+    def ensure(self) -> Topic | None:
+        return None if is_missing(self._cluster.describe([self.name])[self.name]) else super().ensure()
+
+
+class Deployment:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.cluster = Cluster(KafkaSettings.of(registry))
+        self.connections = Connections()
+        # By mapping name: why it cannot be checked, or not all of it.
+        self.faults: dict[str, Fault] = {}
+        self._ledger = Ledger(self.cluster)
+        self._ledger.state = _NeverCreated(self.cluster, self.cluster.settings.state_topic)
+        self.control = _NeverCreated(self.cluster, self.cluster.settings.control_topic)
+        with RangeReader(self.cluster.settings) as reader:
+            self._orders = Orders.of(self.control.read(reader), self.control.name)
+        self.connectors = {each.mapping.name: each for each in file_connectors(registry)}
+        for name in sorted(self._orders.configs.keys() - self.connectors.keys()):
+            try:
+                self.connectors[name] = connector_from(name, self._orders.configs[name], registry)
+            except Fault as fault:
+                self.faults[name] = fault
+
+    def close(self) -> None:
+        self.connections.keep_only(set())
+
+    def require(self, names: Collection[str]) -> None:
+        known = [*self.connectors, *self.faults]
+        if unknown := [name for name in names if name not in known]:
+            cure = f"Name one of: {', '.join(known)}." if known else "Add it to the registry."
+            raise Fault("mapping_unknown", f'No mapping or connector is named "{unknown[0]}".', cure)
+
+    def feeds_by_topic(self) -> dict[str, list[FeedSpec]]:
+        """One feed for each collection and topic, however it is sliced."""
+        plan = make_plan(self.connectors.values(), self._discover(), self._orders)
+        self.faults |= plan.faults
+        by_topic = defaultdict(list)
+        for first, *_ in plan.by_base().values():
+            by_topic[first.topic].append(first)
+        return dict(sorted(by_topic.items()))
+
+    def topic(self, name: str) -> Topic:
+        found = self.cluster.describe([name])[name]
+        if isinstance(found, Fault):
+            raise found
+        return found
+
+    def checkpoints(self, topic: Topic, feeds: list[FeedSpec]) -> list[tuple[Checkpoint | None, bool]]:
+        """For each feed: the checkpoint of its slowest slice, and whether any slice has documents left to copy."""
+        found = self._ledger.read({spec.id: topic for spec in feeds})
+        standings = []
+        for spec in feeds:
+            if isinstance(each := found[spec.id], Fault):
+                raise each
+            slices = [one for name, one in each.siblings.items() if name in _slice_ids(spec)]
+            asked = max((request.id for request in spec.orders.requests), default=0)
+            copying = any(one.position.snapshot or one.position.request < asked for one in slices)
+            standings.append((delivered_through(slices), copying))
+        return standings
+
+    def _discover(self) -> dict[MongoSettings, list[Namespace]]:
+        discovered: dict[MongoSettings, list[Namespace]] = {}
+        for name, connector in self.connectors.items():
+            if connector.mapping.namespace is None and connector.mongo not in discovered:
+                try:
+                    discovered[connector.mongo] = list_namespaces(self.connections[connector.mongo])
+                except Exception as error:
+                    self.faults[name] = explain(error)
+        return discovered
+
+
+def _slice_ids(spec: FeedSpec) -> set[str]:
+    return {str(spec.identity._replace(slice=index)) for index in range(spec.mapping.slices)}

@@ -1,0 +1,87 @@
+"""Reads a collection, and works out the records that a snapshot would make of it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from bson import Int64
+from bson.raw_bson import RawBSONDocument
+
+from mongezium.formats import format_for, rawbson
+from mongezium.formats.transcode import Style, extract, split
+from mongezium.runtime.plan import FeedSpec
+from mongezium.source.catalog import inspect_collections, inspect_server, require_streamable
+from mongezium.source.connection import Client, pinned, raw_command
+from mongezium.source.events import EventMaker
+from mongezium.source.shaping import Shaper
+from mongezium.verify.evidence import digest_of
+
+_BATCH = 2000
+_ID = ((("_id",), Style.RAW),)
+_CURSOR = ((("cursor", "id"), Style.INT),)
+_READ_AT = ((("cursor", "atClusterTime"), Style.INT), (("operationTime",), Style.INT))
+
+
+class Documents:
+    def __init__(self, client: Client, spec: FeedSpec) -> None:
+        self._client = client
+        self._spec = spec
+        self._newest = 0
+        self._format = format_for(spec.mapping, spec.db, spec.collection)
+        self._maker = EventMaker(spec.db, spec.collection, inspect_server(client).high_water_mark)
+        collection = inspect_collections(client, spec.db, [spec.collection]).get(spec.collection)
+        if collection:
+            require_streamable(spec.namespace, collection)
+        self.exists = collection is not None
+        self._shaper = Shaper.of(client, spec.db, spec.collection, spec.mapping)
+        self.size = client[spec.db][spec.collection].estimated_document_count()
+
+    def now(self) -> int:
+        """A cluster time by which everything read so far has its event, a cross-shard transaction too."""
+        return max(self._newest, inspect_server(self._client).time)
+
+    def scan(self) -> Iterator[tuple[bytes, bytes]]:
+        """Every document's key and digest. Not of one moment, so it may take as long as it needs."""
+        for _, documents in self._find([], "majority"):
+            yield from self._digests(documents)
+
+    def look_up(self, keys: list[bytes]) -> tuple[int, dict[bytes, bytes]]:
+        """One cluster time, and the digests that the documents with these record keys had at that time."""
+        ids = [each for each in map(self.identifier, keys) if each]
+        among = RawBSONDocument(rawbson.document({"$in": rawbson.array(ids)}))
+        read_at = 0
+        digests: dict[bytes, bytes] = {}
+        for reply, documents in self._find([{"_id": among}], "snapshot"):
+            read_at = read_at or next(filter(None, extract([reply], _READ_AT)[0]))
+            digests.update(self._digests(documents))
+        return read_at, digests
+
+    def identifier(self, key: bytes) -> bytes | None:
+        """The raw `_id` behind a record key; None if this feed could not have written that key."""
+        with suppress(ValueError):
+            return rawbson.elements(self._format.document_key(key)).get("_id")
+        return None
+
+    def _digests(self, documents: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        if documents:
+            events = self._maker.reads(documents, [value for (value,) in extract(documents, _ID)])
+            encoded = self._format.encode(self._shaper.reads(events))
+            for key, value in zip(encoded.keys, encoded.values, strict=True):
+                yield key, digest_of(self._format, value)
+
+    def _find(self, conditions: list[Any], level: str) -> Iterator[tuple[bytes, list[bytes]]]:
+        db, name = self._spec.db, self._spec.collection
+        conditions = [*conditions, *self._shaper.conditions]
+        query = {"$and": conditions} if conditions else {}
+        command: dict[str, Any] = {"find": name, "filter": query, "readConcern": {"level": level}}
+        batch = "firstBatch"
+        with pinned(), self._client.start_session(causal_consistency=False) as session:
+            while True:
+                reply = raw_command(self._client, db, command | {"batchSize": _BATCH}, session)
+                [(server_time,)] = extract([reply], ((("$clusterTime", "clusterTime"), Style.INT),))
+                self._newest = max(self._newest, server_time or 0)
+                yield reply, split(reply, ("cursor", batch))
+                [(cursor,)] = extract([reply], _CURSOR)
+                if not cursor:
+                    return
+                command, batch = {"getMore": Int64(cursor), "collection": name}, "nextBatch"
