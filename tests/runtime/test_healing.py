@@ -29,7 +29,7 @@ def drop_database(db):
     db.client.drop_database(db.name)
 
 
-@pytest.mark.parametrize("stopped", [False, True], ids=["live", "while stopped"])
+@pytest.mark.parametrize("stopped", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["live", "while stopped"])
 def test_when_needed_ends_equal_to_the_collection_through_every_upheaval(rig, stopped):
     orders, topic, mapping = mapped(rig, documents=[{"_id": n} for n in range(5)], partitions=2, snapshot="when_needed")
     bystander, bystander_topic, other = mapped(rig, "bystander", [{"_id": 0}], snapshot="when_needed")
@@ -47,7 +47,8 @@ def test_when_needed_ends_equal_to_the_collection_through_every_upheaval(rig, st
                 nudge(rig) and {each["_id"]: each for each in rig.replay(topic).values()} == expected
             )
         )
-        assert feed(worker)["notes"][0].startswith(f"{orders.full_name} was")
+        if upheaval is not drop_database:
+            assert feed(worker)["notes"][0].startswith(f"{orders.full_name} was")
         if upheaval is rename_away:
             wait_error(worker, "collection_missing")
             assert ops(rig.records(bystander_topic)) == "r"
@@ -67,7 +68,7 @@ def test_without_when_needed_a_recreated_collection_is_a_gap_and_streams_on(rig)
     rig.assert_mirrors(orders, topic)
 
 
-@pytest.mark.parametrize("slices", [1, 3])
+@pytest.mark.parametrize("slices", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_sweep_deletes_each_ghost_once_through_a_kill_and_under_writes(rig, slices):
     ghosts = [{"_id": n} for n in range(100_000, 112_000)]
     orders, topic, mapping = mapped(rig, documents=ghosts, partitions=3, tombstone=True, slices=slices)

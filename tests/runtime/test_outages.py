@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from mongezium.sandbox import Kafka, MongoDB
+from mongezium.sandbox import Kafka
 from tests.support.feeds import (
     delete_topics,
     feed,
@@ -21,6 +21,12 @@ from tests.support.feeds import (
 from tests.support.load import Load
 
 
+@pytest.fixture(scope="module")
+def broker():
+    with Kafka(properties={"log.cleaner.backoff.ms": "100"}) as kafka:
+        yield kafka
+
+
 def kill_cursors(rig):
     found = [
         op
@@ -33,51 +39,50 @@ def kill_cursors(rig):
 
 
 @pytest.mark.slow
-def test_both_services_down_at_start_and_a_broker_frozen_past_the_timeout_are_outlasted(make_rig):
-    with MongoDB() as mongo, Kafka() as kafka:
-        rig = make_rig(mongo.uri, kafka.bootstrap)
-        orders, topic, mapping = mapped(rig, partitions=3)
-        rig.registry([mapping], stream={"producer": rig.kafka_config | {"transaction.timeout.ms": 3000}})
-        mongo.kill(), kafka.freeze()
-        worker = rig.start()
-        assert wait_error(worker, "kafka_unreachable")["state"] == "RESTARTING"
-        kafka.thaw()
-        assert wait_error(worker, "mongodb_unreachable")["state"] == "RESTARTING"
-        assert worker.get("/healthz").status_code == 200
-        mongo.start()
+def test_both_services_down_at_start_and_a_broker_frozen_past_the_timeout_are_outlasted(tiny_oplog, broker, make_rig):
+    mongo = tiny_oplog.server
+    rig = make_rig(mongo.uri, broker.bootstrap)
+    orders, topic, mapping = mapped(rig, partitions=3)
+    rig.registry([mapping], stream={"producer": rig.kafka_config | {"transaction.timeout.ms": 3000}})
+    mongo.kill(), broker.freeze()
+    worker = rig.start()
+    assert wait_error(worker, "kafka_unreachable")["state"] == "RESTARTING"
+    broker.thaw()
+    assert wait_error(worker, "mongodb_unreachable")["state"] == "RESTARTING"
+    assert worker.get("/healthz").status_code == 200
+    mongo.start()
+    worker.wait_running()
+    with Load(orders) as load:
+        load.let_write()
+        broker.freeze()
+        wait_feed(worker, lambda feed: feed["state"] == "RESTARTING" and feed["lagSeconds"] > 8)
+        rig.wait_until(lambda: kill_cursors(rig))
+        broker.thaw()
         worker.wait_running()
-        with Load(orders) as load:
-            load.let_write()
-            kafka.freeze()
-            wait_feed(worker, lambda feed: feed["state"] == "RESTARTING" and feed["lagSeconds"] > 8)
-            rig.wait_until(lambda: kill_cursors(rig))
-            kafka.thaw()
-            worker.wait_running()
-            load.let_write()
-        load.assert_delivered_once(rig, topic)
-        assert "cursor_lost" in feed(worker)["errors"]
+        load.let_write()
+    load.assert_delivered_once(rig, topic)
+    assert "cursor_lost" in feed(worker)["errors"]
 
-        kafka.freeze()
-        orders.insert_one({"_id": "unsent"})
-        assert worker.terminate(timeout=10) == 0
-        kafka.thaw()
+    broker.freeze()
+    orders.insert_one({"_id": "unsent"})
+    assert worker.terminate(timeout=10) == 0
+    broker.thaw()
 
 
 @pytest.mark.slow
-def test_the_backlog_stays_within_its_bound_while_kafka_is_frozen(mongo, make_rig):
-    with Kafka() as kafka:
-        rig = make_rig(mongo.uri, kafka.bootstrap)
-        orders, _, mapping = mapped(rig)
-        worker = running(rig, mapping)
-        wait_streaming(worker)
-        kafka.freeze()
-        sizes = []
-        for start in range(0, 2000, 50):
-            orders.insert_many({"_id": n, "x": "x" * 500_000} for n in range(start, start + 50))
-            sizes.append(worker.status()["groups"][0]["backlogBytes"])
-        kafka.thaw()
-        assert 24 << 20 <= max(sizes) <= (24 + 16) << 20
-        wait_feed(worker, lambda feed: feed["records"]["c"] == 2000, timeout=120)
+def test_the_backlog_stays_within_its_bound_while_kafka_is_frozen(mongo, broker, make_rig):
+    rig = make_rig(mongo.uri, broker.bootstrap)
+    orders, _, mapping = mapped(rig)
+    worker = running(rig, mapping)
+    wait_streaming(worker)
+    broker.freeze()
+    sizes = []
+    for start in range(0, 2000, 50):
+        orders.insert_many({"_id": n, "x": "x" * 500_000} for n in range(start, start + 50))
+        sizes.append(worker.status()["groups"][0]["backlogBytes"])
+    broker.thaw()
+    assert 24 << 20 <= max(sizes) <= (24 + 16) << 20
+    wait_feed(worker, lambda feed: feed["records"]["c"] == 2000, timeout=120)
 
 
 @pytest.mark.slow
@@ -127,26 +132,25 @@ def test_a_topic_emptied_by_retention_or_given_more_partitions_keeps_its_positio
 
 
 @pytest.mark.slow
-def test_headers_still_resume_a_topic_that_has_been_compacted(mongo, make_rig):
-    with Kafka(properties={"log.cleaner.backoff.ms": "100"}) as kafka:
-        rig = make_rig(mongo.uri, kafka.bootstrap)
-        eager = {"cleanup.policy": "compact", "segment.ms": 50, "min.cleanable.dirty.ratio": 0}
-        orders, topic, mapping = mapped(rig, documents=[{"_id": 1, "n": 0}], config=eager)
-        worker = running(rig, mapping)
+def test_headers_still_resume_a_topic_that_has_been_compacted(mongo, broker, make_rig):
+    rig = make_rig(mongo.uri, broker.bootstrap)
+    eager = {"cleanup.policy": "compact", "segment.ms": 50, "min.cleanable.dirty.ratio": 0}
+    orders, topic, mapping = mapped(rig, documents=[{"_id": 1, "n": 0}], config=eager)
+    worker = running(rig, mapping)
 
-        def compacted():
-            orders.update_one({"_id": 1}, {"$inc": {"n": 1}})
-            return "r" not in ops(rig.wait_records(topic, 1))
+    def compacted():
+        orders.update_one({"_id": 1}, {"$inc": {"n": 1}})
+        return "r" not in ops(rig.wait_records(topic, 1))
 
-        wait_streaming(worker)
-        rig.wait_until(compacted)
-        worker.terminate()
-        delete_topics(rig, f"{rig.name}.state")
-        orders.insert_one({"_id": 2})
-        running(rig)
-        rig.assert_mirrors(orders, topic)
-        versions = [record.value["after"].get("n", 1 << 30) for record in rig.records(topic)]
-        assert versions == sorted(set(versions)) and "r" not in ops(rig.records(topic))
+    wait_streaming(worker)
+    rig.wait_until(compacted)
+    worker.terminate()
+    delete_topics(rig, f"{rig.name}.state")
+    orders.insert_one({"_id": 2})
+    running(rig)
+    rig.assert_mirrors(orders, topic)
+    versions = [record.value["after"].get("n", 1 << 30) for record in rig.records(topic)]
+    assert versions == sorted(set(versions)) and "r" not in ops(rig.records(topic))
 
 
 def test_a_dead_thread_ends_the_worker_and_an_unknown_error_fails_loudly(rig):
