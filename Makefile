@@ -6,7 +6,7 @@ RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs native/src/*.rs native/src
 INSTALLED := .venv/.installed-$(if $(CARGO),native,python)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: test test-slow lint demo bench install services pin
+.PHONY: test test-slow lint demo bench bench-spool bench-sweep fuzz chaos install services pin
 
 test: services
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" $(ARGS)
@@ -30,6 +30,18 @@ demo: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: services
+	@$(BIN)/python -m chaos $(ARGS)
+
+bench-spool: install
+	$(BIN)/python -m benchmarks.spool $(ARGS)
+
+bench-sweep: install
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
+
+fuzz: install
+	$(BIN)/python -m fuzz $(ARGS)
 
 install: $(INSTALLED)
 

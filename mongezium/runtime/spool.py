@@ -156,10 +156,12 @@ class Spool:
         """The next unread part, or None if no feed wants it. After `Damaged` the spool is empty."""
         try:
             stored, events = decode_part(self.frames.read())
+            name = stored.checkpoint.feed
+            if not (self._unread[name] or self._unwanted[name]):
+                raise Damaged("a frame is not the one that was written")
         except Damaged as damage:
             self._give_up(damage)
             raise
-        name = stored.checkpoint.feed
         if self._unwanted[name]:
             self._unwanted[name] -= 1
             return None

@@ -1,0 +1,1 @@
+"""Fuzzers for the code that reads bytes it cannot trust."""
