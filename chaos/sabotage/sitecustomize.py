@@ -1,0 +1,43 @@
+"""On a worker's PYTHONPATH, this makes it lose, repeat or reorder one update of a busy key in each process."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+
+from mongezium.formats import Encoded
+from mongezium.position import Position
+from mongezium.runtime.commit import FeedCommit
+
+Row = tuple[bytes, bytes, bytes, str]
+
+_append = FeedCommit._append
+_updates: Counter[bytes] = Counter()
+_victims: list[Row] = []
+_held: dict[bytes, Row] = {}
+
+
+def _spoiled(row: Row) -> list[Row]:
+    key, _, _, op = row
+    if op != "u" or key.startswith(b'{"_id":-'):
+        return [row]
+    if key in _held:
+        return [row, _held.pop(key)]
+    _updates[key] += 1
+    if _victims or _updates[key] < 3:
+        return [row]
+    _victims.append(row)
+    if os.environ["SABOTAGE"] == "reorder":
+        _held[key] = row
+    return [row, row] if os.environ["SABOTAGE"] == "repeat" else []
+
+
+def _append_spoiled(self: FeedCommit, encoded: Encoded, start: Position) -> None:
+    if self.feed.spec.collection == "payments":
+        honest = zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True)
+        rows = [each for row in honest for each in _spoiled(row)]
+        keys, values, tokens = [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
+        encoded = replace(encoded, keys=keys, values=values, tokens=tokens, ops=[row[3] for row in rows])
+    _append(self, encoded, start)
+
+
+FeedCommit._append = _append_spoiled  # type: ignore[method-assign]
