@@ -8,8 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from chaos.faults import KINDS
 from chaos.run import Stuck, log, run
-from chaos.servers import Servers
+from chaos.servers import KAFKA_VERSION, Servers
+from mongezium.faults import Fault
 
 
 def _arguments() -> argparse.Namespace:
@@ -18,7 +20,10 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--topology", choices=("replica-set", "sharded"), default="replica-set")
     parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--kafka-version", default=KAFKA_VERSION)
     parser.add_argument("--sabotage", choices=("lose", "repeat", "reorder"), help="break the worker on purpose")
+    names = [kind.name for kind in KINDS]
+    parser.add_argument("--without", action="append", default=[], choices=names, help="leave this fault out")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
@@ -42,10 +47,10 @@ def main() -> int:
     _log_to(folder)
     log.info("Starting the servers. Logs go to %s", folder)
     try:
-        with Servers(arguments.topology, arguments.brokers) as servers:
-            report = run(servers, folder, arguments.seed, arguments.faults, arguments.sabotage)
-    except Stuck as stuck:
-        log.error("%s", stuck)
+        with Servers(arguments.topology, arguments.brokers, arguments.kafka_version) as servers:
+            report = run(servers, folder, arguments.seed, arguments.faults, arguments.sabotage, arguments.without)
+    except (Stuck, Fault) as error:
+        log.error("%s", error)
         return 1
     print(json.dumps(report.summary(), indent=2) if arguments.json else report.text())
     if report.passed and not arguments.keep:

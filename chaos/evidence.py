@@ -37,7 +37,7 @@ def parse(message: Any) -> Record:
     return Record(json.loads(message.key())["_id"], value and json.loads(value), message.partition(), message.offset())
 
 
-def read_topic(servers: Servers, topic: str, seconds: float = 120) -> list[Record]:
+def read_topic(servers: Servers, topic: str, seconds: float = 60) -> list[Record]:
     """Every committed record up to the true end, which lies past any open transaction."""
     request = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(PARTITIONS)}
     replies = servers.admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=30)
@@ -46,7 +46,7 @@ def read_topic(servers: Servers, topic: str, seconds: float = 120) -> list[Recor
     with closing(consumer(servers, [topic])) as reader:
         while ends:
             if time.monotonic() > deadline:
-                raise TimeoutError(f"{topic} was not read to its ends {ends} in {seconds:g} s")
+                raise TimeoutError(f"a transaction on {topic}, partitions {sorted(ends)}, did not end in {seconds:g} s")
             for message in reader.consume(1000, 0.1):
                 if (error := message.error()) is None:
                     records.append(parse(message))

@@ -21,6 +21,8 @@ class Report:
     verdict: Verdict = field(default_factory=Verdict)
     # Why the run ended early.
     failure: str | None = None
+    # False if the oracle could not read its evidence. Its counts then mean nothing, and are left out.
+    judged: bool = False
     seconds: float = 0
 
     @property
@@ -41,8 +43,8 @@ class Report:
             "writes": dict(self.writes),
             "changes": self.verdict.changes,
             "records": self.verdict.records,
-            **{kind: len(lines) for kind, lines in findings.items()},
-            "replay_equals_collection": not findings["differing"],
+            **{kind: len(lines) if self.judged else None for kind, lines in findings.items()},
+            "replay_equals_collection": not findings["differing"] if self.judged else None,
             "examples": {kind: lines[:_EXAMPLES] for kind, lines in findings.items() if lines},
             "failure": self.failure,
         }
@@ -56,12 +58,12 @@ class Report:
             ("Changes made", facts["changes"]),
             *((f"  {kind}", facts[kind]) for kind in ("lost", "repeated", "reordered")),
             ("Records that no write explains", facts["unexplained"]),
-            ("Replay equals the collection", "yes" if facts["replay_equals_collection"] else "NO"),
+            ("Replay equals the collection", {True: "yes", False: "NO"}.get(facts["replay_equals_collection"])),
         ]
         return "\n".join(
             [
                 f"Seed {self.seed}, {self.topology}, {self.brokers} broker(s), {facts['seconds']} s",
-                *(f"{label:<34}{value:>7}" for label, value in rows),
+                *(f"{label:<34}{'unknown' if value is None else value:>7}" for label, value in rows),
                 *(f"{kind}: {line}" for kind, lines in facts["examples"].items() for line in lines),
                 *filter(None, [self.failure]),
                 "PASSED" if self.passed else "FAILED",

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -30,8 +31,13 @@ class Stuck(Exception):
     """The workers did not survive."""
 
 
-def run(servers: Servers, folder: Path, seed: int, faults: int, sabotage: str | None = None) -> Report:
+def run(
+    servers: Servers, folder: Path, seed: int, faults: int, sabotage: str | None = None, without: Collection[str] = ()
+) -> Report:
     report, began = Report(seed, servers.topology, len(servers.brokers)), time.monotonic()
+    kinds = [kind for kind in KINDS if kind.applies(servers) and kind.name not in without]
+    if faults and not kinds:
+        raise Stuck("--without leaves no fault that applies to these servers.")
     with closing(Scene(servers, folder, sabotage)) as scene:
         writers = [Writer(number, seed, scene.exact, large=number == 0) for number in range(WRITERS)]
         writers.append(Writer(0, seed, [scene.drafts], large=False))
@@ -40,14 +46,20 @@ def run(servers: Servers, folder: Path, seed: int, faults: int, sabotage: str | 
             raise Stuck(f"The worker did not start. Its log ends:\n{scene.fleet.seats[0].log[-2000:]}")
         start = servers.client.admin.command("ping")["operationTime"]
         try:
-            _disturb(scene, writers, faults, report)
+            _disturb(scene, writers, kinds, faults, report)
             _recover(scene, "the last write")
         except Stuck as stuck:
             report.failure = str(stuck)
             (folder / "status.json").write_text(json.dumps(scene.fleet.mappings(), indent=2))
             # A last probe marks the end of the writes for the oracle.
             scene.delivers(5)
-        _judge(scene, writers, Timestamp(start.time, start.inc + 1), report)
+        for number, broker in enumerate(servers.brokers, 1):
+            (folder / f"broker-{number}.log").write_text(broker.process.log)
+        try:
+            _judge(scene, writers, Timestamp(start.time, start.inc + 1), report)
+            report.judged = True
+        except TimeoutError as error:
+            report.failure = f"{report.failure or ''} The oracle could not finish: {error}.".strip()
     report.seconds = time.monotonic() - began
     return report
 
@@ -61,8 +73,7 @@ def plan_round(kinds: list[Kind], chance: Random, most: int) -> list[Kind]:
     return chosen
 
 
-def _disturb(scene: Scene, writers: list[Writer], faults: int, report: Report) -> None:
-    kinds = [kind for kind in KINDS if kind.applies(scene.servers)]
+def _disturb(scene: Scene, writers: list[Writer], kinds: list[Kind], faults: int, report: Report) -> None:
     for writer in writers:
         writer.start()
     try:

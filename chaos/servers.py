@@ -12,15 +12,19 @@ from mongezium.sandbox.replica_set import QUICK_NOOPS, SMALL_CACHE_GB
 
 Document = dict[str, Any]
 
+# Not the sandbox's default: a 4.3 broker that is killed can drop a transaction's end marker (KAFKA-20734), and no
+# read_committed consumer gets past that offset again.
+KAFKA_VERSION = "4.1.2"
+
 
 class Servers:
     """`source` keeps its whole oplog. `forgetful` keeps 2 MB, so that losing history there spares the rest."""
 
-    def __init__(self, topology: str, brokers: int) -> None:
+    def __init__(self, topology: str, brokers: int, kafka_version: str = KAFKA_VERSION) -> None:
         self.topology = topology
         self.source = ShardedCluster(quick_noops=True) if topology == "sharded" else ReplicaSet(quick_noops=True)
         self.forgetful = MongoDB(oplog_mb=2, cache_gb=SMALL_CACHE_GB, extra_args=QUICK_NOOPS)
-        self.kafka = KafkaCluster() if brokers > 1 else Kafka(proxied=True)
+        self.kafka = KafkaCluster(kafka_version) if brokers > 1 else Kafka(kafka_version, proxied=True)
         self.router_proxy: Proxy | None = None
 
     def __enter__(self) -> Self:
