@@ -122,5 +122,9 @@ class Position:
     request: int = 0
 
     @property
+    def snapshot_stage(self) -> str | None:
+        return self.snapshot.stage if self.snapshot else None
+
+    @property
     def mark(self) -> tuple[str, int]:
         return self.run, self.number

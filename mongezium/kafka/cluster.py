@@ -87,8 +87,9 @@ class ClientErrors:
 
 
 class Cluster:
-    def __init__(self, settings: KafkaSettings) -> None:
+    def __init__(self, settings: KafkaSettings, read_only: bool = False) -> None:
         self.settings = settings
+        self._needs = (AclOperation.READ,) if read_only else (AclOperation.WRITE, AclOperation.READ)
         self._errors = ClientErrors()
         config: dict[str, Any] = {**settings.for_admin(), "error_cb": self._errors}
         self.admin = AdminClient(config)
@@ -112,7 +113,7 @@ class Cluster:
             )
         )
         configs = self._configs([name for name, reply in replies.items() if not reply.exception()])
-        return {name: _topic(name, reply, configs.get(name)) for name, reply in replies.items()}
+        return {name: _topic(name, reply, configs.get(name), self._needs) for name, reply in replies.items()}
 
     def create(
         self, names: Iterable[str], partitions: int, replicas: int, config: Mapping[str, str]
@@ -186,7 +187,9 @@ def is_missing(topic: Topic | Fault) -> bool:
     return isinstance(topic, Fault) and topic.code == "topic_missing"
 
 
-def _topic(name: str, reply: "Future[Any]", config: dict[str, str] | None) -> Topic | Fault:
+def _topic(
+    name: str, reply: "Future[Any]", config: dict[str, str] | None, needs: Iterable[AclOperation]
+) -> Topic | Fault:
     try:
         description = reply.result()
     except KafkaException as error:
@@ -198,9 +201,13 @@ def _topic(name: str, reply: "Future[Any]", config: dict[str, str] | None) -> To
             )
         if code_of(error) in _DENIALS:
             return _denied(name, "Describe")
+        if code_of(error) == KafkaError.TOPIC_EXCEPTION:
+            return Fault(
+                "topic_refused", f"{name} is not a legal name for a topic.", "Choose one of at most 249 characters."
+            )
         raise
     allowed = description.authorized_operations
-    for needed in (AclOperation.WRITE, AclOperation.READ):
+    for needed in needs:
         if allowed and needed not in allowed:
             return _denied(name, needed.name.title())
     topic_id = str(description.topic_id)

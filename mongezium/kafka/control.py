@@ -32,6 +32,7 @@ class Control:
         self._internal = InternalTopic(cluster, self.name)
         self._writer = NoteWriter(cluster.settings)
         self._errors = ClientErrors()
+        self._followed: Topic | None = None
         self._offset = 0
         self._moved = threading.Condition()
 
@@ -41,15 +42,16 @@ class Control:
 
     def follow(self, going: Callable[[], bool]) -> None:
         """Read on while `going` and the topic stays the same one. After an error, call it again."""
-        earlier, topic = self._internal.topic, self._internal.ensure()
+        topic = self._internal.ensure()
         if topic is None:
             self._finish_loading()
             time.sleep(_CHECK_SECONDS)
             return
-        if earlier is None or earlier.id != topic.id:
+        if self._followed is None or self._followed.id != topic.id:
             self._offset = 0
             # The topic was deleted, or denied until now: what this worker remembers is all there is.
             self._writer.write(self.name, self.notes)
+            self._followed = topic
         config = self._cluster.settings.for_consumer() | {"error_cb": self._errors, "fetch.wait.max.ms": 500}
         consumer = Consumer(config)
         try:

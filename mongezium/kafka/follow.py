@@ -32,7 +32,7 @@ _HARMLESS = frozenset(
 class Follower:
     def __init__(self, settings: KafkaSettings) -> None:
         self._errors = ClientErrors()
-        self._cluster = Cluster(settings)
+        self._cluster = Cluster(settings, read_only=True)
         patient = {"enable.partition.eof": False, "fetch.wait.max.ms": "200", "error_cb": self._errors}
         self._consumer = Consumer(settings.for_consumer() | patient)
         self._assigned: set[Partition] = set()

@@ -37,13 +37,16 @@ class InternalTopic:
         self._cluster = cluster
         self._partitions = partitions
         self._lock = threading.RLock()
+        self._ensuring = threading.Lock()
+        self._read_from: Topic | None = None
         self._values: dict[bytes, bytes] = {}
         self._offset = 0
         self._notes = NoteWriter(cluster.settings)
 
     def ensure(self) -> Topic | None:
         """Create the topic if it is missing. None means that this user is denied it."""
-        with self._lock:
+        # A lock of its own: `read` can wait long for a dead worker's transaction.
+        with self._ensuring:
             found = self._cluster.describe([self.name])[self.name]
             if is_missing(found):
                 found = self._cluster.create([self.name], self._partitions, -1, TOPIC_CONFIG)[self.name]
@@ -51,16 +54,16 @@ class InternalTopic:
                 self._deny(found)
                 return None
             require_compacted(found)
-            if self.topic is None or self.topic.id != found.id:
-                self._values, self._offset = {}, 0
             self.topic, self.denial = found, None
             return found
 
     def read(self, reader: RangeReader) -> dict[bytes, bytes]:
         """Everything committed so far."""
         with self._lock:
-            if self.ensure() is None:
+            if (topic := self.ensure()) is None:
                 return dict(self._values)
+            if self._read_from is None or self._read_from.id != topic.id:
+                self._values, self._offset, self._read_from = {}, 0, topic
             partition = (self.name, 0)
             first, end = self._cluster.offsets([partition])[partition]
             for message in reader.read({partition: (max(first, self._offset), end)}):

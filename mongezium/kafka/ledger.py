@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.checkpoint import Checkpoint
 from mongezium.kafka.claims import claim
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
 from mongezium.kafka.internal import STATE_PARTITIONS, InternalTopic
+from mongezium.kafka.notes import decode_note, encode_note
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.tails import Tail, read_tails
 from mongezium.kafka.writer import Writer
@@ -32,6 +33,8 @@ class Found:
     token: Token | None
     # By feed id: the checkpoints of every slice, past or present, of this collection and topic.
     siblings: dict[str, Checkpoint]
+    # The topic was foreign when another feed began on it, and `token` is what that one found.
+    taken_over: bool = False
 
 
 class Ledger:
@@ -62,7 +65,7 @@ class Ledger:
             stored = [each.checkpoint for each in found.values() if isinstance(each, Found) and each.checkpoint]
             rivals = {(each.writer, each.feed, each.order) for each in stored if each.writer not in (writer, "")}
             if not writer or rivals <= self._fenced:
-                return found
+                return self._remember_takeovers(found)
             for rival in {rival for rival, _, _ in rivals - self._fenced}:
                 self.fence(rival)
             self._fenced |= rivals
@@ -98,6 +101,32 @@ class Ledger:
         with RangeReader(self.cluster.settings) as reader:
             return set(_stored_by_base(self.state.read(reader)))
 
+    def writers_of(self, topic: Topic) -> set[str]:
+        """The bases that have a checkpoint for this very topic."""
+        with RangeReader(self.cluster.settings) as reader:
+            stored = _stored_by_base(self.state.read(reader))
+        return {
+            base
+            for base, each in stored.items()
+            if base.startswith(f"{topic.name}|")
+            and any(Checkpoint.decode(one, f"Topic {self.state.name}").topic_id == topic.id for one in each)
+        }
+
+    def _remember_takeovers(self, found: dict[str, Found | Fault]) -> dict[str, Found | Fault]:
+        """Our first record hides the other tool's last ones from feeds of the same topic that start later."""
+        taken = {
+            _takeover_key(each.topic): each.token for each in found.values() if isinstance(each, Found) and each.foreign
+        }
+        if notes := {
+            key: encode_note(token=token and token.data) for key, token in taken.items() if not self.state.known(key)
+        }:
+            self.state.write(notes)
+        for feed, each in found.items():
+            if isinstance(each, Found) and not each.foreign and (note := self.state.known(_takeover_key(each.topic))):
+                data = decode_note(note, self.state.name)["token"]
+                found[feed] = replace(each, taken_over=True, token=Token.of({"_data": data}) if data else None)
+        return found
+
     def _tail(self, topic: Topic) -> Tail:
         earlier = self._searches.get(topic.id)
         return earlier.again(topic) if earlier else Tail(topic, self.cluster.id)
@@ -114,6 +143,10 @@ class Ledger:
             rival.take_over(waiting)
         finally:
             rival.close()
+
+
+def _takeover_key(topic: Topic) -> bytes:
+    return f"takeover/{topic.name}|{topic.id}".encode()
 
 
 def _found(feed: str, tail: Tail) -> Found | Fault:

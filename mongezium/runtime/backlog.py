@@ -18,7 +18,6 @@ _MOST_BYTES = 24 << 20
 _PART_OVERHEAD = 1024
 # A part that has waited this long goes to disk, or a kill would lose what the oplog may no longer hold.
 _LATE_SECONDS = 2.0
-_CLAIM_SECONDS = 10.0
 
 
 def weight(part: Part) -> int:
@@ -38,7 +37,6 @@ class Backlog:
         self._head_size = 0
         # How many parts at the front of `_head` are in the spool too.
         self._saved = 0
-        self._claim_by: float | None = None
         self._changed = threading.Condition()
         self._reporter = Reporter("Spooling")
 
@@ -59,6 +57,12 @@ class Backlog:
     def restore(self, spec: FeedSpec, tally: Tally) -> Feed | None:
         with self._changed:
             return self.spool.restore(spec, tally) if self.spool else None
+
+    def forget_unclaimed(self) -> None:
+        """No further feed will be restored. Until this, the spool is not read."""
+        with self._changed:
+            if self.spool:
+                self.spool.forget_unclaimed()
 
     def wait_for_room(self, timeout: float) -> bool:
         with self._changed:
@@ -132,7 +136,7 @@ class Backlog:
 
     def _load(self, wanted: int) -> None:
         spool = self.spool
-        if spool is None or not self._claims_are_in(spool):
+        if spool is None or spool.has_unclaimed:
             return
         while spool.frames.unread and self._head_size < wanted:
             try:
@@ -147,15 +151,6 @@ class Backlog:
                 self._saved += 1
                 self.size += weight(part)
         self._flow()
-
-    def _claims_are_in(self, spool: Spool) -> bool:
-        """A pattern's feeds turn up a little after their group starts."""
-        if spool.has_unclaimed:
-            self._claim_by = self._claim_by or time.monotonic() + _CLAIM_SECONDS
-            if time.monotonic() < self._claim_by:
-                return False
-            spool.forget_unclaimed()
-        return True
 
     def _take(self, part: Part) -> None:
         self._head.append(part)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pymongo.errors import OperationFailure
 
 from mongezium.faults import Fault, TransientFault
-from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.ledger import Ledger
 from mongezium.position import Snapshot, Token
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.policy import UNKNOWN, explain
@@ -35,9 +35,9 @@ def alone(feed: Feed) -> Iterator[None]:
 
 
 class Copying:
-    def __init__(self, client: Client, cluster: Cluster) -> None:
+    def __init__(self, client: Client, ledger: Ledger) -> None:
         self._client = client
-        self._cluster = cluster
+        self._ledger = ledger
         self._readers: dict[Feed, SnapshotReader] = {}
         self._sweeps: list[Suspects] = []
 
@@ -86,8 +86,13 @@ class Copying:
     def _keys(self, feed: Feed, snapshot: Snapshot) -> KeySupply:
         if snapshot.stage == "keys":
             return AskedKeys(feed, snapshot.copied)
-        self._sweeps.append(Suspects(self._cluster, feed, snapshot.sweep_through or ""))
-        return self._sweeps[-1]
+        suspects = Suspects(self._ledger, feed, snapshot.sweep_through or "")
+        if feed.sharded:
+            # Chunks that are held end with this lane, so the next one must find their keys again.
+            self._sweeps.append(suspects)
+            return suspects
+        feed.suspects = feed.suspects or suspects
+        return feed.suspects
 
 
 def _next_chunk(feed: Feed, reader: SnapshotReader, token: Token) -> Chunk | None:

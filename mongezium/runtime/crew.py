@@ -1,6 +1,7 @@
 """The cursor groups that run on this worker."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -34,13 +35,16 @@ class Crew:
     def has_leavers(self) -> bool:
         return any(group.stopping for group in self._groups.values())
 
-    def run(self, plan: Plan, ordered: bool) -> None:
+    def run(self, plan: Plan, ordered: bool, listed: bool, others: Iterable[str]) -> None:
         """Start and stop groups until those that run are the plan's groups that Kafka has given this worker.
 
-        Until `ordered`, a mapping might be one that is paused, so nothing is published.
+        Until `ordered`, a mapping might be one that is paused, so nothing is published. Until `listed`, patterns
+        may add feeds. `others` are the groups that other workers plan: counting them, all agree on a group's place.
         """
         self._ordered = ordered
-        self._places = {name: place for place, name in enumerate(sorted(plan.groups))}
+        self._places = {
+            name: place for place, name in enumerate(sorted({*plan.groups, *others})) if name in plan.groups
+        }
         groups = {name: group for name, group in self._groups.items() if group.is_alive() or not group.stopping}
         for name, group in groups.items():
             if not self._runs_here(name):
@@ -50,7 +54,7 @@ class Crew:
             if name not in groups:
                 groups[name] = Group(name, self._services, partial(self._may_publish, name))
                 groups[name].start()
-            groups[name].want(plan.groups[name])
+            groups[name].want(plan.groups[name], complete=ordered and listed)
         self._groups = groups
 
     def stop(self, seconds: float) -> None:
@@ -65,7 +69,10 @@ class Crew:
 
     def beats(self) -> dict[str, float]:
         return {
-            loop.name: loop.alive_at for group in self._working() for loop in (group, group.publisher) if loop.ident
+            loop.name: loop.alive_at
+            for group in self._groups.values()
+            for loop in (group, group.publisher)
+            if loop.is_alive()
         }
 
     def describe_feeds(self) -> list[Json]:

@@ -13,6 +13,7 @@ from mongezium.position import Position
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.tally import Tally
 from mongezium.source.slicing import Share
+from mongezium.source.snapshot import KeySupply
 
 
 @dataclass(eq=False)
@@ -45,6 +46,8 @@ class Feed:
     fault: Fault | None = None
     # What holds this feed up while the others in its lane go on.
     trouble: Fault | None = None
+    # Kept here, so that a long replay of the topic outlasts the lane that began it.
+    suspects: KeySupply | None = None
     sweep_trouble: Fault | None = None
     format: Format = field(init=False)
 

@@ -55,18 +55,19 @@ class Group(threading.Thread):
         self.backlog = Backlog(Spool(FrameQueue(services.spool, folder)) if services.spool and folder else None)
         self.publisher = Publisher(name, services.ledger, self.backlog, may_publish, self._wake.set)
         context = LaneContext(
-            self.backlog, services.ledger.cluster, lambda: services.registry().heartbeat_seconds, self._wake.set
+            self.backlog, services.ledger, lambda: services.registry().heartbeat_seconds, self._wake.set
         )
         self.lanes = Lanes(services.connections, context)
-        self._wanted: dict[str, FeedSpec] = {}
-        self._applied: dict[str, FeedSpec] | None = None
+        self._wanted: tuple[dict[str, FeedSpec], bool] = {}, False
+        self._applied: object = None
         # Slow questions to MongoDB and Kafka are asked here, one errand at a time, so that the loop never waits.
         self._errand: threading.Thread | None = None
         self._applicants: list[Applicant] = []
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
-    def want(self, specs: dict[str, FeedSpec]) -> None:
-        self._wanted = specs
+    def want(self, specs: dict[str, FeedSpec], complete: bool) -> None:
+        """`complete` is false while more feeds may yet turn up, such as those of a pattern."""
+        self._wanted = specs, complete
         self._wake.set()
 
     def stop(self) -> None:
@@ -92,10 +93,9 @@ class Group(threading.Thread):
         self.alive_at = time.monotonic()
 
     def _update_slots(self) -> None:
-        wanted = self._wanted
-        if wanted is self._applied:
+        if (newest := self._wanted) is self._applied:
             return
-        self._applied = wanted
+        self._applied = wanted, complete = newest
         self.slots = self.slots | {feed: Slot(spec) for feed, spec in wanted.items() if feed not in self.slots}
         for feed, slot in self.slots.items():
             if feed in wanted:
@@ -103,6 +103,8 @@ class Group(threading.Thread):
                 self._restore(slot)
             else:
                 slot.remove()
+        if complete:
+            self.backlog.forget_unclaimed()
 
     def _restore(self, slot: Slot) -> None:
         if feed := self.backlog.restore(slot.spec, slot.tally):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mongezium.faults import Fault
-from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.ledger import Ledger
 from mongezium.position import Snapshot, Token
 from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.copying import Copying, alone
@@ -30,7 +30,7 @@ _CONGESTED_WAIT_MS = 10
 @dataclass(frozen=True)
 class LaneContext:
     backlog: Backlog
-    cluster: Cluster
+    ledger: Ledger
     heartbeat_seconds: Callable[[], float]
     ended: Callable[[], None]
 
@@ -61,7 +61,7 @@ class Lane(threading.Thread):
             for name, each in self._by_collection.items()
         }
         self._shapers: dict[Feed, Shaper] = {}
-        self._copying = Copying(client, context.cluster)
+        self._copying = Copying(client, context.ledger)
         self._replaced = [feed for feed in feeds if feed.replaced_by]
         self._next_heartbeat = 0.0
 

@@ -1,7 +1,9 @@
 """What an operator can ask of any worker. Each order goes to the control topic, and its owner carries it out."""
 
+import threading
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.formats import format_for
@@ -16,6 +18,16 @@ from mongezium.runtime.worker import Worker
 
 _PATIENCE_SECONDS = 10.0
 _KEY_BYTES_PER_REQUEST = 200_000
+
+
+_numbering = threading.Lock()
+
+
+@contextmanager
+def _numbered() -> Iterator[None]:
+    """An order that is stored after one with a higher number would be taken for done."""
+    with _numbering:
+        yield
 
 
 class Operations:
@@ -76,6 +88,7 @@ class Operations:
                 tokens[spec.base] = token
         return tokens
 
+    @_numbered()
     def set_offsets(self, name: str, tokens: Mapping[str, Token | None]) -> None:
         """By `FeedSpec.base`: resume from this token, or for None as on a first start."""
         notes: Notes = {}
@@ -87,6 +100,7 @@ class Operations:
                 notes |= Reset(_after(*known), tokens[spec.base]).note(spec.base)
         self._order(notes)
 
+    @_numbered()
     def snapshot(self, name: str, query: bytes | None = None) -> list[FeedSpec]:
         """Send the documents that match this raw BSON query again, or all of them. Returns the feeds asked."""
         notes: Notes = {}
@@ -96,6 +110,7 @@ class Operations:
         self._order(notes)
         return [spec for spec, _ in stored]
 
+    @_numbered()
     def resend(self, name: str, base: str, keys: list[bytes]) -> None:
         """Send `r` for each of these record keys that has a document, and `d` for each that has none."""
         spec, found = next(each for each in self._stored(name) if each[0].base == base)
@@ -145,6 +160,8 @@ class Operations:
         return stored
 
     def _order(self, notes: Notes) -> None:
+        if fault := self._worker.orders_fault:
+            raise fault
         if notes:
             self._worker.site.control.write(notes)
             self._worker.refresh()

@@ -14,6 +14,8 @@ from mongezium.position import Token
 Target = Literal["RUNNING", "PAUSED", "STOPPED"]
 Notes = dict[bytes, bytes | None]
 
+_KINDS = frozenset({"connector", "target", "restart", "topics", "reset", "request"})
+
 
 def key(kind: str, subject: str) -> bytes:
     return f"{kind}/{subject}".encode()
@@ -76,7 +78,8 @@ class Orders:
         orders = cls()
         for name, stored in sorted(notes.items()):
             kind, _, subject = name.decode(errors="replace").partition("/")
-            orders._take(kind, subject, decode_note(stored, topic))
+            if kind in _KINDS:
+                orders._take(kind, subject, decode_note(stored, topic))
         return orders
 
     def target(self, name: str) -> Target:

@@ -71,7 +71,9 @@ class Discovery(Periodic):
         if mappings != self.covered or time.monotonic() >= self._next_bookmark:
             self._save_bookmarks([mapping for mapping in mappings if mapping.snapshot == "never"], listed, now)
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
-        self.covered = mappings
+        if mappings != self.covered:
+            self.covered = mappings
+            self._context.changed()
 
     def _publish(self, namespaces: frozenset[Namespace]) -> None:
         if namespaces != self.namespaces:

@@ -1,7 +1,7 @@
 """Turns connectors into feeds, and sorts those into cursor groups."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +31,7 @@ class FeedSpec:
     slice: int = 0
     target: Target = "RUNNING"
     create_topics: CreateTopics | None = field(default=None, compare=False)
+    shares_topic: bool = field(default=False, compare=False)
     orders: FeedOrders = field(default=FeedOrders(), compare=False)
 
     @cached_property
@@ -93,6 +94,7 @@ class Plan:
 def make_plan(
     connectors: Iterable[Connector],
     discovered: Mapping[MongoSettings, Iterable[Namespace]],
+    deployment: str,
     orders: Orders | None = None,
 ) -> Plan:
     plan, orders = Plan(), orders or Orders()
@@ -103,20 +105,38 @@ def make_plan(
         for spec in _without_collisions(
             plan, connector.mapping, _feeds_of(connector, discovered.get(connector.mongo, ()))
         ):
-            owner = owners.setdefault(spec.base, spec)
-            if owner is spec:
-                for index in range(spec.mapping.slices):
-                    each = replace(
-                        spec, slice=index, target=orders.target(name), orders=orders.for_feed(name, spec.base)
-                    )
-                    plan.groups[each.group][each.id] = each
-            elif spec.mapping.namespace or owner.mongo != spec.mongo:
-                plan.faults[name] = Fault(
-                    "feed_taken",
-                    f"Mapping {owner.mapping.name} already sends {spec.namespace} to topic {spec.topic}.",
-                    "Remove one of the two, or give it another topic.",
-                )
+            if fault := _objection(spec, deployment, owners.get(spec.base)):
+                plan.faults[name] = fault
+            else:
+                owners.setdefault(spec.base, spec)
+    users = Counter(spec.topic for spec in owners.values())
+    for spec in owners.values():
+        name = spec.mapping.name
+        spec = replace(
+            spec,
+            target=orders.target(name),
+            orders=orders.for_feed(name, spec.base),
+            shares_topic=users[spec.topic] > 1,
+        )
+        for each in (replace(spec, slice=index) for index in range(spec.mapping.slices)):
+            plan.groups[each.group][each.id] = each
     return plan
+
+
+def _objection(spec: FeedSpec, deployment: str, owner: FeedSpec | None) -> Fault | None:
+    if own := {spec.topic, spec.dead_letter_topic} & {f"{deployment}.state", f"{deployment}.control"}:
+        return Fault(
+            "topic_reserved",
+            f"{spec.namespace} would be written to {own.pop()}, which is one of the worker's own topics.",
+            "Give it another topic, or choose another top-level `name`.",
+        )
+    if owner and (spec.mapping.namespace or owner.mongo != spec.mongo):
+        return Fault(
+            "feed_taken",
+            f"Mapping {owner.mapping.name} already sends {spec.namespace} to topic {spec.topic}.",
+            "Remove one of the two, or give it another topic.",
+        )
+    return None
 
 
 def _feeds_of(connector: Connector, namespaces: Iterable[Namespace]) -> Iterator[FeedSpec]:

@@ -114,7 +114,7 @@ def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSet
     ]
     names = [each.name for each in patterns]
     listed = service.ask("pattern", names, lambda: list_namespaces(connections[mongo])) if patterns else None
-    plan = make_plan(file_connectors(registry), {mongo: listed or ()})
+    plan = make_plan(file_connectors(registry), {mongo: listed or ()}, registry.name)
     if listed is not None:
         for mapping in patterns:
             _check_pattern(service, mapping, listed, plan.faults.get(mapping.name))

@@ -44,7 +44,10 @@ class Slot:
             self.removed, self.fault, self.retry_at = False, None, 0.0
             if self.feed:
                 self.feed.leave()
-        elif spec.orders != earlier.orders:
+            return
+        if self.feed and not self.feed.leaving:
+            self.feed.spec = spec
+        if spec.orders != earlier.orders:
             self.retry_at = 0.0
 
     def follow_orders(self) -> None:

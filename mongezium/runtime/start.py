@@ -70,7 +70,7 @@ def _last_position(given: Circumstances) -> Position:
         position = Position(reset.token, given.collection)
     else:
         position = _first_position(
-            replace(given, found=replace(given.found, token=None, foreign=False), absent_at=None)
+            replace(given, found=replace(given.found, token=None, foreign=False, taken_over=False), absent_at=None)
         )
         if stored and position.snapshot:
             position = replace(position, snapshot=Snapshot(sweep_through=given.now.data))
@@ -83,9 +83,14 @@ def _first_position(given: Circumstances) -> Position:
     spec, mapping = given.spec, given.spec.mapping
     if given.collection is None:
         raise missing_collection(spec.namespace)
-    if given.found.token:
+    found = given.found
+    # A collection that joins a topic long after its take-over is better served by a snapshot, if it may have one.
+    if found.token and (
+        found.foreign
+        or (found.taken_over and (found.siblings or (mapping.snapshot == "never" and not mapping.start_at)))
+    ):
         log.info("%s: adopting the resume token in the last records of topic %s.", spec.namespace, spec.topic)
-        return Position(given.found.token, given.collection)
+        return Position(found.token, given.collection)
     snapshot = None if mapping.snapshot == "never" else Snapshot()
     if isinstance(mapping.start_at, datetime):
         return Position(Token.at(int(mapping.start_at.timestamp()) << 32), given.collection, snapshot=snapshot)
@@ -93,7 +98,7 @@ def _first_position(given: Circumstances) -> Position:
         return Position(Token.of(mapping.start_at.resume_token), given.collection, snapshot=snapshot)
     if snapshot:
         return Position(given.now, given.collection, snapshot=snapshot)
-    if given.found.foreign:
+    if found.foreign or found.taken_over:
         raise Fault(
             "start_unknown",
             f"{spec.namespace}: topic {spec.topic} holds another tool's records, the last without a resume token.",

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from mongezium.buckets import Buckets
 from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, TOKEN_HEADER, Checkpoint
-from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.reader import RangeReader, headers_of
 from mongezium.position import FeedId
 from mongezium.runtime.feed import Feed
@@ -32,10 +32,12 @@ class _SharedTopic(Exception):
 class Suspects(threading.Thread):
     """Replays the topic on its own thread, into temporary files. After a crash it simply starts again."""
 
-    def __init__(self, cluster: Cluster, feed: Feed, written_through: str) -> None:
+    def __init__(self, ledger: Ledger, feed: Feed, written_through: str) -> None:
         super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
         self.cancelled = False
-        self._cluster = cluster
+        self._ledger = ledger
+        self._cluster = ledger.cluster
+        self._after_parts = feed.sent
         self._feed = feed
         self._written_through = written_through.encode()
         self._chunks: Iterator[list[bytes]] | None = None
@@ -44,8 +46,11 @@ class Suspects(threading.Thread):
     def peek(self) -> list[bytes] | None:
         """Some document keys to check: None while they are not known yet, and none when all are done."""
         # Until the copy is committed, its keys would all be suspects, and a delete on its way would be sent twice.
-        committed = self._feed.checkpoint.position.snapshot
-        if self.ident is None and committed and committed.stage == "sweep":
+        if (
+            self.ident is None
+            and self._feed.settled >= self._after_parts
+            and self._feed.checkpoint.position.snapshot_stage == "sweep"
+        ):
             self.start()
         if self._chunks is not None and self._next is None:
             self._next = next(self._chunks, [])
@@ -54,9 +59,13 @@ class Suspects(threading.Thread):
     def advance(self) -> None:
         self._next = None
 
+    @property
+    def _wanted(self) -> bool:
+        return not (self.cancelled or self._feed.leaving)
+
     def run(self) -> None:
         backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
-        while self._chunks is None and not self.cancelled:
+        while self._chunks is None and self._wanted:
             try:
                 self._chunks = self._in_chunks(self._replay())
                 self._feed.sweep_trouble = None
@@ -70,12 +79,14 @@ class Suspects(threading.Thread):
                 time.sleep(backoff.step())
 
     def _replay(self) -> Buckets:
-        topic = self._feed.topic
+        topic, spec = self._feed.topic, self._feed.spec
+        if spec.shares_topic or self._ledger.writers_of(topic) - {spec.base}:
+            raise _SharedTopic
         ranges = self._cluster.offsets([(topic.name, partition) for partition in range(topic.partitions)])
         buckets = Buckets(sum(end - first for first, end in ranges.values()))
         with RangeReader(self._cluster.settings) as reader:
             for message in reader.read(ranges):
-                if self.cancelled:
+                if not self._wanted:
                     break
                 buckets.add(message.key() or b"", self._judge(message))
         return buckets

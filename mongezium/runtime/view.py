@@ -37,7 +37,10 @@ def make_view(registry: Registry, orders: Orders, patterns: Patterns, earlier: V
         except Fault as fault:
             broken[name] = fault
     view = View(
-        orders, connectors, broken, make_plan(connectors.values(), patterns.follow(connectors.values()), orders)
+        orders,
+        connectors,
+        broken,
+        make_plan(connectors.values(), patterns.follow(connectors.values()), registry.name, orders),
     )
     for name, problem in view.faults().items():
         if str(problem) != str(earlier.faults().get(name)):

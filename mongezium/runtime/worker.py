@@ -47,7 +47,8 @@ class Worker:
         self._lock = threading.RLock()
         self._stopping = False
         self._alive_at = time.monotonic()
-        self._orders_fault: Fault | None = None
+        self.orders_fault: Fault | None = None
+        self._peers_plans: set[str] = set()
         self._connections = Connections()
         self._patterns = Patterns(
             DiscoveryContext(self._connections, lambda: self.site.ledger, self.feeds_of, self._changed.set)
@@ -111,7 +112,8 @@ class Worker:
             orders = self._read_orders() if loaded else self.view.orders
             self.view = make_view(self.registry, orders, self._patterns, self.view)
             self._loaded = loaded
-            self._crew.run(self.view.plan, ordered=loaded and not self._orders_fault)
+            others = {group for peer in self.site.peers() for group in peer["planned"]}
+            self._crew.run(self.view.plan, loaded and not self.orders_fault, self._all_listed(), others)
 
     def sickness(self) -> str | None:
         """Why this process should be restarted. An outage of MongoDB or Kafka is never a reason."""
@@ -148,7 +150,7 @@ class Worker:
     def _feeds(self, view: View, peers: list[Json]) -> dict[str, list[Json]]:
         known = {feed["id"]: feed | {"local": False} for peer in peers for feed in peer["feeds"]}
         known |= {feed["id"]: feed for feed in self._crew.describe_feeds()}
-        fault = self._orders_fault or self.site.fault
+        fault = self.orders_fault or self.site.fault
         feeds: dict[str, list[Json]] = defaultdict(list)
         for spec in view.plan.specs():
             feeds[spec.mapping.name].append(
@@ -170,11 +172,11 @@ class Worker:
         try:
             orders = Orders.of(self.site.control.notes, self.site.control.name)
         except Fault as fault:
-            if not self._orders_fault:
+            if not self.orders_fault:
                 log.error("%s", fault, extra={"code": fault.code})
-            self._orders_fault = fault
+            self.orders_fault = fault
             return self.view.orders
-        self._orders_fault = None
+        self.orders_fault = None
         return orders
 
     def _adopt_registry(self) -> None:
@@ -197,14 +199,23 @@ class Worker:
         self._crew.stop(_STOP_SECONDS)
         self.site.leave(_LEAVE_SECONDS)
 
+    def _all_listed(self) -> bool:
+        return all(map(self._patterns.covers, self.view.connectors.values()))
+
     def _report(self) -> Json:
-        return {"worker": self.address, "feeds": self._crew.describe_feeds()}
+        return {"worker": self.address, "planned": sorted(self.view.plan.groups), "feeds": self._crew.describe_feeds()}
 
     def _do_chores(self) -> None:
         view = self.view
         self._connections.keep_only({each.mongo for each in view.connectors.values()} | self._crew.connections_in_use())
         self._crew.watch_oplogs()
-        self._crew.tidy_spool()
+        if self._all_listed() and not view.broken:
+            self._crew.tidy_spool()
+        # Placeholders in connectors may have new values, and other workers other plans.
+        plans = {group for peer in self.site.peers() for group in peer["planned"]}
+        if view.orders.configs or plans != self._peers_plans:
+            self._peers_plans = plans
+            self._changed.set()
         if view.orders.resets or view.orders.requests:
             feeds = {feed["id"]: feed for each in self._feeds(view, self.site.peers()).values() for feed in each}
             if done := fulfilled(view, feeds):

@@ -60,8 +60,8 @@ class MoveOrderer:
         rows = extract(events, _COLUMNS)
         risky = [
             index
-            for index, (_, _, operation, transaction, key, document_key) in enumerate(rows)
-            if operation == "insert" and transaction and key != document_key
+            for index, (_, _, operation, transaction, _, _) in enumerate(rows)
+            if operation == "insert" and transaction
         ]
         ready = next((index for index in risky if time_of(rows[index][0]) >= token.time), len(events))
         self._held = events[ready:]

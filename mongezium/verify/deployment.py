@@ -31,7 +31,7 @@ class _NeverCreated(InternalTopic):
 class Deployment:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self.cluster = Cluster(KafkaSettings.of(registry))
+        self.cluster = Cluster(KafkaSettings.of(registry), read_only=True)
         self.connections = Connections()
         # By mapping name: why it cannot be checked, or not all of it.
         self.faults: dict[str, Fault] = {}
@@ -58,7 +58,7 @@ class Deployment:
 
     def feeds_by_topic(self) -> dict[str, list[FeedSpec]]:
         """One feed for each collection and topic, however it is sliced."""
-        plan = make_plan(self.connectors.values(), self._discover(), self._orders)
+        plan = make_plan(self.connectors.values(), self._discover(), self.registry.name, self._orders)
         self.faults |= plan.faults
         by_topic = defaultdict(list)
         for first, *_ in plan.by_base().values():

@@ -170,3 +170,13 @@ def test_a_pattern_misses_no_collection_made_while_stopped_and_outlives_a_droppe
     rig.db.a.drop()
     worker.wait_for(lambda status: [each["topic"] for each in status["mappings"][0]["feeds"]] == [f"{rig.name}.b"])
     worker.wait_running()
+
+
+def test_a_pattern_cannot_reach_the_workers_own_topics(rig):
+    rig.db.control.insert_one({"_id": 1}), rig.db.orders.insert_one({"_id": 1})
+    rig.registry(
+        [{"name": "all", "namespacePattern": rf"{rig.name}\..*", "topic": "{db}.{collection}"}], createTopics=True
+    )
+    status = rig.start().wait_for(lambda status: status["mappings"][0]["error"] and status["mappings"][0]["feeds"])
+    assert status["mappings"][0]["error"]["code"] == "topic_reserved"
+    assert [each["topic"] for each in status["mappings"][0]["feeds"]] == [f"{rig.name}.orders"]

@@ -1,8 +1,10 @@
 """Drops, renames and new snapshots leave no ghost on the topic."""
 
+from datetime import UTC, datetime
+
 import pytest
 
-from tests.support.feeds import feed, mapped, nudge, ops, running, wait_error, wait_feed, wait_streaming
+from tests.support.feeds import feed, mapped, nudge, ops, produce, running, wait_error, wait_feed, wait_streaming
 from tests.support.load import Load
 
 
@@ -89,8 +91,11 @@ def test_a_sweep_deletes_each_ghost_once_through_a_kill_and_under_writes(rig, sl
 
 def test_a_shared_topic_is_not_swept_and_status_says_so(rig):
     _, topic, mapping = mapped(rig, documents=[{"_id": 1}])
-    rig.db.other.insert_one({"_id": 2})
-    worker = running(rig, mapping, {"name": "other", "namespace": f"{rig.name}.other", "topic": topic})
+    rig.db.create_collection("other")
+    # Its only record is an earlier tool's, so nothing on the topic shows whose it is.
+    produce(rig, topic, {"key": b'{"_id":2}', "value": b'{"op":"r"}'})
+    other = {"name": "other", "namespace": f"{rig.name}.other", "topic": topic, "snapshot": "never"}
+    worker = running(rig, mapping, other | {"startAt": datetime.now(UTC).isoformat()})
     rig.wait_records(topic, 2)
     worker.http.post("/connectors/orders/snapshot").raise_for_status()
     assert "shared" in wait_feed(worker, lambda feed: feed["notes"])["notes"][0]

@@ -145,3 +145,16 @@ def test_heartbeats_keep_a_quiet_feed_inside_a_rolling_oplog(tiny_rig, tiny_oplo
     orders.insert_one({"_id": 2})
     assert ops(rig.wait_records(topic, 2)) == "cc"
     assert feed(worker)["gaps"] == 0
+
+
+def test_a_later_feed_of_a_taken_over_topic_still_adopts_the_other_tools_token(rig):
+    orders, topic, mapping = mapped(rig, snapshot="never")
+    with rig.db.watch() as stream:
+        orders.insert_one({"_id": 0})
+        produce(rig, topic, {"value": b"{}", "headers": {"token": json.dumps(stream.next()["_id"])}})
+    orders.insert_one({"_id": 1}), rig.db.late.insert_one({"_id": 2})
+    worker = running(rig, mapping)
+    rig.wait_records(topic, 2)
+    worker.terminate()
+    running(rig, mapping, mapping | {"name": "late", "namespace": f"{rig.name}.late"})
+    assert [record.key for record in rig.wait_records(topic, 3)[1:]] == [{"_id": 1}, {"_id": 2}]
