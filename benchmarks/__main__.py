@@ -1,50 +1,118 @@
-"""Drains a backlog with a real worker and with a bare cursor. Exits 1 if a target is missed."""
+"""Mongezium beside a bare cursor, Debezium and MongoDB's connector. Exits 1 if a run fails or a target is missed."""
 
 import argparse
+import json
+import math
 import os
 import sys
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
-from pymongo import MongoClient
-
-from benchmarks.contestants import Arena, bare_cursor, mongezium
-from benchmarks.report import report
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks.arena import Arena, say
+from benchmarks.measuring import Run
+from benchmarks.report import number, show_scenario, show_verdicts
+from benchmarks.results import Results
+from benchmarks.scenarios import CONTESTANTS, SCENARIOS, Bench, Entry, Heat
+from benchmarks.targets import verdicts
 from mongezium.faults import Fault
-from mongezium.sandbox import Kafka, MongoDB
-
-# The sandbox's default turns the optimising compiler off.
-_JVM = ("-Xms1g", "-Xmx1g")
+from mongezium.sandbox.connect import DEBEZIUM_VERSION, MONGODB_CONNECTOR_VERSION
 
 
-def _contest(arena: Arena, workload: Workload) -> bool:
-    orders = arena.orders
-    orders.database.create_collection(orders.name, changeStreamPreAndPostImages={"enabled": True})
-    with mongezium(arena) as drain_worker, bare_cursor(arena) as drain_cursor:
-        print(f"Writing {arena.events:,} {workload.title}, then draining them", file=sys.stderr)
-        workload.write(orders, arena.events)
-        # Unmeasured, so that neither contestant pays for a cold cache.
-        drain_cursor()
-        baseline, worker = drain_cursor(), drain_worker()
-    size = orders.database.command("collStats", orders.name)["avgObjSize"]
-    title = f"A backlog of {arena.events:,} {workload.title} of {size:,.0f} bytes, exactly once"
-    return report(title, arena.events, baseline, worker)
+def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(known):
+            raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(known)}")
+        return [name for name in known if name in text.split(",")]
+
+    return parse
+
+
+def _mapping_options(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(options := json.loads(text), dict):
+            return options
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError('write a JSON object, such as {"jsonMode": "canonical"}')
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    for flag, known in (("--only", SCENARIOS), ("--contestants", CONTESTANTS)):
+        parser.add_argument(flag, type=_some_of(known), default=list(known), help=f"some of {','.join(known)}")
+    parser.add_argument("--runs", type=int, default=3, help="of each contestant (default: %(default)s)")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size (default: 1)")
+    parser.add_argument("--format", type=_mapping_options, default={}, metavar="JSON", help="more mapping options")
+    parser.add_argument("--out", type=Path, help="a JSON file to merge the results into, after each scenario")
+    options = parser.parse_args()
+    if options.runs < 1 or not 0 < options.scale < math.inf:
+        parser.error("--runs and --scale must be above 0")
+    if options.out and not options.out.parent.is_dir():
+        parser.error(f"--out: there is no folder {options.out.parent}")
+    options.only = [name for name in options.only if SCENARIOS[name][1] & set(options.contestants)]
+    if not options.only:
+        parser.error("none of these scenarios measures any of these contestants")
+    return options
+
+
+def _attempt(entry: Entry, run: int) -> Run | None:
+    """A failed run is recorded as such, and costs the others nothing."""
+    try:
+        return entry(run)
+    except Exception as error:
+        if not isinstance(error, Fault):
+            traceback.print_exc()
+        return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _interleave(name: str, heat: Heat, count: int) -> dict[str, list[Run]]:
+    runs: dict[str, list[Run]] = {who: [] for who in heat.entries}
+    for turn in range(count):
+        for who, entry in heat.entries.items():
+            # A stall takes minutes to notice, so two failures are enough.
+            if sum("error" in run for run in runs[who]) < 2 and (run := _attempt(entry, turn)):
+                runs[who].append(run)
+                figure = next(key for key in ("error", "rate", "p99_ms", "seconds") if key in run)
+                say(f"{name} {turn + 1}, {who}: {figure} {run[figure] if figure == 'error' else number(run[figure])}")
+    return runs
+
+
+def _play(bench: Bench, name: str, count: int, results: Results) -> bool:
+    """Returns whether every run succeeded."""
+    facts = {"scale": bench.scale, "at": f"{datetime.now(UTC):%Y-%m-%dT%H:%MZ}", "load_before": os.getloadavg()[0]}
+    try:
+        with SCENARIOS[name][0](bench) as heat:
+            runs = _interleave(name, heat, count)
+            results.merge(name, {"title": heat.title, "note": heat.note, **facts, "runs": runs})
+    except Exception:
+        say(f"FAILED  {name}: {traceback.format_exc()}")
+        return False
+    show_scenario(results, name)
+    return not any("error" in run for each in runs.values() for run in each)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
-    parser.add_argument("--events", type=int, default=200_000, help="the backlog's size (default: %(default)s)")
-    options = parser.parse_args()
-    if options.events < 1:
-        parser.error("--events must be at least 1")
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}. Starting the servers", file=sys.stderr)
-    with MongoDB(cache_gb=1) as mongo, Kafka(jvm_options=_JVM) as kafka, MongoClient(mongo.uri) as client:
-        print(f"MongoDB {mongo.version} and Apache Kafka {kafka.version} share those cores", file=sys.stderr)
-        held = [
-            _contest(Arena(mongo.uri, kafka.bootstrap, client.bench[name], options.events), WORKLOADS[name])
-            for name in dict.fromkeys(options.workload or WORKLOADS)
-        ]
-    return 0 if all(held) else 1
+    options, succeeded = _arguments(), True
+    results = Results.read(options.out) if options.out and options.out.exists() else Results()
+    say(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}. Starting the servers")
+    with ExitStack() as stack:
+        bench = stack.enter_context(closing(Bench(Arena(stack), options.contestants, options.scale, options.format)))
+        peers = {"debezium": DEBEZIUM_VERSION, "mongo-kafka": MONGODB_CONNECTOR_VERSION}
+        results.setup = bench.arena.describe() | peers
+        for name in options.only:
+            if name == "memory":
+                # No later scenario needs the warm JVMs, and even idle ones take some CPU.
+                bench.close()
+            succeeded &= _play(bench, name, options.runs, results)
+            if options.out:
+                results.write(options.out, verdicts(results))
+    show_verdicts(results, found := verdicts(results))
+    say("Done" if succeeded else "Done, but some runs FAILED")
+    return 0 if succeeded and not any(verdict["holds"] is False for verdict in found) else 1
 
 
 if __name__ == "__main__":

@@ -1,93 +1,186 @@
-"""Who drains the backlog. Each is a context manager: it takes its position, and yields the function that drains."""
+"""Who copies MongoDB to Kafka: a real worker, and two connectors on real Kafka Connect."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
-from bson import Int64, Timestamp
-from bson.codec_options import CodecOptions
-from bson.raw_bson import RawBSONDocument
-
-from benchmarks.measuring import Mark, Result, peak_rss, time_drain
-from benchmarks.workloads import Orders
-from mongezium.demo.audit import committed_records
+from benchmarks.arena import Arena, say
+from benchmarks.topics import PARTITIONS
 from mongezium.demo.worker import LocalWorker, local_worker
 from mongezium.faults import Fault
-from mongezium.kafka.cluster import Cluster
-from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import load
+from mongezium.sandbox.connect import Connect, debezium_plugin, mongodb_plugin
 
-Drain = Callable[[], Result]
-
-_PARTITIONS = 6
-_DEADLINE_SECONDS = 900
-_RAW = CodecOptions(document_class=RawBSONDocument)
-_IMAGES = {"fullDocument": "whenAvailable", "fullDocumentBeforeChange": "whenAvailable"}
+_STRING = "org.apache.kafka.connect.storage.StringConverter"
+_PRODUCER = {
+    "producer.compression.type": "lz4",
+    "producer.linger.ms": 50,
+    "producer.batch.size": 512 << 10,
+    "producer.max.request.size": 4 << 20,
+}
 
 
 @dataclass(frozen=True)
-class Arena:
-    mongodb_uri: str
-    bootstrap: str
-    orders: Orders
-    events: int
+class Job:
+    name: str
+    namespace: str
+    # The second to stream from. Without one, the job starts with a snapshot.
+    start: int | None
+    document_bytes: int = 1000
+    other_topic: str | None = None
+
+    @property
+    def topic(self) -> str:
+        """By default, the name that both connectors derive."""
+        return self.other_topic or f"{self.name}.{self.namespace}"
 
 
-@contextmanager
-def bare_cursor(arena: Arena) -> Iterator[Drain]:
-    """The ceiling: whole raw batches from `aggregate` and `getMore`, counted and thrown away."""
-    start = arena.orders.database.command("ping")["operationTime"]
-
-    def drain() -> Result:
-        timing = time_drain(_batches(arena.orders, start), arena.events)
-        return Result("bare cursor", timing, timing.events)
-
-    yield drain
+@dataclass(frozen=True)
+class Running:
+    pid: int
+    launched: float
+    # Raises if the contestant has failed.
+    check: Callable[[], object]
+    worker: LocalWorker | None = None
 
 
-def _batches(orders: Orders, start: Timestamp) -> Iterator[Mark]:
-    db, count, deadline = orders.database, 0, time.monotonic() + _DEADLINE_SECONDS
-    pipeline = [{"$changeStream": _IMAGES | {"startAtOperationTime": start}}]
-    with db.client.start_session() as session:
-        opened = db.command("aggregate", orders.name, pipeline=pipeline, cursor={"batchSize": 0}, session=session)
-        cursor = Int64(opened["cursor"]["id"])
-        while time.monotonic() < deadline:
-            reply = db.command("getMore", cursor, collection=orders.name, session=session, codec_options=_RAW)
-            count += len(reply["cursor"]["nextBatch"])
-            yield time.monotonic(), count
-    raise Fault("benchmark", f"The bare cursor saw only {count:,} events.", "Check the workload.")
+@dataclass
+class Mongezium:
+    """A new worker process for each job, with default settings unless `options` change the mapping."""
+
+    arena: Arena
+    options: dict[str, Any] = field(default_factory=dict)
+    encoder: str = "native"
+    # More collections to map, each to the existing topic of its name.
+    quiet: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def deploy(self, job: Job) -> Iterator[LocalWorker]:
+        start = {"snapshot": "never", "startAt": datetime.fromtimestamp(job.start or 0, UTC).isoformat()}
+        common = (start if job.start else {}) | self.options
+        routes = [(job.namespace, job.topic), *zip(self.quiet, self.quiet, strict=True)]
+        registry = {
+            "name": f"{job.name}.worker",
+            "delivery": "exactly_once",
+            "persistence": {"url": self.arena.mongo.uri},
+            "stream": {"producer": {"bootstrap.servers": self.arena.kafka.bootstrap}},
+            "createTopics": {"partitions": PARTITIONS},
+            "collectionMappings": [{"namespace": source, "topic": topic} | common for source, topic in routes],
+        }
+        with local_worker(registry) as worker:
+            worker.process.command[:0] = ["env", f"MONGEZIUM_ENCODER={self.encoder}"]
+            yield worker
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[Running]:
+        with self.deploy(job) as worker:
+            launched = time.monotonic()
+            worker.process.start()
+            yield Running(worker.process.pid, launched, lambda: busy_feed(worker, job), worker)
+            worker.process.stop(15)
 
 
-@contextmanager
-def mongezium(arena: Arena) -> Iterator[Drain]:
-    """A real worker with default settings, restarted after the backlog was written."""
-    topic = arena.orders.full_name
-    registry = {
-        "name": f"{topic}.worker",
-        "delivery": "exactly_once",
-        "persistence": {"url": arena.mongodb_uri},
-        "stream": {"producer": {"bootstrap.servers": arena.bootstrap}},
-        "createTopics": {"partitions": _PARTITIONS},
-        "collectionMappings": [{"namespace": topic, "topic": topic, "snapshot": "never"}],
+def busy_feed(worker: LocalWorker, job: Job) -> dict[str, Any] | None:
+    for mapping in worker.status()["mappings"]:
+        if mapping["state"] == "FAILED":
+            raise Fault("benchmark", f"Mapping {mapping['name']} failed: {mapping['error']}.", "Correct that.")
+        for feed in mapping["feeds"]:
+            if feed["topic"] == job.topic:
+                return feed
+    return None
+
+
+def _debezium(uri: str, job: Job, batch: int) -> dict[str, object]:
+    start = {"snapshot.mode": "no_data", "capture.start.op.time": (job.start or 0) << 32}
+    return (start if job.start else {"snapshot.mode": "initial"}) | {
+        "connector.class": "io.debezium.connector.mongodb.MongoDbConnector",
+        "mongodb.connection.string": uri,
+        "topic.prefix": job.name,
+        "capture.scope": "collection",
+        "capture.target": job.namespace,
+        "collection.include.list": job.namespace,
+        "capture.mode": "change_streams_update_full_with_pre_image",
+        "capture.mode.full.update.type": "post_image",
+        "max.batch.size": batch,
+        "max.queue.size": 4 * batch,
+        "snapshot.fetch.size": batch,
+        "query.fetch.size": batch,
+        "poll.interval.ms": 20,
     }
 
-    def drain() -> Result:
-        timing = time_drain(_commits(worker), arena.events)
-        name, peak = f"mongezium ({worker.status()['encoder']})", peak_rss(worker.process.pid)
-        worker.process.stop()
-        records = committed_records(Cluster(KafkaSettings.of(load(worker.registry))), topic, _PARTITIONS)
-        return Result(name, timing, sum(1 for _ in records), peak)
 
-    with local_worker(registry) as worker:
-        worker.process.start()
-        next(worker.watch("commit its start position"))
-        worker.process.stop()
-        yield drain
+def _mongo_kafka(uri: str, job: Job, batch: int) -> dict[str, object]:
+    db, _, collection = job.namespace.partition(".")
+    start = {"startup.mode": "timestamp", "startup.mode.timestamp.start.at.operation.time": job.start}
+    copy = {"startup.mode": "copy_existing", "startup.mode.copy.existing.queue.size": 4 * batch}
+    return (start if job.start else copy) | {
+        "connector.class": "com.mongodb.kafka.connect.MongoSourceConnector",
+        "connection.uri": uri,
+        "topic.prefix": job.name,
+        "database": db,
+        "collection": collection,
+        "change.stream.full.document": "whenAvailable",
+        "change.stream.full.document.before.change": "whenAvailable",
+        # Its records are JSON text already, so this is its cheapest path.
+        "key.converter": _STRING,
+        "value.converter": _STRING,
+        "batch.size": batch,
+        "poll.max.batch.size": batch,
+        "poll.await.time.ms": 100,
+    }
 
 
-def _commits(worker: LocalWorker) -> Iterator[Mark]:
-    worker.process.start()
-    for feed in worker.watch("drain the backlog", _DEADLINE_SECONDS):
-        # The commit's age takes the polling interval out of the measure.
-        yield time.monotonic() - (feed["lastCommitAgeSeconds"] or 0), sum(feed["records"].values())
+PEERS: dict[str, tuple[Callable[[], Path], Callable[[str, Job, int], dict[str, object]]]] = {
+    "debezium": (debezium_plugin, _debezium),
+    "mongo-kafka": (mongodb_plugin, _mongo_kafka),
+}
+
+
+class Peer:
+    """A connector, at least once, in a JVM of its own that stays up, and so stays warm, between jobs."""
+
+    def __init__(self, arena: Arena, name: str, heap: str = "2g", batch_bytes: int = 4_000_000) -> None:
+        self.arena = arena
+        self._plugin, self._settings = PEERS[name]
+        self._heap = heap
+        self._batch_bytes = batch_bytes
+        self._stack = ExitStack()
+        self._connect: Connect | None = None
+
+    def new_connect(self) -> Connect:
+        return Connect(
+            self.arena.kafka.bootstrap,
+            [self._plugin()],
+            heap=self._heap,
+            properties=_PRODUCER,
+            jvm_options=("-XX:+UseParallelGC",),
+        )
+
+    def settings(self, job: Job) -> dict[str, object]:
+        return self._settings(self.arena.mongo.uri, job, min(8192, max(16, self._batch_bytes // job.document_bytes)))
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[Running]:
+        if self._connect is None:
+            self._connect = self._stack.enter_context(self.new_connect())
+            self.arena.residents.add(self._connect.pid)
+        connect, launched = self._connect, time.monotonic()
+        try:
+            connect.create(job.name, self.settings(job))
+            yield Running(connect.pid, launched, lambda: connect.running(job.name))
+            connect.delete(job.name)
+            self.arena.settle()
+        except Exception:
+            # A connector that is left behind would run on beside the next contestant.
+            say(f"Connect's log ends: {connect.process.log[-1500:]}")
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._connect:
+            self.arena.residents.discard(self._connect.pid)
+        self._connect = None
+        self._stack.close()

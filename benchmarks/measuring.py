@@ -1,51 +1,64 @@
 """How a drain is timed and weighed, the same way for every contestant."""
 
+import os
 import re
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from mongezium.faults import Fault
+# One run's figures, as they are saved.
+Run = dict[str, Any]
 
-# When a batch or commit was done, on the monotonic clock, and how many events were done by then.
-Mark = tuple[float, int]
-
-
-@dataclass(frozen=True)
-class Timing:
-    # From the start to the first batch or commit.
-    startup_seconds: float
-    # From the first to the last. The first one's events count for neither time nor rate.
-    drain_seconds: float
-    rate: float
-    events: int
+_TICKS = os.sysconf("SC_CLK_TCK")
 
 
-@dataclass(frozen=True)
-class Result:
-    contestant: str
-    timing: Timing
-    delivered: int
-    peak_bytes: int | None = None
+class Mark(NamedTuple):
+    at: float
+    count: int
+    # CPU seconds so far, by the name of the figure that they become.
+    cpu: dict[str, float]
 
 
-def time_drain(marks: Iterable[Mark], events: int) -> Timing:
-    """`marks` is lazy: asking for the first one starts the contestant."""
-    started = time.monotonic()
-    seen: list[Mark] = []
-    for at, count in marks:
-        if count > (seen[-1][1] if seen else 0):
-            seen.append((at, count))
-        if count >= events:
-            break
-    if len(seen) < 2:
-        raise Fault("benchmark", f"{events:,} events went by in one step, too few to time.", "Raise --events.")
-    (first_at, first), (last_at, last) = seen[0], seen[-1]
-    return Timing(first_at - started, last_at - first_at, (last - first) / (last_at - first_at), last)
+class Stopwatch:
+    def __init__(self, pids: dict[str, int]) -> None:
+        self._pids = pids
+        self.marks: list[Mark] = []
+
+    def mark(self, count: int) -> None:
+        if not self.marks or count > self.marks[-1].count:
+            cpu = {name: cpu_seconds(pid) for name, pid in self._pids.items()}
+            self.marks.append(Mark(time.monotonic(), count, cpu))
+
+    def figures(self, launched: float, events_per_count: float = 1) -> Run:
+        """From the first mark to the last. The first one's events count for neither time nor rate."""
+        first, last = self.marks[0], self.marks[-1]
+        if first is last:
+            return {"error": "Everything arrived in one step, too few to time. Raise --scale."}
+        events, seconds = (last.count - first.count) * events_per_count, last.at - first.at
+        cpu = {name: (last.cpu[name] - first.cpu[name]) / events * 1e6 for name in self._pids}
+        return {"rate": events / seconds, "drain_s": seconds, "startup_s": first.at - launched, **cpu}
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time, of all threads."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / _TICKS
+
+
+def cores_used(pids: Iterable[int], seconds: float) -> float:
+    before, started = {pid: cpu_seconds(pid) for pid in pids}, time.monotonic()
+    time.sleep(seconds)
+    return sum(cpu_seconds(pid) - used for pid, used in before.items()) / (time.monotonic() - started)
 
 
 def peak_rss(pid: int) -> int:
     """The kernel's own high-water mark in bytes, which no sampling can miss."""
     [kibibytes] = re.findall(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) * 1024
+
+
+def percentiles(milliseconds: Sequence[float]) -> Run:
+    ordered = sorted(milliseconds)
+    p50, p99 = (ordered[len(ordered) * percent // 100] for percent in (50, 99))
+    return {"p50_ms": p50, "p99_ms": p99, "max_ms": ordered[-1], "samples": len(ordered)}

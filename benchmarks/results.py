@@ -1,0 +1,50 @@
+"""Every run's figures, as one JSON document that later runs merge into."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any, Self
+
+from benchmarks.measuring import Run
+from mongezium.faults import Fault
+
+
+@dataclass
+class Results:
+    setup: dict[str, Any] = field(default_factory=dict)
+    scenarios: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            saved = json.loads(path.read_text())
+            return cls(dict(saved["setup"]), dict(saved["scenarios"]))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise Fault(
+                "benchmark", f"{path} holds no benchmark results: {error!r}.", "Name a file that --out wrote."
+            ) from None
+
+    def write(self, path: Path, verdicts: list[dict[str, Any]]) -> None:
+        draft = path.with_name(f"{path.name}.new")
+        draft.write_text(json.dumps({**vars(self), "verdicts": verdicts}, indent=1) + "\n")
+        draft.replace(path)
+
+    def merge(self, name: str, scenario: dict[str, Any]) -> None:
+        """Contestants that did not run keep their figures, unless those are of another scale."""
+        old = self.scenarios.get(name)
+        kept = old["runs"] if old and old["scale"] == scenario["scale"] else {}
+        self.scenarios[name] = scenario | {"runs": kept | scenario["runs"]}
+
+    def runs(self, scenario: str) -> dict[str, list[Run]]:
+        return self.scenarios.get(scenario, {}).get("runs", {})
+
+    def values(self, scenario: str, contestant: str, figure: str) -> list[float]:
+        return [run[figure] for run in self.runs(scenario).get(contestant, []) if figure in run]
+
+    def median(self, scenario: str, contestant: str, figure: str) -> float:
+        """Raises `LookupError` unless the contestant ran and every run succeeded."""
+        runs = self.runs(scenario).get(contestant, [])
+        if not runs or any("error" in run for run in runs):
+            raise LookupError(f"{contestant} {'failed' if runs else 'was not run'} in {scenario}")
+        return median(self.values(scenario, contestant, figure))
