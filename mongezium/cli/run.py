@@ -32,7 +32,7 @@ def run(
     from mongezium.api.server import listen, serve
     from mongezium.runtime import reload
     from mongezium.runtime.logs import configure_logs
-    from mongezium.runtime.worker import Worker
+    from mongezium.runtime.worker import Worker, tune_interpreter
 
     configure_logs()
     registry = reload.RegistryFile(file or default_path())
@@ -41,6 +41,7 @@ def run(
     worker = Worker(registry, name, listener.getsockname()[1])
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: worker.stop())
+    tune_interpreter()
     signal.signal(signal.SIGHUP, lambda *_: worker.reload())
     stopped_on_request = worker.run(serve(worker, listener))
     logging.shutdown()

@@ -1,14 +1,16 @@
 """Writes records and their checkpoints so that a crash leaves both or neither."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
 
 from mongezium.faults import Fault
-from mongezium.kafka.checkpoint import CHECKPOINT_HEADER
+from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, TOKEN_HEADER
 from mongezium.kafka.cluster import ClientErrors
 from mongezium.kafka.settings import KafkaSettings
 
@@ -35,14 +37,17 @@ class Records:
     topic: str
     keys: list[bytes] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
-    headers: list[Headers] = field(default_factory=list)
+    # Each record's `resumeToken` header, if it has one.
+    tokens: list[bytes | None] = field(default_factory=list)
     partitions: list[int] = field(default_factory=list)
+    # By index: the further headers of the few records that have any.
+    headers: dict[int, Headers] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, key: bytes, value: bytes | None, headers: Headers) -> None:
+    def add(self, key: bytes, value: bytes | None, token: bytes | None = None) -> None:
         """One more record, for the client to place unless `spread` follows."""
         self.keys.append(key)
         self.values.append(value)
-        self.headers.append(headers)
+        self.tokens.append(token)
         self.partitions.append(_ANY_PARTITION)
 
     def spread(self, count: int) -> None:
@@ -178,13 +183,14 @@ class Writer:
 
     def _produce(self, records: Records, which: slice, waiting: Waiting) -> None:
         produce, topic = self._producer.produce, records.topic
-        columns = (
-            records.values[which],
-            records.keys[which],
-            records.partitions[which],
-            records.headers[which],
-        )
-        for value, key, partition, headers in zip(*columns, strict=True):
+        more = records.headers
+        columns = range(len(records.keys)), records.values, records.keys, records.partitions, records.tokens
+        rows: Iterable[Any] = zip(*(column[which] for column in columns), strict=True)
+        for index, value, key, partition, token in rows:
+            # Made here and dropped at once, these lists cost less than they would if made ahead.
+            headers: Headers = [(TOKEN_HEADER, token)] if token else []
+            if index in more:
+                headers += more[index]
             try:
                 produce(topic, value, key, partition, headers=headers)
             except BufferError:

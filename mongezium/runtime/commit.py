@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mongezium.faults import Fault
 from mongezium.formats import Encoded
-from mongezium.kafka.checkpoint import GAP_HEADER, TOKEN_HEADER, Checkpoint
+from mongezium.kafka.checkpoint import GAP_HEADER, Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.writer import Delivery, Records
 from mongezium.position import Position
@@ -164,7 +164,7 @@ class FeedCommit:
             "size": len(encoded.values[index]),
             "reason": fault.cause,
         }
-        self.dead_letters.add(key, json.dumps(stub).encode(), [(TOKEN_HEADER, token)])
+        self.dead_letters.add(key, json.dumps(stub).encode(), token)
         self._stubbed.append(fault)
 
     def _append(self, encoded: Encoded, start: Position) -> None:
@@ -174,11 +174,11 @@ class FeedCommit:
         if self.feed.spec.mapping.tombstone and "d" in encoded.ops:
             for key, value, token, op in zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True):
                 for each in (value, None) if op == "d" else (value,):
-                    records.add(key, each, [(TOKEN_HEADER, token)])
+                    records.add(key, each, token)
         else:
             records.keys += encoded.keys
             records.values += encoded.values
-            records.headers += [[(TOKEN_HEADER, token)] for token in encoded.tokens]
+            records.tokens += encoded.tokens
         if start.gap and start.gaps > self.checkpoint.gaps_announced:
             records.headers[first].append((GAP_HEADER, json.dumps(start.gap.describe())))
             self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)

@@ -17,6 +17,7 @@ from mongezium.runtime.freshness import Freshness
 from mongezium.runtime.policy import explain
 from mongezium.source.connection import Client
 from mongezium.source.events import Sorted, Upheaval, later_than, sort_batch, with_looked_up_images
+from mongezium.source.moves import with_moves_as_updates
 from mongezium.source.shaping import Shaper
 from mongezium.source.stream import StreamBatch, Watch, open_cursor
 
@@ -131,7 +132,10 @@ class Lane(threading.Thread):
             for feed in self._by_collection.get(name, ()):
                 if not feed.leaving:
                     with alone(feed):
-                        shaped[feed] = self._shapers[feed].changes(changes)
+                        shaper, events = self._shapers[feed], changes
+                        if feed.sharded and feed.spec.mapping.key == "id":
+                            events = with_moves_as_updates(self._client, self.watch.db, name, events)
+                        shaped[feed] = shaper.changes(events)
         return shaped
 
     def _end_collections(self, upheaval: Upheaval, news: dict[Feed, list[bytes]]) -> None:

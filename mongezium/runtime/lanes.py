@@ -150,7 +150,7 @@ class Lanes:
         # Quiet feeds are up to a heartbeat apart. One that is further behind catches up on a cursor of its own.
         for feeds in _clusters(route.waiting, 2 * self._context.heartbeat_seconds() + _MERGE_SECONDS):
             names = frozenset(feed.spec.collection for feed in feeds)
-            watch = Watch(key.db, names, key.lookup, route.split, key.share, feeds[0].sharded)
+            watch = Watch(key.db, names, key.lookup, route.split, key.share)
             lane = Lane(self._connections[key.mongo], watch, feeds, self._context)
             route.lanes.append(lane)
             self._lane_of |= dict.fromkeys(feeds, lane)

@@ -168,7 +168,7 @@ class Publisher(threading.Thread):
         if self._ledger.state.topic:
             keys = [state_key(feed.spec.id) for feed in self._in_hand]
             values: list[bytes | None] = [delivery.checkpoint for delivery in deliveries]
-            state = Records(self._ledger.state.name, keys, values, [[] for _ in keys], [0] * len(keys))
+            state = Records(self._ledger.state.name, keys, values, [None] * len(keys), [0] * len(keys))
         try:
             writer.commit(deliveries, [commit.dead_letters for commit in commits], state, self._waiting)
         except TopicRefused as refusal:

@@ -1,7 +1,9 @@
 """A worker: runs its share of the cursor groups, and follows the registry and its orders as they change."""
 
+import gc
 import logging
 import socket
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -28,6 +30,14 @@ _STUCK_SECONDS = 120.0
 _STOP_SECONDS = 6.5
 _LEAVE_SECONDS = 1.5
 _CHORE_SECONDS = 5.0
+
+
+def tune_interpreter() -> None:
+    # A lane needs the interpreter only briefly between replies, and mongod idles for as long as it waits.
+    sys.setswitchinterval(0.0005)
+    # A batch makes thousands of tuples that die without forming cycles, so frequent collections find nothing.
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
 
 
 class Worker:

@@ -198,11 +198,7 @@ def position_before(
             return 0, start
         snapshot = replace(start.snapshot, last=ids[count - 1], copied=start.snapshot.copied + count)
         return count, replace(start, token=end.token, snapshot=snapshot)
-    # The halves of a shard-key update share a token or are out of their order, and must not be parted.
+    # Where a document changes its key, two events share one token, and a position cannot fall between them.
     tokens = [data for (data,) in extract(events, _TOKEN_DATA)]
-    count = index
-    while count and max(tokens[:count]) >= min(tokens[count:]):
-        count -= 1
-    if count == 0:
-        return 0, start
-    return count, replace(start, token=token_of(events[tokens.index(max(tokens[:count]))]))
+    count = tokens.index(tokens[index])
+    return (count, replace(start, token=token_of(events[count - 1]))) if count else (0, start)

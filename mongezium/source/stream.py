@@ -15,7 +15,6 @@ from mongezium.formats.transcode import Style, extract, split
 from mongezium.position import Token
 from mongezium.source.connection import Client, pinned, raw_command, timestamp
 from mongezium.source.fragments import Reassembler
-from mongezium.source.shardkeys import MoveOrderer
 from mongezium.source.sizing import BatchSizer
 from mongezium.source.slicing import Share
 
@@ -42,7 +41,6 @@ class Watch:
     lookup: bool = False
     split_large_events: bool = False
     share: Share = field(default_factory=Share)
-    sharded: bool = False
 
     @property
     def target(self) -> str | int:
@@ -88,7 +86,6 @@ class ChangeCursor:
         self._id = 0
         self._sizer = BatchSizer()
         self._fragments = Reassembler() if watch.split_large_events else None
-        self._moves = MoveOrderer(self._token) if watch.sharded else None
         # Starting by time works with any filter; starting by token fails once the filter has changed.
         self._start: dict[str, Any] = {"startAtOperationTime": timestamp(start.time)}
 
@@ -113,8 +110,7 @@ class ChangeCursor:
             self._token = Token(data, raw[1:])
         elif events:
             self._token = token_of(events[-1])
-        events, token = self._moves.order(events, self._token) if self._moves else (events, self._token)
-        return StreamBatch(events, token, server_time)
+        return StreamBatch(events, self._token, server_time)
 
     def close(self) -> None:
         if self._id:

@@ -1,0 +1,69 @@
+"""Keeps a document alive on the topic when a shard-key update moves it.
+
+A move is a transaction that deletes on one shard and inserts on another. Each shard stamps its own commit, so the
+two events come in either order, even at different times. A delete that came second would end a living document.
+Remembering the insert would not outlast a restart, so each transactional delete is checked against the collection.
+"""
+
+from collections import defaultdict
+
+from pymongo.errors import OperationFailure
+
+from mongezium.formats import rawbson
+from mongezium.formats.transcode import Style, extract
+from mongezium.source.connection import Client, timestamp
+from mongezium.source.events import DOCUMENT, find_by_keys
+from mongezium.source.shardkeys import document_keys
+
+# The time is too long ago to read at, or the collection has changed since.
+_NOT_READABLE = frozenset({72, 239, 246, 250, 272})
+_COLUMNS = (
+    (("operationType",), Style.TEXT),
+    (("txnNumber",), Style.TYPE),
+    (("clusterTime",), Style.INT),
+    (("documentKey",), Style.RAW),
+    (("documentKey",), Style.KEY),
+)
+
+
+def with_moves_as_updates(client: Client, db: str, name: str, events: list[bytes]) -> list[bytes]:
+    """Turn each delete whose document lives on, on another shard, into an update to that document."""
+    doubtful: dict[int, dict[bytes, tuple[int, bytes]]] = defaultdict(dict)
+    for index, (operation, transaction, time, document_key, key) in enumerate(extract(events, _COLUMNS)):
+        if transaction and operation == "delete":
+            doubtful[time][document_key[1:]] = index, key
+        elif transaction and operation == "insert" and time in doubtful:
+            # Deleted and inserted again under one shard key: one shard reports both, in their order.
+            doubtful[time].pop(document_key[1:], None)
+    events = list(events)
+    for time, deletes in doubtful.items():
+        living, exact = _living(client, db, name, list(deletes), time)
+        for document_key, (index, key) in deletes.items():
+            if key in living and (exact or not _has_shard_key(living[key], document_key)):
+                patch = {"operationType": rawbson.raw("replace"), "fullDocument": DOCUMENT + living[key]}
+                inexact = {} if exact else {"incomplete": rawbson.raw(True)}
+                events[index] = rawbson.document(rawbson.elements(events[index]) | patch | inexact)
+    return events
+
+
+def _living(client: Client, db: str, name: str, keys: list[bytes], time: int) -> tuple[dict[bytes, bytes], bool]:
+    """The documents with these ids, and whether they are as of `time` rather than as they are now."""
+    exact = True
+    try:
+        found, _ = find_by_keys(
+            client, db, name, keys, {"readConcern": {"level": "snapshot", "atClusterTime": timestamp(time)}}
+        )
+    except OperationFailure as error:
+        if error.code not in _NOT_READABLE:
+            raise
+        exact = False
+        found, _ = find_by_keys(
+            client, db, name, keys, {"readConcern": {"level": "majority", "afterClusterTime": timestamp(time)}}
+        )
+    return {key: each for each, (key,) in zip(found, extract(found, (((), Style.KEY),)), strict=True)}, exact
+
+
+def _has_shard_key(document: bytes, document_key: bytes) -> bool:
+    """If it has the deleted one's shard key again, a later event has put it there and will revive it."""
+    fields = rawbson.elements(document_key)
+    return len(fields) > 1 and document_keys([document], fields)[0] == document_key
