@@ -6,7 +6,7 @@ RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs native/src/*.rs native/src
 INSTALLED := .venv/.installed-$(if $(CARGO),native,python)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: test test-slow lint demo bench bench-spool bench-sweep fuzz chaos install services pin
+.PHONY: test test-slow lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
 
 test: services
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" $(ARGS)
@@ -39,6 +39,9 @@ bench-spool: install
 
 bench-sweep: install
 	$(BIN)/python -m benchmarks.sweep $(ARGS)
+
+bench-takeover: install
+	$(BIN)/python -m benchmarks.takeover
 
 fuzz: install
 	$(BIN)/python -m fuzz $(ARGS)
