@@ -17,17 +17,20 @@ _SECONDS = 120
 
 class Topics:
     def __init__(self, bootstrap: str) -> None:
-        self._config = {"bootstrap.servers": bootstrap, "logger": probe_log}
+        self._config = {"bootstrap.servers": bootstrap, "logger": probe_log, "allow.auto.create.topics": False}
         self._admin = AdminClient(self._config)
 
     def create(self, names: Sequence[str], partitions: int = PARTITIONS) -> None:
         wanted = [NewTopic(name, partitions, 1) for name in names]
         for reply in self._admin.create_topics(wanted, request_timeout=_SECONDS).values():
-            reply.result()
+            reply.result(2 * _SECONDS)
 
         def served() -> bool:
+            # Asked for offsets too early, the client remembers for minutes that the topic is unknown.
+            found = self._admin.list_topics(names[-1], timeout=_SECONDS).topics[names[-1]].partitions.values()
             with suppress(KafkaException):
-                return bool(self.ends(names[-1], partitions))
+                led = sum(partition.leader >= 0 for partition in found)
+                return led == partitions and bool(self.ends(names[-1], partitions))
             return False
 
         eventually(served, f"topic {names[-1]}")
@@ -35,13 +38,13 @@ class Topics:
     def delete(self, prefix: str) -> None:
         if names := [name for name in self._admin.list_topics(timeout=_SECONDS).topics if name.startswith(prefix)]:
             for reply in self._admin.delete_topics(names, request_timeout=_SECONDS).values():
-                reply.result()
+                reply.result(2 * _SECONDS)
 
     def ends(self, topic: str, partitions: int = PARTITIONS) -> list[int]:
         """How far a `read_committed` consumer could read. Transaction markers take offsets too."""
         wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
         replies = self._admin.list_offsets(wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=30)
-        return [replies[partition].result().offset for partition in wanted]
+        return [replies[partition].result(60).offset for partition in wanted]
 
     @contextmanager
     def consumer(self, topic: str, starts: Sequence[int] | None = None, eof: bool = False) -> Iterator[Consumer]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+from zipfile import ZipFile
 
 import httpx
 
@@ -30,9 +31,10 @@ _SMALL_WORKER = {
     "status.storage.partitions": 1,
     # Otherwise a restarted worker may wait five minutes for its former self.
     "scheduled.rebalance.max.delay.ms": 0,
-    # Reads the plugins' manifests, and saves scanning every class.
-    "plugin.discovery": "service_load",
 }
+# Maven brings these with a plugin, but the worker has its own.
+_PROVIDED = ("connect-api-", "kafka-clients-", "slf4j-api-")
+_MANIFESTS = "META-INF/services/org.apache.kafka.connect."
 
 
 def connect_jars(version: str = DEFAULT_VERSION) -> Path:
@@ -130,10 +132,7 @@ class Connect(Service):
         self._http = self._cleanup.enter_context(httpx.Client(base_url=self.url, timeout=100, trust_env=False))
         plugins = self.directory / "plugins"
         plugins.mkdir()
-        for number, folder in enumerate(self._plugins):
-            if not any(folder.glob("*.jar")):
-                raise Fault("sandbox_option", f"The plugin {folder} holds no jar.", "Name a folder of jars.")
-            (plugins / str(number)).symlink_to(folder.absolute())
+        declared = [_install(folder, plugins / str(number)) for number, folder in enumerate(self._plugins)]
         settings = {
             **_SMALL_WORKER,
             **{f"{kind}.storage.topic": f"{self.group}.{kind}" for kind in ("config", "offset", "status")},
@@ -141,6 +140,8 @@ class Connect(Service):
             "group.id": self.group,
             "listeners": self.url,
             "plugin.path": plugins,
+            # Scanning every class takes seconds, and is needed only for a plugin without manifests.
+            "plugin.discovery": "service_load" if all(declared) else "only_scan",
             **self._properties,
         }
         config, log_config = self.directory / "worker.properties", self.directory / "log4j2.properties"
@@ -157,6 +158,20 @@ class Connect(Service):
             return self._http.get("/health", timeout=15).is_success
         except httpx.HTTPError:
             return False
+
+
+def _install(source: Path, folder: Path) -> bool:
+    """Link a plugin's jars into `folder`, and return whether they declare what they hold."""
+    jars = [jar for jar in source.absolute().glob("*.jar") if not jar.name.startswith(_PROVIDED)]
+    if not jars:
+        raise Fault("sandbox_option", f"The plugin {source} holds no jar.", "Name a folder of jars.")
+    folder.mkdir()
+    declared = False
+    for jar in jars:
+        (folder / jar.name).symlink_to(jar)
+        with ZipFile(jar) as archive:
+            declared |= any(name.startswith(_MANIFESTS) for name in archive.namelist())
+    return declared
 
 
 def _path(name: str) -> str:
