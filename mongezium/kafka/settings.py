@@ -52,8 +52,11 @@ _PRODUCER_DEFAULTS = {
 _CONSUMER_DEFAULTS = {
     "fetch.wait.max.ms": "10",
     "fetch.queue.backoff.ms": "5",
-    "fetch.max.bytes": str(8 << 20),
+    # These count compressed bytes, and small records take many times that once unpacked. A larger batch still comes.
+    "fetch.max.bytes": str(1 << 20),
+    "max.partition.fetch.bytes": str(64 << 10),
     "queued.max.messages.kbytes": "4096",
+    "queued.min.messages": "10000",
 }
 _TRANSACTION_TIMEOUT_MS = 30_000
 
