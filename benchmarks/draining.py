@@ -84,6 +84,8 @@ def status_latency(running: Running, run: Run) -> Iterator[None]:
     done, waits = Event(), []
 
     def ask() -> None:
+        # The port opens long before the load begins, and a request made then would time the start-up.
+        next(feed for feed in running.worker.watch("commit a record") if any(feed["records"].values()))
         while not waits or not done.wait(0.05):
             started = time.monotonic()
             running.worker.status()

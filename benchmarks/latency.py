@@ -65,7 +65,8 @@ def _measure(arena: Arena, orders: Orders, writes: int, read: Callable[[], Itera
             deadline = time.monotonic() + 60 + 3 * total / RATE
             while len(arrivals) < total:
                 values, now = read(), time.monotonic_ns()
-                arrivals |= {int(_STAMP.search(value)[1]): now for value in values}
+                # The cursor also shows the collection's creation, which has no stamp.
+                arrivals |= {int(stamp[1]): now for value in values if (stamp := _STAMP.search(value))}
                 if time.monotonic() > deadline:
                     cause = f"Only {len(arrivals):,} of {total:,} writes arrived. {writer.log[-500:]}"
                     raise Fault("benchmark", cause, "Find out why.")
