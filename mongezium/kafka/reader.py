@@ -21,7 +21,8 @@ class Unfinished(TransientFault):
         super().__init__(
             "open_transaction",
             f"Topic {', '.join(sorted(topics))} cannot be read to its end: a producer has a transaction open on it.",
-            "Wait for that transaction to commit or time out; the worker keeps trying.",
+            "Wait for it to commit or time out; the worker keeps trying. "
+            "If it outlasts its timeout, look for it with `kafka-transactions.sh find-hanging`.",
         )
         self.topics = topics
 

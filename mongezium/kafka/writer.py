@@ -9,7 +9,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
 
-from mongezium.faults import Fault
+from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, TOKEN_HEADER
 from mongezium.kafka.cluster import ClientErrors
 from mongezium.kafka.settings import KafkaSettings
@@ -108,7 +108,10 @@ class Writer:
         self._transactional = transactional_id is not None
         self._in_transaction = False
         callbacks = {"error_cb": self._errors, "on_delivery": self._failures}
-        self._producer = Producer(settings.for_producer(transactional_id, batch_limit) | callbacks)
+        config = settings.for_producer(transactional_id, batch_limit)
+        self._producer = Producer(config | callbacks)
+        self._longest_transaction = int(config.get("transaction.timeout.ms", 0)) / 1000
+        self._began = 0.0
 
     def take_over(self, waiting: Waiting) -> None:
         """Fence the last producer with this id, and settle the transaction that it left."""
@@ -145,7 +148,7 @@ class Writer:
 
     def _commit_atomically(self, deliveries: Sequence[Delivery], others: Sequence[Records], waiting: Waiting) -> None:
         self._producer.begin_transaction()
-        self._in_transaction = True
+        self._in_transaction, self._began = True, time.monotonic()
         for delivery in deliveries:
             for index in delivery.records.last_in_each_partition():
                 delivery.records.headers[index].append((CHECKPOINT_HEADER, delivery.checkpoint))
@@ -217,4 +220,11 @@ class Writer:
     def _wait(self, waiting: Waiting) -> None:
         self._producer.poll(0)
         self._errors.raise_refusal()
+        # If a topic is recreated under it, librdkafka may neither finish a transaction nor fail it.
+        if self._in_transaction and time.monotonic() - self._began > self._longest_transaction:
+            raise TransientFault(
+                "commit_overdue",
+                f"Kafka did not finish a transaction within its {self._longest_transaction:g} s.",
+                "Check the brokers; the worker keeps trying.",
+            )
         waiting(self._errors.silence())

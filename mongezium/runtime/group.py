@@ -27,6 +27,8 @@ from mongezium.source.connection import Connections
 _TICK_SECONDS = 0.5
 _BUSY_TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 5.0
+# Reading the settings of hundreds of topics every few seconds would be most of an idle worker's work.
+_REVIEW_SECONDS_PER_FEED = 0.06
 _LANE_STOP_SECONDS = 1.5
 _FINAL_COMMIT_SECONDS = 3.5
 
@@ -156,7 +158,7 @@ class Group(threading.Thread):
         if self._errand is not None or self._applicants or not self.publisher.connected:
             return
         if time.monotonic() >= self._next_review:
-            self._next_review = time.monotonic() + _REVIEW_SECONDS
+            self._next_review = time.monotonic() + max(_REVIEW_SECONDS, len(self.slots) * _REVIEW_SECONDS_PER_FEED)
             feeds = [slot.feed for slot in self.slots.values() if slot.feed]
             self._start_errand(lambda: self._review(feeds))
         elif due := [slot for slot in self.slots.values() if slot.due]:

@@ -8,14 +8,14 @@ from mongezium.sandbox import Kafka, MongoDB, Proxy
 from tests.support import wait_until
 from tests.support.feeds import feed, mapped, running, wait_feed
 from tests.support.load import Load
-from tests.support.services import MONGODB_VERSION
+from tests.support.services import KILLABLE_KAFKA, MONGODB_VERSION
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def broker():
-    with Kafka(proxied=True) as broker:
+    with Kafka(KILLABLE_KAFKA, proxied=True) as broker:
         yield broker
 
 

@@ -5,13 +5,14 @@ import pytest
 from mongezium.sandbox import KafkaCluster
 from tests.support.feeds import feed, running, wait_feed
 from tests.support.load import Load
+from tests.support.services import KILLABLE_KAFKA
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with KafkaCluster() as cluster:
+    with KafkaCluster(KILLABLE_KAFKA) as cluster:
         yield cluster
 
 
