@@ -148,9 +148,12 @@ class Connect(Service):
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         log_config.write_text(_LOG4J)
         return [
-            *(java(), *self._jvm_options, "-Djava.net.preferIPv4Stack=true"),
+            java(),
+            *self._jvm_options,
+            "-Djava.net.preferIPv4Stack=true",
             *(f"-Djava.io.tmpdir={self.directory}", f"-Dlog4j2.configurationFile={log_config}"),
-            *("-cp", connect_jars(self.version) / "*", "org.apache.kafka.connect.cli.ConnectDistributed", config),
+            *("-cp", str(connect_jars(self.version) / "*"), "org.apache.kafka.connect.cli.ConnectDistributed"),
+            config,
         ]
 
     def _serving(self) -> bool:
