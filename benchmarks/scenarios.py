@@ -143,7 +143,14 @@ def write_latency(bench: Bench) -> Iterator[Heat]:
     bench.arena.forget_backlog()
     writes = bench.scaled(5 * latency.RATE)
     entries = {"cursor": lambda _: latency.of_cursor(bench.arena, writes)} if "cursor" in bench.contestants else {}
-    entries |= bench.ours(lambda _: latency.of_worker(bench.worker, writes))
+
+    def of_worker(number: int) -> Run:
+        if not number:
+            # Unmeasured: many small transactions take other paths through the broker than a drain does.
+            latency.of_worker(bench.worker, writes)
+        return latency.of_worker(bench.worker, writes)
+
+    entries |= bench.ours(of_worker)
     note = (
         f"Single inserts with write concern {latency.WRITE_CONCERN}, which waits for the journal; journal interval "
         f"{bench.arena.describe()['journal_interval_ms']} ms. From before the insert to a read_committed consumer."
