@@ -167,6 +167,9 @@ class Cluster:
             # A new topic's partitions are without a leader for a moment.
             if not any(reply.exception() for reply in replies.values()) or time.monotonic() > deadline:
                 return {(at.topic, at.partition): reply.result().offset for at, reply in replies.items()}
+            # The client would go on asking the leaders that it has cached.
+            for topic in {at.topic for at, reply in replies.items() if reply.exception()}:
+                self.admin.list_topics(topic, timeout=REQUEST_SECONDS)
             time.sleep(0.05)
 
     def _configs(self, names: list[str]) -> dict[str, dict[str, str]]:

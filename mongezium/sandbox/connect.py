@@ -10,7 +10,7 @@ from zipfile import ZipFile
 import httpx
 
 from mongezium.faults import Fault
-from mongezium.sandbox.kafka import _LOG4J, DEFAULT_VERSION, LOGGING_JARS
+from mongezium.sandbox.kafka import DEFAULT_VERSION, LOG4J, LOGGING_JARS
 from mongezium.sandbox.maven import java, maven_jars
 from mongezium.sandbox.process import HOST, Command
 from mongezium.sandbox.service import Service
@@ -146,7 +146,7 @@ class Connect(Service):
         }
         config, log_config = self.directory / "worker.properties", self.directory / "log4j2.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        log_config.write_text(_LOG4J)
+        log_config.write_text(LOG4J)
         return [
             java(),
             *self._jvm_options,

@@ -47,7 +47,7 @@ _SMALL_BROKER = {
     "num.io.threads": 4,
 }
 
-_LOG4J = """\
+LOG4J = """\
 appender.out.type=Console
 appender.out.name=out
 appender.out.layout.type=PatternLayout
@@ -143,7 +143,7 @@ class Kafka(Service):
         settings = {**_SMALL_BROKER, **self._layout(seat), **self._security(), **self._properties}
         config, log_config = self.directory / "server.properties", self.directory / "log4j2.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        log_config.write_text(_LOG4J)
+        log_config.write_text(LOG4J)
         jvm: Command = [
             java(),
             *self._jvm_options,
