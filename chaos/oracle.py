@@ -59,6 +59,11 @@ class Verdict:
             if record.value is None:
                 continue
             op = record.value["op"]
+            if moved := _move_in(record, happened):
+                sent[moved] += 1
+                if sent[moved] > 1:
+                    self._note("repeated", name, record, f"{op} {moved}")
+                continue
             image = record.value["before" if op == "d" else "after"]
             change = Change(record.key, image.get("v", -1), op == "d")
             preloaded = op == "r" and change.version == 0
@@ -82,3 +87,12 @@ class Verdict:
 
     def _note(self, kind: str, name: str, record: Record, what: str) -> None:
         self.findings[kind].append(f"{name}[{record.partition}]@{record.offset}: {what}")
+
+
+def _move_in(record: Record, happened: set[Change]) -> Change | None:
+    """The delete that this record stands for: the old shard's half of a move may be sent as an update."""
+    value = record.value
+    if value is None or value["op"] != "u" or "updateDescription" in value:
+        return None
+    delete = Change(record.key, value["before"].get("v", -1), deleted=True)
+    return delete if delete in happened and value["before"].get("region") != value["after"].get("region") else None

@@ -90,8 +90,8 @@ class Snapshot:
     total: int = 0
     # Only documents that match this raw BSON query are copied.
     query: bytes | None = None
-    # When set, keys last written at or before this token are deleted if their document is gone.
-    sweep_through: str | None = None
+    # When set, keys last written before this token are deleted if their document is gone.
+    sweep_before: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,7 +101,7 @@ def pack_position(position: Position) -> dict[str, Any]:
             "copied": snapshot.copied,
             "total": snapshot.total,
             "query": _text(snapshot.query),
-            "sweep": snapshot.sweep_through,
+            "sweep": snapshot.sweep_before,
         }
     if gap := position.gap:
         fields["gap"] = {"start": gap.start, "end": gap.end, "reason": gap.reason, "count": position.gaps}

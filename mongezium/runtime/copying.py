@@ -86,7 +86,7 @@ class Copying:
     def _keys(self, feed: Feed, snapshot: Snapshot) -> KeySupply:
         if snapshot.stage == "keys":
             return AskedKeys(feed, snapshot.copied)
-        suspects = Suspects(self._ledger, feed, snapshot.sweep_through or "")
+        suspects = Suspects(self._ledger, feed, snapshot.sweep_before or "")
         if feed.sharded:
             # Chunks that are held end with this lane, so the next one must find their keys again.
             self._sweeps.append(suspects)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from mongezium.faults import Fault
 from mongezium.kafka.ledger import Ledger
-from mongezium.position import Snapshot, Token
+from mongezium.position import Snapshot, Token, seconds_of
 from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.copying import Copying, alone
 from mongezium.runtime.feed import Feed, Kind, Part
@@ -23,6 +23,9 @@ from mongezium.source.stream import StreamBatch, Watch, open_cursor
 
 log = logging.getLogger(__name__)
 
+# Fetching a trickle one event at a time would cost both sides far more than the wait costs any event.
+_FEW_EVENTS = 100
+_GATHER_SECONDS = 0.005
 _IDLE_WAIT_MS = 500
 _SNAPSHOT_WAIT_MS = 1
 _CONGESTED_WAIT_MS = 10
@@ -87,11 +90,17 @@ class Lane(threading.Thread):
                 self._copying.add(feed, self._shapers[feed])
         with open_cursor(self._client, self.watch, self.token) as cursor:
             while self._wait_for_room():
-                self._route(cursor.next_batch(self._wait_ms()))
+                began, batch = time.monotonic(), cursor.next_batch(self._wait_ms())
+                self._route(batch)
                 self._notice_silent_replacements()
                 self._copy_a_chunk()
                 if time.monotonic() >= self._next_heartbeat:
                     self._heartbeat()
+                if 0 < len(batch.events) < _FEW_EVENTS and not self._copying.eager and self._is_current(batch):
+                    time.sleep(max(0, began + _GATHER_SECONDS - time.monotonic()))
+
+    def _is_current(self, batch: StreamBatch) -> bool:
+        return seconds_of(batch.server_time) - seconds_of(self.token.time) <= 1
 
     def _wait_for_room(self) -> bool:
         while not self.stopping and not self._context.backlog.wait_for_room(0.2):
@@ -157,9 +166,7 @@ class Lane(threading.Thread):
         log.warning("%s", note)
         feed.tally.notes["collection"] = note
         # The topic is emptied now, in case the collection never comes back.
-        sweep = (
-            Snapshot("sweep", sweep_through=self.token.data) if feed.spec.mapping.snapshot == "when_needed" else None
-        )
+        sweep = Snapshot("sweep", sweep_before=self.token.data) if feed.spec.mapping.snapshot == "when_needed" else None
         self._context.backlog.put([self._part(feed, last_events, collection=None, snapshot=sweep)])
         feed.leave()
         self.stopping = True

@@ -53,8 +53,8 @@ def _unfinished(snapshots: list[Snapshot]) -> Snapshot | None:
     if not snapshots:
         return None
     queries = {each.query for each in snapshots}
-    sweep = max((each.sweep_through for each in snapshots if each.sweep_through), default=None)
-    return Snapshot(query=queries.pop() if len(queries) == 1 else None, sweep_through=sweep)
+    sweep = max((each.sweep_before for each in snapshots if each.sweep_before), default=None)
+    return Snapshot(query=queries.pop() if len(queries) == 1 else None, sweep_before=sweep)
 
 
 def share_of(feed: FeedId, found: Found, start: Position) -> Share:

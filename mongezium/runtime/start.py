@@ -40,14 +40,14 @@ def starting_position(given: Circumstances) -> Position:
         position = _after_break(given, position, position.token, "its collection was dropped or replaced", healing)
     if position.collection and (request := next_request(given.spec, position)):
         log.info("%s: taking a snapshot, as asked.", given.spec.namespace)
-        position = replace(position, request=request.id, snapshot=_snapshot_for(request, position.token, given.now))
+        position = replace(position, request=request.id, snapshot=_snapshot_for(request, position.token))
     return position
 
 
-def _snapshot_for(request: Request, resume: Token, now: Token) -> Snapshot:
+def _snapshot_for(request: Request, resume: Token) -> Snapshot:
     if request.keys:
         return Snapshot("keys", total=len(request.keys))
-    return Snapshot(query=request.query) if request.query else Snapshot(sweep_through=max(resume.data, now.data))
+    return Snapshot(query=request.query) if request.query else Snapshot(sweep_before=resume.data)
 
 
 def next_request(spec: FeedSpec, position: Position) -> Request | None:
@@ -73,7 +73,7 @@ def _last_position(given: Circumstances) -> Position:
             replace(given, found=replace(given.found, token=None, foreign=False, taken_over=False), absent_at=None)
         )
         if stored and position.snapshot:
-            position = replace(position, snapshot=Snapshot(sweep_through=given.now.data))
+            position = replace(position, snapshot=Snapshot(sweep_before=given.now.data))
     # The mark stays, because the first part must follow on from the stored checkpoint.
     kept = stored or position
     return replace(position, generation=reset.generation, number=kept.number, run=kept.run, request=kept.request)
@@ -112,14 +112,14 @@ def _after_break(given: Circumstances, position: Position, resume: Token, reason
     """The stream cannot tell what happened between `position` and `resume`."""
     spec, mapping = given.spec, given.spec.mapping
     if given.collection is None and healing and position.collection:
-        return replace(position, token=resume, collection=None, snapshot=Snapshot("sweep", sweep_through=resume.data))
+        return replace(position, token=resume, collection=None, snapshot=Snapshot("sweep", sweep_before=resume.data))
     if given.collection is None:
         raise missing_collection(spec.namespace)
     resumed = replace(position, token=resume, collection=given.collection)
     since = seconds_of(position.token.time)
     if healing:
         log.warning("%s: %s (last position %s), so it is snapshotted again.", spec.namespace, reason, iso(since))
-        return replace(resumed, snapshot=Snapshot(sweep_through=given.now.data))
+        return replace(resumed, snapshot=Snapshot(sweep_before=resume.data))
     if mapping.on_history_lost == "fail":
         raise Fault(
             HISTORY_LOST,

@@ -32,14 +32,14 @@ class _SharedTopic(Exception):
 class Suspects(threading.Thread):
     """Replays the topic on its own thread, into temporary files. After a crash it simply starts again."""
 
-    def __init__(self, ledger: Ledger, feed: Feed, written_through: str) -> None:
+    def __init__(self, ledger: Ledger, feed: Feed, written_before: str) -> None:
         super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
         self.cancelled = False
         self._ledger = ledger
         self._cluster = ledger.cluster
         self._after_parts = feed.sent
         self._feed = feed
-        self._written_through = written_through.encode()
+        self._written_before = written_before.encode()
         self._chunks: Iterator[list[bytes]] | None = None
         self._next: list[bytes] | None = None
 
@@ -95,7 +95,7 @@ class Suspects(threading.Thread):
         recent = False
         for name, header in headers_of(message):
             if name == TOKEN_HEADER and header and header.startswith(b'{"_data":"'):
-                recent = header[_TOKEN_START:].partition(b'"')[0] > self._written_through
+                recent = header[_TOKEN_START:].partition(b'"')[0] >= self._written_before
             elif name == CHECKPOINT_HEADER:
                 writer = Checkpoint.decode(header or b"", f"Topic {message.topic()}").feed
                 if FeedId.parse(writer).base != self._feed.spec.base:

@@ -44,7 +44,7 @@ class Source:
 
     def copy(self, snapshot: Snapshot, token: Token) -> Chunk:
         """The next documents in the order of their ids."""
-        after_copy = replace(snapshot, stage="sweep", last=None, upper=None) if snapshot.sweep_through else None
+        after_copy = replace(snapshot, stage="sweep", last=None, upper=None) if snapshot.sweep_before else None
         if snapshot.upper is None:
             newest, server_time = self._find(token, [], sort={"_id": -1}, limit=1, projection={"_id": 1})
             if not newest:

@@ -28,13 +28,16 @@ _COLUMNS = (
 
 def with_moves_as_updates(client: Client, db: str, name: str, events: list[bytes]) -> list[bytes]:
     """Turn each delete whose document lives on, on another shard, into an update to that document."""
-    doubtful: dict[int, dict[bytes, tuple[int, bytes]]] = defaultdict(dict)
+    # A delete that an insert follows does no harm, so only each id's last is in doubt.
+    last: dict[bytes, tuple[int, int, bytes]] = {}
     for index, (operation, transaction, time, document_key, key) in enumerate(extract(events, _COLUMNS)):
-        if transaction and operation == "delete":
-            doubtful[time][document_key[1:]] = index, key
-        elif transaction and operation == "insert" and time in doubtful:
-            # Deleted and inserted again under one shard key: one shard reports both, in their order.
-            doubtful[time].pop(document_key[1:], None)
+        if operation == "insert":
+            last.pop(key, None)
+        elif operation == "delete" and transaction:
+            last[key] = index, time, document_key[1:]
+    doubtful: dict[int, dict[bytes, tuple[int, bytes]]] = defaultdict(dict)
+    for key, (index, time, document_key) in last.items():
+        doubtful[time][document_key] = index, key
     events = list(events)
     for time, deletes in doubtful.items():
         living, exact = _living(client, db, name, list(deletes), time)

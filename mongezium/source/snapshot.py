@@ -138,7 +138,7 @@ class SnapshotReader:
         self._keys = self._keys or self._supply(snapshot)
         keys = self._keys.peek()
         # One tick before a drop, the documents are all still there.
-        if keys is None or (self._source.uuid is None and token.time <= time_of(snapshot.sweep_through or token.data)):
+        if keys is None or (self._source.uuid is None and token.time <= time_of(snapshot.sweep_before or token.data)):
             return None
         if not keys:
             return Chunk([], None, token.time - 1)
