@@ -112,7 +112,9 @@ def main() -> int:
                 results.write(options.out, verdicts(results))
     show_verdicts(results, found := verdicts(results))
     say("Done" if succeeded else "Done, but some runs FAILED")
-    return 0 if succeeded and not any(verdict["holds"] is False for verdict in found) else 1
+    # In a whole run, a target that could not be measured is not met either.
+    whole = (options.only, options.contestants) == (list(SCENARIOS), list(CONTESTANTS))
+    return 0 if succeeded and all(each["holds"] or (each["holds"] is None and not whole) for each in found) else 1
 
 
 if __name__ == "__main__":

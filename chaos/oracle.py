@@ -59,19 +59,15 @@ class Verdict:
             if record.value is None:
                 continue
             op = record.value["op"]
-            if moved := _move_in(record, happened):
-                sent[moved] += 1
-                if sent[moved] > 1:
-                    self._note("repeated", name, record, f"{op} {moved}")
-                continue
+            moved = _move_in(record, happened)
             image = record.value["before" if op == "d" else "after"]
             change = Change(record.key, image.get("v", -1), op == "d")
             preloaded = op == "r" and change.version == 0
             if op != "r":
-                sent[change] += 1
+                sent[moved or change] += 1
             if change not in happened and not preloaded:
                 self._note("unexplained", name, record, f"{op} {change}")
-            elif op != "r" and sent[change] > 1:
+            elif op != "r" and sent[moved or change] > 1:
                 self._note("repeated", name, record, f"{op} {change}")
             elif change < newest or record.partition != history[0].partition:
                 self._note("reordered", name, record, f"{op} {change} after {newest}")

@@ -93,6 +93,10 @@ class Snapshot:
     # When set, keys last written before this token are deleted if their document is gone.
     sweep_before: str | None = None
 
+    @property
+    def whole(self) -> bool:
+        return self.stage != "keys" and self.query is None
+
 
 @dataclass(frozen=True, slots=True)
 class Gap:

@@ -165,8 +165,10 @@ class Lane(threading.Thread):
         note = f"{feed.spec.namespace} {what}."
         log.warning("%s", note)
         feed.tally.notes["collection"] = note
+        unfinished = feed.position.snapshot
+        healing = feed.spec.mapping.snapshot == "when_needed" or bool(unfinished and unfinished.whole)
         # The topic is emptied now, in case the collection never comes back.
-        sweep = Snapshot("sweep", sweep_before=self.token.data) if feed.spec.mapping.snapshot == "when_needed" else None
+        sweep = Snapshot("sweep", sweep_before=self.token.data) if healing else None
         self._context.backlog.put([self._part(feed, last_events, collection=None, snapshot=sweep)])
         feed.leave()
         self.stopping = True

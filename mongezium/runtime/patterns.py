@@ -36,6 +36,17 @@ def bookmark_of(state: InternalTopic, mapping: Mapping) -> int | None:
     return int(decode_note(stored, state.name)["time"]) if stored else None
 
 
+def remembered(ledger: Ledger, mappings: list[Mapping]) -> set[Namespace]:
+    """The collections that these patterns have streamed before: one may have been dropped since."""
+    found = set()
+    for base in ledger.bases():
+        topic, _, namespace = base.partition("|")
+        db, _, name = namespace.partition(".")
+        if any(each.matches(db, name) and each.topic_for(db, name) == topic for each in mappings):
+            found.add((db, name))
+    return found
+
+
 @dataclass(frozen=True)
 class DiscoveryContext:
     connections: Connections
@@ -67,7 +78,7 @@ class Discovery(Periodic):
         namespaces = listed | {each for each in self.namespaces - listed if self._in_use(each, mappings)}
         self._publish(namespaces)
         if new := [mapping for mapping in mappings if mapping not in self.covered]:
-            self._publish(namespaces | self._remembered(new))
+            self._publish(namespaces | remembered(self._context.ledger(), new))
         if mappings != self.covered or time.monotonic() >= self._next_bookmark:
             self._save_bookmarks([mapping for mapping in mappings if mapping.snapshot == "never"], listed, now)
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
@@ -79,16 +90,6 @@ class Discovery(Periodic):
         if namespaces != self.namespaces:
             self.namespaces = namespaces
             self._context.changed()
-
-    def _remembered(self, mappings: list[Mapping]) -> set[Namespace]:
-        """The collections that these patterns have streamed before: one may have been dropped meanwhile."""
-        remembered = set()
-        for base in self._context.ledger().bases():
-            topic, _, namespace = base.partition("|")
-            db, _, name = namespace.partition(".")
-            if any(each.matches(db, name) and each.topic_for(db, name) == topic for each in mappings):
-                remembered.add((db, name))
-        return remembered
 
     def _in_use(self, namespace: Namespace, mappings: list[Mapping]) -> bool:
         return any(

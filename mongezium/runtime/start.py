@@ -34,6 +34,8 @@ def starting_position(given: Circumstances) -> Position:
     position = _last_position(given)
     request = next_request(given.spec, position)
     healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)
+    # A snapshot that a drop cut short is owed for the collection that took its place.
+    healing = healing or (position.collection is None and position.snapshot is not None)
     if given.lost and given.lost.covers(position.token.data):
         position = _after_break(given, position, given.now, "its resume point left the oplog", healing)
     elif position.collection is None and not (given.collection is None and position.snapshot):

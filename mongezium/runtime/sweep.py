@@ -83,13 +83,18 @@ class Suspects(threading.Thread):
         if spec.shares_topic or self._ledger.writers_of(topic) - {spec.base}:
             raise _SharedTopic
         ranges = self._cluster.offsets([(topic.name, partition) for partition in range(topic.partitions)])
-        buckets = Buckets(sum(end - first for first, end in ranges.values()))
-        with RangeReader(self._cluster.settings) as reader:
+        records = sum(end - first for first, end in ranges.values())
+        with Buckets(records) as buckets, RangeReader(self._cluster.settings) as reader:
             for message in reader.read(ranges):
                 if not self._wanted:
                     break
                 buckets.add(message.key() or b"", self._judge(message))
-        return buckets
+            # Sifted here, because the lane must never wait while a whole topic's keys are gone through.
+            suspects = Buckets(0)
+            for bucket in buckets.newest():
+                for key in (key for key, verdict in bucket.items() if verdict):
+                    suspects.add(key, b"")
+        return suspects
 
     def _judge(self, message: Message) -> bytes:
         recent = False
@@ -103,11 +108,11 @@ class Suspects(threading.Thread):
         value = message.value()
         return _SETTLED if recent or value is None or self._feed.format.is_deletion(value) else _SUSPECT
 
-    def _in_chunks(self, buckets: Buckets) -> Iterator[list[bytes]]:
+    def _in_chunks(self, suspects: Buckets) -> Iterator[list[bytes]]:
         chunk: list[bytes] = []
         size = unreadable = 0
-        with buckets:
-            for key in (key for bucket in buckets.newest() for key, verdict in bucket.items() if verdict):
+        with suspects:
+            for key, _ in next(suspects.entries()):
                 try:
                     chunk.append(self._feed.format.document_key(key))
                 except ValueError:

@@ -71,7 +71,7 @@ class Source:
         document_keys = self._mine(document_keys)
         options = self._as_of(token)
         if not resend:
-            options["projection"] = dict.fromkeys(self.shaper.key_fields, 1)
+            options["projection"] = {path.partition(".")[0]: 1 for path in self.shaper.key_fields}
         found, server_time = find_by_keys(
             self.client, self.db, self.name, document_keys, options, self.shaper.conditions
         )

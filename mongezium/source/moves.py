@@ -42,7 +42,7 @@ def with_moves_as_updates(client: Client, db: str, name: str, events: list[bytes
     for time, deletes in doubtful.items():
         living, exact = _living(client, db, name, list(deletes), time)
         for document_key, (index, key) in deletes.items():
-            if key in living and (exact or not _has_shard_key(living[key], document_key)):
+            if key in living and not _has_shard_key(living[key], document_key):
                 patch = {"operationType": rawbson.raw("replace"), "fullDocument": DOCUMENT + living[key]}
                 inexact = {} if exact else {"incomplete": rawbson.raw(True)}
                 events[index] = rawbson.document(rawbson.elements(events[index]) | patch | inexact)

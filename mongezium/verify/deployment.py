@@ -10,10 +10,11 @@ from mongezium.kafka.internal import InternalTopic
 from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import MongoSettings, Registry
+from mongezium.registry import Mapping, MongoSettings, Registry
 from mongezium.registry.connect import connector_from
 from mongezium.registry.connector import file_connectors
 from mongezium.runtime.orders import Orders
+from mongezium.runtime.patterns import remembered
 from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
 from mongezium.runtime.policy import explain
 from mongezium.runtime.slices import delivered_through
@@ -84,15 +85,23 @@ class Deployment:
             standings.append((delivered_through(slices), copying))
         return standings
 
-    def _discover(self) -> dict[MongoSettings, list[Namespace]]:
-        discovered: dict[MongoSettings, list[Namespace]] = {}
+    def _discover(self) -> dict[MongoSettings, set[Namespace]]:
+        discovered: dict[MongoSettings, set[Namespace]] = {}
         for name, connector in self.connectors.items():
-            if connector.mapping.namespace is None and connector.mongo not in discovered:
+            if connector.mapping.namespace is None:
                 try:
-                    discovered[connector.mongo] = list_namespaces(self.connections[connector.mongo])
+                    if connector.mongo not in discovered:
+                        discovered[connector.mongo] = set(list_namespaces(self.connections[connector.mongo]))
+                    discovered[connector.mongo] |= self._dropped(connector.mapping)
                 except Exception as error:
                     self.faults[name] = explain(error)
         return discovered
+
+    def _dropped(self, mapping: Mapping) -> set[Namespace]:
+        """A collection that is gone may have left ghosts, unless its topic is gone too."""
+        topics = {each: mapping.topic_for(*each) for each in remembered(self._ledger, [mapping])}
+        found = self.cluster.describe(set(topics.values()))
+        return {each for each, topic in topics.items() if not is_missing(found[topic])}
 
 
 def _slice_ids(spec: FeedSpec) -> set[str]:

@@ -67,3 +67,11 @@ def test_the_run_and_its_oracle_load_none_of_the_workers_code(pytestconfig):
     script = "import sys, chaos.__main__; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=pytestconfig.rootpath).split()
     assert {name.split(".")[1] for name in loaded if name.startswith("mongezium.")} == {"sandbox", "faults"}
+
+
+@pytest.mark.parametrize(("version", "expected"), [(3, {}), (1, {"reordered": 1}), (9, {"unexplained": 1})])
+def test_a_moves_update_stands_for_its_delete_and_its_document_is_judged(version, expected):
+    move = Record(1, {"op": "u", "before": {"v": 2, "region": 0}, "after": {"v": version, "region": 1}})
+    verdict = Verdict()
+    verdict.check_changes("orders", HAPPENED, [*records("c1 u2 c3"), move])
+    assert found(verdict) == expected

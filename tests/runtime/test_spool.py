@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from mongezium.sandbox import Kafka
-from tests.support.feeds import feed, mapped, ops, running, wait_error, wait_feed, wait_streaming
+from tests.support.feeds import delete_topics, feed, mapped, ops, running, wait_error, wait_feed, wait_streaming
 
 
 @pytest.fixture(scope="module")
@@ -135,3 +135,16 @@ def test_a_disk_that_takes_no_writes_loses_nothing(outage):
     assert "cannot be written" in wait_error(worker, "spool_full")["error"]["cause"]
     outage.broker.thaw()
     outage.assert_whole(worker)
+
+
+@pytest.mark.slow
+def test_a_spool_made_for_another_topic_of_the_same_name_is_not_sent(outage):
+    worker = outage.begin()
+    outage.write_to_spool(20)
+    worker.kill()
+    outage.broker.thaw()
+    delete_topics(outage.rig, outage.topic)
+    outage.rig.topic("orders", 2)
+    outage.rig.start()
+    outage.rig.assert_mirrors(outage.orders, outage.topic)
+    assert ops(outage.rig.records(outage.topic)) == "r" * outage.written

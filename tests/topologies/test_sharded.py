@@ -3,9 +3,13 @@
 import random
 from collections import Counter
 
+import bson
 import pytest
+from bson import CodecOptions
+from bson.raw_bson import RawBSONDocument
 
 from mongezium.sandbox import ShardedCluster
+from mongezium.source.moves import with_moves_as_updates
 from tests.support.feeds import feed, mapped, running, wait_feed, wait_streaming
 from tests.support.load import Load
 from tests.support.services import MONGODB_VERSION
@@ -86,3 +90,17 @@ def test_an_id_that_repeats_across_shards_is_two_keys_whatever_the_chunk_size(cl
     orders.update_one({"_id": 7, "region": 0}, {"$set": {"v": 1}})
     orders.delete_one({"_id": 8, "region": 1})
     rig.assert_mirrors(orders, topic, timeout=20)
+
+
+def test_a_moves_delete_met_alone_after_a_restart_keeps_the_document_and_a_real_one_ends_it(cluster, rig):
+    orders, _, _ = mapped(rig, documents=[{"_id": 1, "region": 0}, {"_id": 2, "region": 0}])
+    cluster.shard_collection(orders.full_name, "region", 1)
+    raw = orders.with_options(codec_options=CodecOptions(document_class=RawBSONDocument))
+    with raw.watch([{"$match": {"operationType": "delete"}}]) as stream:
+        with rig.client.start_session() as session, session.start_transaction():
+            orders.update_one({"_id": 1, "region": 0}, {"$set": {"region": 1}}, session=session)
+            orders.delete_one({"_id": 2, "region": 0}, session=session)
+        deletes = [bytes(stream.next().raw) for _ in range(2)]
+    moved, deleted = map(bson.decode, with_moves_as_updates(rig.client, rig.name, orders.name, deletes))
+    assert (moved["operationType"], moved["fullDocument"]) == ("replace", {"_id": 1, "region": 1})
+    assert deleted["operationType"] == "delete"

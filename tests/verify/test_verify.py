@@ -88,3 +88,15 @@ def test_documents_that_an_open_snapshot_has_yet_to_copy_are_not_confirmed_missi
     worker.terminate()
     feed = verify(rig, "--wait", 0)["orders"]
     assert (feed["outcome"], "snapshot is still open" in feed["reason"]) == ("unconfirmed", True)
+
+
+def test_a_patterns_dropped_collection_is_still_checked(rig):
+    rig.db.gone.insert_one({"_id": 1})
+    pattern = {"name": "all", "namespacePattern": rf"{rig.name}\..*", "topic": "{db}.{collection}"}
+    rig.registry([pattern], createTopics=True)
+    worker = rig.start()
+    worker.wait_running()
+    rig.wait_records(f"{rig.name}.gone", 1)
+    worker.terminate()
+    rig.db.gone.drop()
+    assert found(verify(rig, "--wait", 1)["all"]) == {"ghost": [key(1)]}
