@@ -4,7 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from confluent_kafka import Producer
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 
 
 @contextmanager
@@ -31,7 +31,9 @@ def test_a_pattern_shows_only_new_changes_and_collections_created_later(rig):
         assert process.stdout.readline().endswith('2 {"text":"[red]\\x9b"}\n')
         assert process.wait(30) == 0
     groups = rig.admin.list_consumer_groups().result(30).valid
-    assert not [group for group in groups if group.group_id.startswith(rig.name)]
+    assert [group.group_id for group in groups if group.group_id.startswith(rig.name)] == [rig.name]
+    [offsets] = rig.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(rig.name)]).values()
+    assert not offsets.result(30).topic_partitions
 
 
 def test_aborted_records_are_hidden_and_every_way_to_stop_is_quiet(rig):

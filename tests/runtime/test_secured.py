@@ -160,7 +160,7 @@ def test_denied_transactions_fail_with_the_cure_and_at_least_once_then_works(sit
     assert site.run("check").returncode == 0
 
 
-def test_with_internal_topics_denied_the_worker_warns_once_and_resumes_from_headers(site):
+def test_with_internal_topics_denied_the_worker_warns_once_of_each_and_resumes_from_headers(site):
     rig, orders = site.rig, site.mapping("orders")
     site.allow(ResourceType.TOPIC, orders["topic"], TOPIC_USE)
     site.allow_transactions()
@@ -170,7 +170,8 @@ def test_with_internal_topics_denied_the_worker_warns_once_and_resumes_from_head
     site.assert_streams(worker, orders)
     assert any(f"{rig.name}.state" in warning for warning in worker.status()["warnings"])
     worker.kill()
-    assert worker.log.count("headers alone") == 1
+    warnings = [line for line in worker.log.splitlines() if "headers alone" in line]
+    assert sorted(f"{rig.name}.state" in line for line in warnings) == [False, True]
 
     rig.db.orders.delete_one({"_id": 0})
     site.assert_streams(rig.start(), orders)

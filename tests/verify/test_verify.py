@@ -99,4 +99,4 @@ def test_a_patterns_dropped_collection_is_still_checked(rig):
     rig.wait_records(f"{rig.name}.gone", 1)
     worker.terminate()
     rig.db.gone.drop()
-    assert found(verify(rig, "--wait", 1)["all"]) == {"ghost": [key(1)]}
+    assert found(verify(rig, "--wait", 1)["gone"]) == {"ghost": [key(1)]}
