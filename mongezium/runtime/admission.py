@@ -1,6 +1,7 @@
 """Prepares feeds to run: checks their collections and topics, and finds their positions."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.ledger import Found, Ledger
-from mongezium.position import Position, Token
+from mongezium.position import Position, Token, seconds_of
 from mongezium.registry import MongoSettings
 from mongezium.runtime.commit import TooLarge
 from mongezium.runtime.feed import Feed
@@ -129,6 +130,10 @@ class Admission:
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )
         note_partitions(applicant.tally, checkpoint, topic)
+        if applicant.tally.committed_at is None:
+            # The stream says nothing while MongoDB scans its way through what was written meanwhile.
+            behind = seconds_of(server.time) - seconds_of(position.token.time)
+            applicant.tally.current_at = time.monotonic() - max(0, behind)
         replaced_by = server.time if position.collection and position.collection != uuid else None
         share = share_of(spec.identity, found, position)
         return Feed(

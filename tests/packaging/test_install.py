@@ -53,7 +53,7 @@ def encoder_after_installing(requirement, folder, env=ENV):
 
 def test_the_sdist_builds_an_abi3_wheel_that_has_every_file_and_runs(source, tmp_path):
     package_files = set(run("git", "ls-files", "mongezium", cwd=source).splitlines())
-    rust_files = set(run("git", "ls-files", "native", cwd=source).splitlines())
+    rust_files = set(run("git", "ls-files", "native", ":!native/fuzz", cwd=source).splitlines())
     # With neither --sdist nor --wheel, `build` makes the wheel from the sdist.
     run(sys.executable, "-m", "build", "--outdir", "dist", source, cwd=tmp_path)
     (sdist,), (wheel,) = tmp_path.glob("dist/*.tar.gz"), tmp_path.glob("dist/*.whl")

@@ -90,13 +90,14 @@ def test_quiet_feeds_catch_up_through_a_million_writes_elsewhere_and_show_their_
     feeds = [mapped(rig, f"c{n}") for n in range(40)]
     running(rig, *(mapping for _, _, mapping in feeds)).terminate()
     stopped_at = time.monotonic()
-    for _ in range(100):
-        rig.db.elsewhere.insert_many({} for _ in range(10_000))
+    thousand = {"$range": [0, 1000]}
+    million = [{"$documents": [{"a": thousand}]}, {"$unwind": "$a"}, {"$set": {"b": thousand}}, {"$unwind": "$b"}]
+    rig.db.aggregate([*million, {"$out": "elsewhere"}])
     collection, topic, _ = feeds[0]
     collection.insert_one({"_id": "marker"})
     behind = time.monotonic() - stopped_at
     worker = rig.start()
-    assert wait_feed(worker, lambda feed: feed["lagSeconds"] and feed["lagSeconds"] > behind / 2, "c0")
+    assert wait_feed(worker, lambda feed: (feed["lagSeconds"] or 0) > behind - 1, "c0")
     assert ops(rig.wait_records(topic, 1)) == "c"
     wait_feed(worker, lambda feed: feed["phase"] == "streaming" and feed["lagSeconds"] < 2, "c39")
 

@@ -42,6 +42,7 @@ def test_stepdowns_and_a_killed_primary_under_load_lose_and_repeat_nothing(clust
         cluster.primary().kill()
         wait_delivering(worker)
         cluster.heal()
+        rig.registry([mapping | {"snapshotChunkSize": 500}])
         wait_streaming(worker)
         cluster.step_down()
         wait_delivering(worker)
