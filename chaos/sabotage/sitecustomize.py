@@ -8,7 +8,7 @@ from mongezium.formats import Encoded
 from mongezium.position import Position
 from mongezium.runtime.commit import FeedCommit
 
-Row = tuple[bytes, bytes, bytes, str]
+Row = tuple[bytes, bytes | None, bytes, str]
 
 _append = FeedCommit._append
 _updates: Counter[bytes] = Counter()

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from mongezium import __version__
+from mongezium.cli.avro import avro_schema
 from mongezium.cli.check import check
+from mongezium.cli.convert import convert
 from mongezium.cli.demo import demo
 from mongezium.cli.resend import resend
 from mongezium.cli.run import run
@@ -20,7 +22,7 @@ from mongezium.faults import Fault
 from mongezium.registry import RegistryError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for verb in (run, check, status, snapshot, verify, resend, tail, demo, schema, sandbox):
+for verb in (run, check, status, snapshot, verify, resend, tail, convert, avro_schema, demo, schema, sandbox):
     app.command()(verb)
 
 

@@ -1,31 +1,30 @@
 """Pure functions from raw BSON change events to the key and value bytes of records."""
 
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
 
-from mongezium.faults import Fault
-from mongezium.formats.base import Encoded, Format
-from mongezium.formats.envelope import Envelope
-from mongezium.formats.style import Style
+from mongezium.formats.base import Binding, Change, Encoded, Format, key_style
 
-if TYPE_CHECKING:
-    from mongezium.registry import Mapping
+__all__ = ["Binding", "Change", "Encoded", "Format", "format_for", "json_format", "key_style"]
 
-__all__ = ["Encoded", "Format", "format_for", "key_style"]
-
-_FORMATS = {"mongezium": Envelope}
-_JSON_STYLES = {"relaxed": Style.RELAXED, "canonical": Style.CANONICAL, "plain": Style.PLAIN}
-
-
-def format_for(mapping: "Mapping", db: str, collection: str) -> Format:
-    """The format that `mapping` asks for, bound to one of its collections."""
-    if mapping.format not in _FORMATS:
-        raise Fault(
-            "format_unknown",
-            f"{mapping.name}: there is no format `{mapping.format}`.",
-            f"Set `format` to one of: {', '.join(_FORMATS)}.",
-        )
-    return _FORMATS[mapping.format](mapping.name, db, collection, _JSON_STYLES[mapping.json_mode], key_style(mapping))
+# By name, so that a worker imports only the formats that it uses.
+_FORMATS = {
+    "mongezium": "envelope:Envelope",
+    "debezium": "debezium:Debezium",
+    "change_stream": "change_stream:ChangeStream",
+    "full_document": "full_document:FullDocument",
+}
 
 
-def key_style(mapping: "Mapping") -> Style:
-    return Style.DOCUMENT_KEY if mapping.key == "documentKey" else Style.KEY
+def format_for(binding: Binding) -> Format:
+    """The format and encoding that the mapping asks for."""
+    return _made("avro:avro_format", binding) if binding.mapping.encoding == "avro" else json_format(binding)
+
+
+def json_format(binding: Binding) -> Format:
+    mapping = binding.mapping
+    return _made("unwrap:Unwrapped" if mapping.debezium.unwrap else _FORMATS[mapping.format], binding)
+
+
+def _made(name: str, binding: Binding) -> Format:
+    made: Format = resolve_name(f"{__name__}.{name}")(binding)
+    return made

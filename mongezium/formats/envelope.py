@@ -3,22 +3,19 @@
 import json
 import time
 
-from mongezium.formats.base import Encoded
+from mongezium.formats.base import OPS, Binding, Change, Encoded, Format
 from mongezium.formats.keys import document_key
 from mongezium.formats.transcode import Column, Style, extract
 
-_OPS = {"insert": "c", "read": "r", "update": "u", "replace": "u", "delete": "d"}
 
-
-class Envelope:
-    """Encodes the events of one collection."""
-
-    def __init__(self, name: str, db: str, collection: str, json_style: Style, key_style: Style) -> None:
-        self._namespace = f"{db}.{collection}"
-        self._json_style = json_style
-        self._key_style = key_style
+class Envelope(Format):
+    def __init__(self, binding: Binding) -> None:
+        self._namespace = binding.namespace
+        self._json_style = json_style = binding.json_style
+        self._key_style = key_style = binding.key_style
+        name, db, collection = binding.mapping.name, binding.db, binding.collection
         source = {"connector": "mongodb", "name": name, "db": db, "collection": collection}
-        self._templates = {operation: (op, _template(op, source)) for operation, op in _OPS.items()}
+        self._templates = {operation: (op, _template(op, source)) for operation, op in OPS.items()}
         self._columns: list[Column] = [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
@@ -72,16 +69,16 @@ class Envelope:
         if value.startswith(b'{"op":"'):
             return value.startswith(b'{"op":"d"')
         # Another tool's envelope may have its members in any order.
-        try:
-            return bool(json.loads(value)["op"] == "d")
-        except (ValueError, LookupError, TypeError):
-            return False
+        return super().is_deletion(value)
 
-    def document(self, value: bytes) -> object:
-        envelope = json.loads(value)
-        if not isinstance(envelope, dict) or "after" not in envelope:
-            raise ValueError("the record is not an envelope")
-        return envelope["after"]
+    def read(self, value: bytes) -> Change:
+        match envelope := json.loads(value, parse_constant=str):
+            case {"op": "c" | "r" | "u" | "d" as op, "source": {"db": str(db), "collection": str(name)} as source}:
+                incomplete = source.get("incomplete") is True
+                return Change(op, envelope.get("before"), envelope.get("after"), f"{db}.{name}", incomplete)
+            case {"op": "c" | "r" | "u" | "d" as op}:
+                return Change(op, envelope.get("before"), envelope.get("after"))
+        raise ValueError("the record is not an envelope")
 
     def _stub(self, event: bytes) -> bytes:
         [(identifier,)] = extract([event], [(("documentKey", "_id"), self._json_style)])
@@ -100,7 +97,7 @@ class Envelope:
     def _not_a_change(self, operation: str | None) -> ValueError:
         return ValueError(
             f"{self._namespace}: an event of type {operation!r} cannot become a record, which takes "
-            f"one of {', '.join(_OPS)}, with `_id`, `clusterTime` and `documentKey`"
+            f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
         )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connections import MongoSettings
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
@@ -14,7 +15,13 @@ class Connector:
     create_topics: CreateTopics | None
     # The properties that it was made from over HTTP; None for a mapping of the file.
     config: dict[str, str] | None = field(default=None, repr=False)
+    schema_registry: SchemaRegistry | None = None
+    # Settings that were accepted, and have no effect here.
+    warnings: tuple[str, ...] = ()
 
 
 def file_connectors(registry: Registry) -> list[Connector]:
-    return [Connector(each, registry.mongo(each.connection), registry.create_topics) for each in registry.mappings]
+    return [
+        Connector(each, registry.mongo(each.connection), registry.create_topics, None, registry.schema_registry)
+        for each in registry.mappings
+    ]

@@ -3,16 +3,26 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny
+from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, model_validator
 
 from mongezium.registry import names
+from mongezium.registry.avro import AvroOptions, combination_problems
+from mongezium.registry.change_stream import ChangeStreamOptions
+from mongezium.registry.debezium import DebeziumOptions
 from mongezium.registry.problems import Finding, quoted
-from mongezium.registry.values import Count, Settings, Text, is_spelling_of, scalar_text
+from mongezium.registry.rewrites import Rewrite, rewritten
+from mongezium.registry.selection import Fields, Filter
+from mongezium.registry.values import Count, Settings, Text, is_spelling_of, reject, scalar_text
 
 # 0x82 marks the cluster time, whose 8 bytes start every token.
 _TOKEN_DATA = re.compile(r"82(?:[0-9A-F]{2}){8,}")
+_OPTIONS_OF = (
+    ("debezium", "format", "debezium"),
+    ("changeStream", "format", "change_stream"),
+    ("avro", "encoding", "avro"),
+)
 _START_FORMS = 'Write a time such as "2026-01-31T09:00:00Z", or {"resumeToken": {"_data": "82..."}}.'
 
 
@@ -62,14 +72,16 @@ class Mapping(Settings):
     """In place of `namespace`: a regular expression for the whole of `db.collection`."""
     topic: Annotated[Text, AfterValidator(names.checked_topic)]
     """The Kafka topic. It may use `{db}` and `{collection}`."""
+    topic_rewrites: tuple[Rewrite, ...] = ()
+    """Applied in turn to the topic's name, once its placeholders are filled in."""
     snapshot: Literal["initial", "when_needed", "never"] = "initial"
     """When existing documents are copied to the topic."""
     snapshot_chunk_size: Count | None = None
     """The most documents in one snapshot chunk. By default, sized automatically."""
     tombstone: bool = False
     """Send a null-valued record after each delete."""
-    images: Literal["enable", "require", "lookup"] = "enable"
-    """Turn pre- and post-images on, only check that they are on, or do without them."""
+    images: Literal["enable", "require", "when_available", "lookup"] = "enable"
+    """Turn pre- and post-images on, only check that they are on, use them where they are on, or do without."""
     on_history_lost: Literal["continue", "fail"] = "continue"
     """For `initial` and `never`: what to do when the position has left the oplog."""
     on_error: Literal["fail", "dead_letter"] = "fail"
@@ -80,10 +92,16 @@ class Mapping(Settings):
     """`documentKey` is for sharded collections whose `_id` repeats across shards."""
     start_at: StartAt | None = None
     """Where the first start begins. By default, now."""
-    format: Literal["mongezium"] = "mongezium"
+    filter: Filter | None = None
+    """A MongoDB query. The topic holds the documents that match it."""
+    fields: Fields | None = None
+    format: Literal["mongezium", "debezium", "change_stream", "full_document"] = "mongezium"
+    debezium: DebeziumOptions = Field(default_factory=DebeziumOptions)
+    change_stream: ChangeStreamOptions = Field(default_factory=ChangeStreamOptions)
     json_mode: Literal["relaxed", "canonical", "plain"] = "relaxed"
     """How BSON types are written in record values."""
-    encoding: Literal["json"] = "json"
+    encoding: Literal["json", "avro"] = "json"
+    avro: AvroOptions = Field(default_factory=AvroOptions)
     connection: Text | None = None
     """A MongoDB entry of `connections`. By default, `persistence`."""
     cursor_group: Text | None = None
@@ -104,6 +122,21 @@ class Mapping(Settings):
         if (source := source_of(data)) and source.isprintable():
             data.setdefault("name", source.strip() or "unnamed")
 
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        reject(self._meaningless())
+        return self
+
+    def _meaningless(self) -> Iterator[Finding]:
+        given = self.model_dump(include={"debezium", "change_stream", "avro"}, exclude_defaults=True, by_alias=True)
+        for key, setting, needed in _OPTIONS_OF:
+            if given.get(key) and getattr(self, setting) != needed:
+                yield (key,), f'These options are for `{setting}: {needed}`. Set that, or remove "{key}".'
+        if self.format == "debezium" and self.json_mode != "relaxed":
+            yield ("jsonMode",), '`format: debezium` spells values as Debezium does. Remove "jsonMode".'
+        if self.encoding == "avro":
+            yield from combination_problems(self)
+
     def matches(self, db: str, collection: str) -> bool:
         """Whether this mapping captures that collection. No pattern captures MongoDB's own."""
         namespace = f"{db}.{collection}"
@@ -112,7 +145,7 @@ class Mapping(Settings):
         return not names.is_internal(db, collection) and bool(re.fullmatch(self.namespace_pattern, namespace))
 
     def topic_for(self, db: str, collection: str) -> str:
-        return names.filled_topic(self.topic, db, collection)
+        return rewritten(names.filled_topic(self.topic, db, collection), self.topic_rewrites)
 
     def dead_letter_topic_for(self, db: str, collection: str) -> str | None:
         wanted = self.dead_letter_topic if self.on_error == "dead_letter" else None

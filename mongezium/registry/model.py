@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from mongezium.faults import Fault
 from mongezium.registry import names, relations
+from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connections import (
     Connection,
     KafkaConnection,
@@ -80,6 +81,7 @@ class Registry(Settings):
     spool: SpoolSettings | None = None
     persistence: Persistence = Field(default_factory=Persistence)
     stream: Stream = Field(default_factory=Stream)
+    schema_registry: SchemaRegistry | None = None
     connections: dict[Text, Connection] = Field(default_factory=dict)
     """Named MongoDB and Kafka connections."""
     mappings: tuple[Mapping, ...] = Field(default=(), alias="collectionMappings")
@@ -117,7 +119,8 @@ class Registry(Settings):
         secrets = [self.persistence.url, *self.stream.producer.values(), *self.stream.consumer.values()]
         for each in self.connections.values():
             secrets += each.config.values() if isinstance(each, KafkaConnection) else [each.config.url]
-        return tuple(dict.fromkeys(secret.file for secret in secrets if secret and secret.file))
+        files = [secret.file for secret in secrets if secret and secret.file]
+        return tuple(dict.fromkeys(files + (self.schema_registry.secret_files() if self.schema_registry else [])))
 
     def _kafka(self, own: dict[str, Resolved]) -> dict[str, str]:
         named = self.connections[own["connectionName"].value] if "connectionName" in own else None

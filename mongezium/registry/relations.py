@@ -12,7 +12,7 @@ from mongezium.registry.connections import connection_type
 from mongezium.registry.kafka_properties import SERVER_PROPERTIES
 from mongezium.registry.mapping import source_of
 from mongezium.registry.problems import Finding, Place, quoted, suggestion
-from mongezium.registry.values import scalar_text
+from mongezium.registry.values import is_spelling_of, scalar_text
 
 MAPPINGS = "collectionMappings"
 MAPPINGS_ALIAS = "collections"
@@ -34,6 +34,7 @@ def complete(data: Data) -> Iterator[Finding]:
     yield from _default_kafka(data)
     yield from _check_connection_names(data, entries)
     yield from _check_duplicates(entries)
+    yield from _check_schema_registry(data, entries)
     yield from _check_internal_topics(data, entries)
 
 
@@ -118,6 +119,12 @@ def _check_connection_names(data: Data, entries: dict[int, Data]) -> Iterator[Fi
             yield (*place, key), f'"connections" has no entry {quoted(given)}. {hint}'
         elif types[name] not in (wanted, None):
             yield (*place, key), f"{quoted(name)} is a {types[name]} connection. Name a {wanted} one."
+
+
+def _check_schema_registry(data: Data, entries: dict[int, Data]) -> Iterator[Finding]:
+    for index, entry in entries.items():
+        if is_spelling_of(entry.get("encoding"), "avro") and "schemaRegistry" not in data:
+            yield (MAPPINGS, index, "encoding"), 'Avro needs a Schema Registry. Add "schemaRegistry": {"url": ...}.'
 
 
 def _check_duplicates(entries: dict[int, Data]) -> Iterator[Finding]:

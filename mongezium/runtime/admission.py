@@ -136,7 +136,7 @@ class Admission:
             applicant.tally.current_at = time.monotonic() - max(0, behind)
         replaced_by = server.time if position.collection and position.collection != uuid else None
         share = share_of(spec.identity, found, position)
-        return Feed(
+        feed = Feed(
             spec,
             applicant.tally,
             server.sharded,
@@ -148,6 +148,8 @@ class Admission:
             other_slicings(spec.identity, found),
             replaced_by,
         )
+        feed.format.prepare()
+        return feed
 
 
 def _starts_whole_snapshot(position: Position) -> bool:

@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mongezium.faults import Fault
@@ -142,11 +143,11 @@ class FeedCommit:
         """By index: the records that cannot be delivered, and why."""
         limit = min(self.feed.topic.limit, self._client_limit)
         headers = _FRAMING_BYTES + len(replace(self.checkpoint, position=part.end).encode())
-        columns = encoded.keys, encoded.values, encoded.tokens
-        if headers + sum(max(map(len, column)) for column in columns) <= limit:
-            return {}
-        sizes = (headers + sum(map(len, record)) for record in zip(*columns, strict=True))
-        return {
+        columns: tuple[Sequence[bytes | None], ...] = encoded.keys, encoded.values, encoded.tokens
+        if headers + sum(max(_lengths(column), default=0) for column in columns) <= limit:
+            return encoded.refused
+        sizes = (headers + sum(_lengths(record)) for record in zip(*columns, strict=True))
+        return encoded.refused | {
             index: TooLarge(self.feed, encoded.keys[index], size, self._client_limit)
             for index, size in enumerate(sizes)
             if size > limit
@@ -161,7 +162,7 @@ class FeedCommit:
             "key": key.decode(),
             "op": encoded.ops[index],
             "resumeToken": json.loads(token),
-            "size": len(encoded.values[index]),
+            "size": len(encoded.values[index] or b""),
             "reason": fault.cause,
         }
         self.dead_letters.add(key, json.dumps(stub).encode(), token)
@@ -171,15 +172,18 @@ class FeedCommit:
         if not encoded.keys:
             return
         records, first = self._records, len(self._records.keys)
-        if self.feed.spec.mapping.tombstone and "d" in encoded.ops:
+        tombstones = self.feed.spec.mapping.tombstone and "d" in encoded.ops
+        if tombstones or None in encoded.values:
             for key, value, token, op in zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True):
-                for each in (value, None) if op == "d" else (value,):
-                    records.add(key, each, token)
+                if value is not None:
+                    records.add(key, value, token)
+                if tombstones and op == "d":
+                    records.add(key, None, token)
         else:
             records.keys += encoded.keys
             records.values += encoded.values
             records.tokens += encoded.tokens
-        if start.gap and start.gaps > self.checkpoint.gaps_announced:
+        if start.gap and start.gaps > self.checkpoint.gaps_announced and len(records.keys) > first:
             records.headers[first].append((GAP_HEADER, json.dumps(start.gap.describe())))
             self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)
         self._count(encoded)
@@ -188,12 +192,16 @@ class FeedCommit:
         counts = Counter(encoded.ops)
         self._counts.update(counts)
         if len(counts) == 1:
-            self._sizes[encoded.ops[0]] += sum(map(len, encoded.values))
+            self._sizes[encoded.ops[0]] += sum(_lengths(encoded.values))
         else:
             for op, value in zip(encoded.ops, encoded.values, strict=True):
-                self._sizes[op] += len(value)
+                self._sizes[op] += len(value or b"")
         self._incomplete += encoded.incomplete
         self._damaged += encoded.damaged
+
+
+def _lengths(values: Iterable[bytes | None]) -> Iterator[int]:
+    return map(len, filter(None, values))
 
 
 def _log_snapshot(feed: Feed, start: Position, checkpoint: Checkpoint) -> None:

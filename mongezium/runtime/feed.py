@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from mongezium.faults import Fault
-from mongezium.formats import Format, format_for
+from mongezium.formats import Format
 from mongezium.kafka.checkpoint import Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.position import Position
@@ -52,7 +52,7 @@ class Feed:
     format: Format = field(init=False)
 
     def __post_init__(self) -> None:
-        self.format = format_for(self.spec.mapping, self.spec.db, self.spec.collection)
+        self.format = self.spec.new_format()
 
     @property
     def drained(self) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from mongezium.faults import Fault, TransientFault
-from mongezium.formats import format_for
 from mongezium.kafka.cluster import Topic, is_missing
 from mongezium.kafka.ledger import Found
 from mongezium.kafka.notes import encode_note
@@ -114,7 +113,7 @@ class Operations:
     def resend(self, name: str, base: str, keys: list[bytes]) -> None:
         """Send `r` for each of these record keys that has a document, and `d` for each that has none."""
         spec, found = next(each for each in self._stored(name) if each[0].base == base)
-        format_ = format_for(spec.mapping, spec.db, spec.collection)
+        format_ = spec.new_format()
         for each in keys:
             try:
                 format_.document_key(each)

@@ -8,8 +8,10 @@ from functools import cached_property
 
 from mongezium import registry
 from mongezium.faults import Fault
+from mongezium.formats import Binding, Format, format_for
 from mongezium.position import FeedId
 from mongezium.registry import CreateTopics, MongoSettings
+from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connector import Connector
 from mongezium.runtime.orders import FeedOrders, Orders, Target
 
@@ -17,6 +19,7 @@ Namespace = tuple[str, str]
 
 # The options that decide what a record looks like.
 _SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}
+_SHAPING |= {"filter", "fields", "debezium", "change_stream", "avro"}
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,18 @@ class FeedSpec:
     topic: str
     slice: int = 0
     target: Target = "RUNNING"
+    schema_registry: SchemaRegistry | None = None
     create_topics: CreateTopics | None = field(default=None, compare=False)
     shares_topic: bool = field(default=False, compare=False)
     orders: FeedOrders = field(default=FeedOrders(), compare=False)
+
+    def new_format(self) -> Format:
+        schemas = None
+        if self.schema_registry:
+            from mongezium.kafka.schemas import Schemas
+
+            schemas = Schemas(self.schema_registry)
+        return format_for(Binding(self.mapping, self.db, self.collection, self.topic, schemas=schemas))
 
     @cached_property
     def namespace(self) -> str:
@@ -147,7 +159,15 @@ def _feeds_of(connector: Connector, namespaces: Iterable[Namespace]) -> Iterator
     for db, collection in sorted(namespaces):
         if mapping.matches(db, collection):
             topic = mapping.topic_for(db, collection)
-            yield FeedSpec(mapping, connector.mongo, db, collection, topic, create_topics=connector.create_topics)
+            yield FeedSpec(
+                mapping,
+                connector.mongo,
+                db,
+                collection,
+                topic,
+                schema_registry=connector.schema_registry if mapping.encoding == "avro" else None,
+                create_topics=connector.create_topics,
+            )
 
 
 def _without_collisions(plan: Plan, mapping: registry.Mapping, specs: Iterable[FeedSpec]) -> list[FeedSpec]:

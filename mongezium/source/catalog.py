@@ -122,7 +122,7 @@ def images_off(db: str, name: str, why: str) -> Fault:
 
 
 def ensure_images(client: Client, db: str, name: str, collection: Collection, mode: str) -> None:
-    if collection.images or mode == "lookup":
+    if collection.images or mode in ("lookup", "when_available"):
         return
     if mode == "require":
         raise images_off(db, name, "`images` is `require`")

@@ -7,16 +7,17 @@ from typing import Any
 from bson import Int64
 from bson.raw_bson import RawBSONDocument
 
-from mongezium.formats import format_for, rawbson
+from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract, split
 from mongezium.runtime.plan import FeedSpec
 from mongezium.source.catalog import inspect_collections, inspect_server, require_streamable
 from mongezium.source.connection import Client, pinned, raw_command
 from mongezium.source.events import EventMaker
 from mongezium.source.shaping import Shaper
-from mongezium.verify.evidence import digest_of
+from mongezium.verify.evidence import ABSENT, digest_of
 
 _BATCH = 2000
+_REFUSED = b"refused".ljust(len(ABSENT))
 _ID = ((("_id",), Style.RAW),)
 _CURSOR = ((("cursor", "id"), Style.INT),)
 _READ_AT = ((("cursor", "atClusterTime"), Style.INT), (("operationTime",), Style.INT))
@@ -27,7 +28,7 @@ class Documents:
         self._client = client
         self._spec = spec
         self._newest = 0
-        self._format = format_for(spec.mapping, spec.db, spec.collection)
+        self._format = spec.new_format()
         self._maker = EventMaker(spec.db, spec.collection, inspect_server(client).high_water_mark)
         collection = inspect_collections(client, spec.db, [spec.collection]).get(spec.collection)
         if collection:
@@ -67,7 +68,8 @@ class Documents:
             events = self._maker.reads(documents, [value for (value,) in extract(documents, _ID)])
             encoded = self._format.encode(self._shaper.reads(events))
             for key, value in zip(encoded.keys, encoded.values, strict=True):
-                yield key, digest_of(self._format, value)
+                # A document that the format refuses is on no topic, so it must differ from every record.
+                yield key, _REFUSED if value is None else digest_of(self._format, value)
 
     def _find(self, conditions: list[Any], level: str) -> Iterator[tuple[bytes, list[bytes]]]:
         db, name = self._spec.db, self._spec.collection

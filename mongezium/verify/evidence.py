@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from mongezium.buckets import Buckets
-from mongezium.formats import Format
+from mongezium.formats import Change, Format
 
 Kind = Literal["missing", "stale", "ghost"]
 KINDS: tuple[Kind, ...] = ("missing", "stale", "ghost")
@@ -48,12 +48,20 @@ class Difference(NamedTuple):
 
 def digest_of(codec: Format, value: bytes) -> bytes:
     """Equal for records of equal documents, whatever their op. ValueError if the value is not of this format."""
+    return digest(read(codec, value))
+
+
+def read(codec: Format, value: bytes) -> Change:
     try:
-        if codec.is_deletion(value):
-            return ABSENT
-        text = json.dumps(codec.document(value), sort_keys=True, default=repr)
+        return codec.read(value)
     except (LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError("not a record of this format") from error
+
+
+def digest(change: Change) -> bytes:
+    if change.op == "d":
+        return ABSENT
+    text = json.dumps(change.after, sort_keys=True, default=repr)
     return hashlib.blake2b(text.encode(), digest_size=len(ABSENT)).digest()
 
 

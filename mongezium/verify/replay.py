@@ -4,17 +4,15 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from confluent_kafka import Message
 
-from mongezium.formats import format_for
 from mongezium.kafka.checkpoint import TOKEN_HEADER
 from mongezium.kafka.cluster import Cluster, Topic
 from mongezium.kafka.reader import RangeReader, Unfinished, headers_of, partition_of
 from mongezium.position import time_of
 from mongezium.runtime.plan import FeedSpec
-from mongezium.verify.evidence import ABSENT, ANYONE, Seen, Sighting, digest_of
+from mongezium.verify.evidence import ABSENT, ANYONE, Seen, Sighting, digest, read
 
 # Long enough for the broker to abort the transaction that a killed worker left open.
 _OPEN_TRANSACTION_SECONDS = 90.0
@@ -55,7 +53,7 @@ class RecordReader:
     """Reduces the records of one topic to sightings."""
 
     def __init__(self, feeds: Sequence[FeedSpec]) -> None:
-        self._formats = [format_for(spec.mapping, spec.db, spec.collection) for spec in feeds]
+        self._formats = [spec.new_format() for spec in feeds]
         self._indexes = {spec.namespace: index for index, spec in enumerate(feeds)}
         self._shared = len(feeds) > 1
 
@@ -63,15 +61,15 @@ class RecordReader:
         value, at = message.value(), _time(message)
         if value is None:
             return Sighting(Seen.TOMBSTONE, ANYONE if self._shared else 0, at, ABSENT)
-        source = _source(value) if self._shared or b'"incomplete"' in value else {}
-        feed = self._indexes.get(f"{source.get('db')}.{source.get('collection')}", ANYONE) if self._shared else 0
-        return Sighting(Seen.RECORD, feed, at, self._digest(feed, value), source.get("incomplete") is True)
-
-    def _digest(self, feed: int, value: bytes) -> bytes:
-        for codec in self._formats if feed == ANYONE else self._formats[feed : feed + 1]:
+        unowned = ANYONE if self._shared else 0
+        for index, codec in enumerate(self._formats):
             with suppress(ValueError):
-                return digest_of(codec, value)
-        return _UNREADABLE
+                change = read(codec, value)
+                feed = self._indexes.get(change.namespace or "", ANYONE) if self._shared else 0
+                if feed not in (index, ANYONE):
+                    change = read(self._formats[feed], value)
+                return Sighting(Seen.RECORD, feed, at, digest(change), change.incomplete)
+        return Sighting(Seen.RECORD, unowned, at, _UNREADABLE)
 
 
 def _time(message: Message) -> int:
@@ -81,10 +79,3 @@ def _time(message: Message) -> int:
             with suppress(ValueError, LookupError, TypeError):
                 return max(0, time_of(json.loads(token)["_data"]))
     return 0
-
-
-def _source(value: bytes) -> dict[str, Any]:
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        if isinstance(source := json.loads(value)["source"], dict):
-            return source
-    return {}

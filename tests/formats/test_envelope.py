@@ -6,7 +6,7 @@ import bson
 import pytest
 from bson import DatetimeMS, Decimal128, Int64, Timestamp
 
-from mongezium.formats import format_for
+from mongezium.formats import Binding, format_for
 from mongezium.registry import Mapping
 
 from .values import strict_json
@@ -31,7 +31,7 @@ def event(operation, **fields):
 
 def encode(*events, mode="relaxed", collection="orders"):
     mapping = Mapping.model_validate({"name": "orders", "namespace": "shop.orders", "topic": "t", "jsonMode": mode})
-    encoded = format_for(mapping, "shop", collection).encode(list(events))
+    encoded = format_for(Binding(mapping, "shop", collection, "topic")).encode(list(events))
     return encoded, [strict_json(value) for value in encoded.values]
 
 

@@ -42,6 +42,8 @@ class Draft:
     url: str | None = field(default=None, repr=False)
     # As the registry's `createTopics`. None leaves it to the registry.
     create_topics: object = None
+    # As the registry's `schemaRegistry`. None leaves it to the registry.
+    schema_registry: dict[str, Any] | None = field(default=None, repr=False)
     # The property behind each mapping key, `url` and `createTopics`, where it is spelled otherwise.
     properties: dict[str, str] = field(default_factory=dict)
     objections: list[Objection] = field(default_factory=list)

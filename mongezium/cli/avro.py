@@ -1,0 +1,5 @@
+"""`mongezium avro-schema`."""
+
+
+def avro_schema() -> None:
+    raise NotImplementedError

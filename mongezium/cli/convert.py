@@ -1,0 +1,5 @@
+"""`mongezium convert`."""
+
+
+def convert() -> None:
+    raise NotImplementedError
