@@ -47,6 +47,10 @@ class Draft:
     # The property behind each mapping key, `url` and `createTopics`, where it is spelled otherwise.
     properties: dict[str, str] = field(default_factory=dict)
     objections: list[Objection] = field(default_factory=list)
+    # Properties that are accepted, and why they do less here than their author expects.
+    warnings: list[Objection] = field(default_factory=list)
+    # The `producer.override.*` properties, by the Java client's names.
+    producer: Config = field(default_factory=dict, repr=False)
 
 
 def _feed_partition(config: Config, namespace: str, topic: str) -> dict[str, str]:

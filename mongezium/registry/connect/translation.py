@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from mongezium.faults import Fault
+from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connect import access, native
 from mongezium.registry.connect.plugin import CLASS, NAME, TASKS, Config, Draft, Objection, Plugin, refusal
 from mongezium.registry.connections import MongoConfig, MongoConnection, MongoSettings
@@ -13,6 +14,7 @@ from mongezium.registry.connector import Connector
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
 from mongezium.registry.problems import dotted, quoted, suggestion
+from mongezium.registry.redaction import redact
 from mongezium.registry.values import Count, Settings
 
 PLUGINS: tuple[Plugin, ...] = (native.PLUGIN,)
@@ -45,6 +47,7 @@ def connector_from(name: str, config: dict[str, str], registry: Registry) -> Con
     draft.objections += _check_name(name, config)
     extras = _validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
     mapping = _mapping(name, draft, registry)
+    schemas = _validated(SchemaRegistry, draft.schema_registry, draft) if draft.schema_registry else None
     mongo = None if unreadable else _mongo(draft, registry)
     if unreadable or draft.objections or not (extras and mapping and mongo):
         failed = {place for place, _ in unreadable}
@@ -53,7 +56,8 @@ def connector_from(name: str, config: dict[str, str], registry: Registry) -> Con
         # The label gives it a cursor group of its own.
         mapping = mapping.model_copy(update={"connection": f"connector.{name}"})
     create_topics = registry.create_topics if draft.create_topics is None else extras.create_topics
-    return Connector(mapping, mongo, create_topics, dict(config))
+    warnings = tuple(redact(f"{place}: {message}") for place, message in draft.warnings)
+    return Connector(mapping, mongo, create_topics, dict(config), schemas or registry.schema_registry, warnings)
 
 
 def _filled(config: Config) -> tuple[Config, list[Objection]]:

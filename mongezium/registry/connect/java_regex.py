@@ -1,0 +1,76 @@
+"""Java's regular expressions and replacements, in Python's spelling. Each function raises ValueError."""
+
+import re
+import warnings
+
+_TOKEN = re.compile(r"\\Q.*?(?:\\E|\Z)|\\[pP]\{[^}]*\}|\\k<\w+>|\\.|\(\?<\w+>|\(\?[a-zA-Z]+\)|\(\?|\[\^?\]?|&&|.", re.S)
+_POSIX = {
+    **{"Lower": "a-z", "Upper": "A-Z", "Alpha": "a-zA-Z", "Digit": "0-9"},
+    **{"Alnum": "a-zA-Z0-9", "XDigit": "0-9a-fA-F"},
+}
+_REPLACEMENT = re.compile(r"\\(?P<escaped>.)|\$\{(?P<name>\w+)\}|\$(?P<digits>[0-9]+)|(?P<plain>[^\\$])|.", re.S)
+_LIST_ITEM = re.compile(r"(?:\\.|\[(?:\\.|[^\]\\])*\]|\{[0-9,]*\}|[^,])+", re.S)
+_LITERAL = re.compile(r"(?:\\[^a-zA-Z0-9]|[^\\.^$*+?()\[\]{}|])*")
+
+
+def pattern(java: str, *, capturing: bool = True) -> str:
+    """The result can stand inside a group. Without `capturing`, it adds no groups of its own."""
+    parts, in_class, flag_groups = [], False, 0
+    for token in _TOKEN.findall(java):
+        if token.startswith("\\"):
+            token = _escape(token, in_class)
+        elif in_class:
+            if token == "&&" or token.startswith("["):
+                raise ValueError("A character class inside another is not supported. Spell the characters out.")
+            in_class = token != "]"
+        elif token.startswith("["):
+            in_class = True
+        elif token == "(" or token.startswith("(?<"):
+            token = token.replace("?<", "?P<") if capturing else "(?:"
+        elif token.startswith("(?") and token.endswith(")") and len(parts) == flag_groups:
+            token, flag_groups = f"{token[:-1]}:", flag_groups + 1
+        parts.append(token)
+    python = "".join(parts) + ")" * flag_groups
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(python)
+            re.compile(f"(?:{python})")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"This regular expression cannot be read: {getattr(error, 'msg', error)}.") from None
+    return python
+
+
+def _escape(token: str, in_class: bool) -> str:
+    if token.startswith("\\Q"):
+        return re.escape(token[2:].removesuffix("\\E"))
+    if token.startswith("\\k<"):
+        return f"(?P={token[3:-1]})"
+    if token.startswith("\\p{") and (members := _POSIX.get(token[3:-1])):
+        return members if in_class else f"[{members}]"
+    return "\\Z" if token == "\\z" else token
+
+
+def replacement(java: str, python_pattern: str) -> str:
+    groups, parts = re.compile(python_pattern), []
+    for match in _REPLACEMENT.finditer(java):
+        if literal := match["escaped"] or match["plain"]:
+            parts.append(literal.replace("\\", "\\\\"))
+        elif match["name"] in groups.groupindex:
+            parts.append(f"\\g<{match['name']}>")
+        elif (digits := match["digits"]) and int(digits[0]) <= groups.groups:
+            # Java takes as many digits as still name a group.
+            length = max(n for n in range(1, min(len(digits), 4) + 1) if int(digits[:n]) <= groups.groups)
+            parts.append(f"\\g<{int(digits[:length])}>{digits[length:]}")
+        else:
+            raise ValueError(f"{match[0]} names no group of the regular expression. Write $1 or ${{name}}.")
+    return "".join(parts)
+
+
+def listed(text: str) -> list[str]:
+    """The expressions of a comma-separated list. A comma may also be escaped, or in brackets or braces."""
+    return [item for each in _LIST_ITEM.findall(text) if (item := each.strip())]
+
+
+def literal(python_pattern: str) -> str | None:
+    """The one text that the pattern matches, if it has no operators."""
+    return re.sub(r"\\(.)", r"\1", python_pattern) if _LITERAL.fullmatch(python_pattern) else None

@@ -1,0 +1,156 @@
+"""A connector's `transforms` and `predicates`."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from mongezium.registry import names
+from mongezium.registry.connect import java_regex
+from mongezium.registry.connect.reading import Reader
+from mongezium.registry.problems import quoted
+
+_CONNECT = "org.apache.kafka.connect.transforms."
+_ROUTER, _FILTER = f"{_CONNECT}RegexRouter", f"{_CONNECT}Filter"
+_TOPIC_MATCHES, _IS_TOMBSTONE = f"{_CONNECT}predicates.TopicNameMatches", f"{_CONNECT}predicates.RecordIsTombstone"
+_UNWRAP = "io.debezium.connector.mongodb.transforms.ExtractNewDocumentState"
+_OF_ANY = ("type", "predicate", "negate", "plugin.version")
+_SUPPORTED = "Supported: RegexRouter, Debezium's ExtractNewDocumentState, and Filter with RecordIsTombstone."
+
+
+@dataclass(frozen=True)
+class _Predicate:
+    # In Java's syntax. None stands for RecordIsTombstone.
+    topics: str | None
+    negated: bool
+
+
+def read_transforms(reader: Reader) -> None:
+    aliases = reader.items("transforms")
+    for kind in ("transforms", "predicates"):
+        listed = tuple(f"{each}." for each in reader.items(kind))
+        for name in reader.under(f"{kind}."):
+            if not name.startswith(listed):
+                reader.warn(f"{kind}.{name}", f"`{kind}` does not list this one, so it has no effect.")
+    for alias in aliases:
+        prefix = f"transforms.{alias}."
+        kind, predicate = reader.required(f"{prefix}type"), _predicate(reader, prefix)
+        if _is(kind, _ROUTER):
+            _route(reader, prefix, predicate)
+        elif _is(kind, _UNWRAP) and reader.draft.mapping.get("format") == "debezium":
+            _unwrap(reader, prefix, predicate)
+        elif _is(kind, _FILTER) and predicate == _Predicate(None, negated=False):
+            _drop_tombstones(reader, prefix)
+        elif kind:
+            reader.refuse(
+                f"{prefix}type", f"{quoted(kind)} would change the records, and cannot run here. {_SUPPORTED}"
+            )
+
+
+def only_topic(mapping: dict[str, Any]) -> str | None:
+    """The topic of an unvalidated mapping after its rewrites so far, if it has just one."""
+    topic = str(mapping.get("topic", ""))
+    if namespace := mapping.get("namespace"):
+        topic = names.filled_topic(topic, *namespace.partition(".")[::2])
+    if names.PLACEHOLDER.search(topic):
+        return None
+    for each in mapping.get("topicRewrites", ()):
+        if match := re.fullmatch(each["pattern"], topic):
+            topic = match.expand(each["replacement"])
+    return topic
+
+
+def matches_every_topic(python_pattern: str, mapping: dict[str, Any]) -> bool | None:
+    """False if it matches none, and None if that depends on the collection or cannot be told."""
+    if (topic := only_topic(mapping)) is not None:
+        return bool(re.fullmatch(python_pattern, topic))
+    stem = python_pattern.removeprefix("^").removesuffix("$")
+    start = "" if mapping.get("topicRewrites") else names.PLACEHOLDER.split(mapping["topic"])[0]
+    # One entry for each character that the pattern begins with.
+    steps = re.findall(r"\\\W|.", stem[:-2]) if re.fullmatch(r"(?:\\\W|[\w.-])*\.\*", stem) else None
+    if steps is None:
+        return None
+    if not re.match("".join(steps[: len(start)]), start):
+        return False
+    return True if len(steps) <= len(start) else None
+
+
+def _is(given: str, class_name: str) -> bool:
+    return given in (class_name, class_name.rpartition(".")[2])
+
+
+def _only(reader: Reader, prefix: str, *known: str) -> None:
+    reader.refuse_unknown((prefix + each for each in reader.under(prefix)), [prefix + each for each in known])
+
+
+def _predicate(reader: Reader, prefix: str) -> _Predicate | None:
+    alias, negated = reader.text(f"{prefix}predicate"), reader.flag(f"{prefix}negate")
+    if not alias:
+        return None
+    if alias not in reader.items("predicates"):
+        reader.refuse(f"{prefix}predicate", f"`predicates` does not list {quoted(alias)}. Add it there.")
+        return None
+    own = f"predicates.{alias}."
+    kind = reader.required(f"{own}type")
+    if _is(kind, _IS_TOMBSTONE):
+        return _Predicate(None, negated)
+    if _is(kind, _TOPIC_MATCHES):
+        _only(reader, own, "type", "pattern", "plugin.version")
+        try:
+            java_regex.pattern(reader.required(f"{own}pattern"), capturing=False)
+            return _Predicate(reader.text(f"{own}pattern"), negated)
+        except ValueError as error:
+            reader.refuse(f"{own}pattern", str(error))
+    elif kind:
+        reader.refuse(f"{own}type", f"{quoted(kind)} is not supported. Use TopicNameMatches or RecordIsTombstone.")
+    return None
+
+
+def _route(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
+    _only(reader, prefix, *_OF_ANY, "regex", "replacement")
+    java, place = reader.required(f"{prefix}regex"), f"{prefix}regex"
+    try:
+        pattern = java_regex.pattern(java)
+        whole = java_regex.pattern(java, capturing=False) if re.search(r"\||[*+?}]\?", pattern) else None
+        place = f"{prefix}replacement"
+        replacement = java_regex.replacement(reader.required(place), pattern)
+    except ValueError as error:
+        reader.refuse(place, str(error))
+        return
+    if whole:
+        # RegexRouter tests the whole name but replaces the first match, which here can be shorter.
+        replacement += f"\\g<{re.compile(pattern).groups + 1}>"
+        pattern = f"(?=(?:{whole})$)(?>{pattern})(.*)"
+    if predicate and predicate.topics is None:
+        reader.refuse(f"{prefix}predicate", "A tombstone goes to the topic of its document. Remove the predicate.")
+    elif predicate and predicate.topics:
+        condition = java_regex.pattern(predicate.topics, capturing=False)
+        pattern = f"(?{'!' if predicate.negated else '='}(?:{condition})$)(?:{pattern})"
+    if java and replacement:
+        earlier = reader.draft.mapping.get("topicRewrites", [])
+        reader.set("topicRewrites", [*earlier, {"pattern": pattern, "replacement": replacement}], "transforms")
+
+
+def _unwrap(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
+    from mongezium.registry.connect.unwrap import read_unwrap
+
+    mapping = reader.draft.mapping
+    if predicate:
+        topics = predicate.topics and java_regex.pattern(predicate.topics)
+        matches = matches_every_topic(topics, mapping) if topics else None
+        if matches is None:
+            cause = "A connector unwraps all of its records or none, and this may choose only some."
+            reader.refuse(f"{prefix}predicate", f"{cause} Remove it, or make a connector for each kind.")
+        elif matches == predicate.negated:
+            reader.warn(f"{prefix}predicate", "This holds for none of the connector's topics, so nothing is unwrapped.")
+            return
+    if "unwrap" in mapping.get("debezium", {}):
+        reader.refuse(f"{prefix}type", "An earlier transform has unwrapped the records. Keep one of the two.")
+    chosen = (f"{prefix}predicate", f"{prefix}negate", f"{prefix}plugin.version")
+    read_unwrap(prefix, {name: text for name, text in reader.config.items() if name not in chosen}, reader.draft)
+
+
+def _drop_tombstones(reader: Reader, prefix: str) -> None:
+    _only(reader, prefix, *_OF_ANY)
+    if "unwrap" in reader.draft.mapping.get("debezium", {}):
+        reader.refuse(f"{prefix}type", "Remove this, and set `delete.tombstone.handling.mode` of the unwrap transform.")
+    reader.draft.mapping["tombstone"] = False
