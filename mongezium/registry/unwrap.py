@@ -1,7 +1,64 @@
 """The options of Debezium's `ExtractNewDocumentState` transform."""
 
-from mongezium.registry.values import Settings
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from mongezium.registry.problems import quoted, suggestion
+from mongezium.registry.values import Scalar, Settings, Text, reject
+
+DELETED = "__deleted"
+
+_OF_ENVELOPE = ("op", "ts_ms")
+_OF_SOURCE = ("version", "connector", "name", "snapshot", "db", "sequence", "collection", "ord", "lsid", "txnNumber")
+_TIMES = ("ts_ms", "ts_us", "ts_ns", "wallTime")
+# Each way to name a field, and its path in the envelope.
+_PATHS = {
+    **{name: name for name in _OF_ENVELOPE},
+    **{name: f"source.{name}" for name in (*_OF_SOURCE, "wallTime")},
+    **{f"source.{name}": f"source.{name}" for name in (*_OF_SOURCE, *_TIMES)},
+}
+
+
+def _checked_field(entry: str) -> str:
+    field, colon, name = entry.partition(":")
+    if field not in _PATHS:
+        raise ValueError(f"The field {quoted(field)} cannot be added. {suggestion(field, _PATHS, 'fields')}")
+    if colon and (not name or ":" in name):
+        raise ValueError(f"{quoted(entry)} does not give one new name. Write `field` or `field:name`.")
+    return entry
 
 
 class Unwrap(Settings):
     """Write the document alone, as Debezium's `ExtractNewDocumentState` does."""
+
+    array_encoding: Literal["array", "document"] = "array"
+    """`document` writes an array as `{"_0": ..., "_1": ...}`, so its elements may differ in type."""
+    flatten: bool = False
+    """Bring the fields of subdocuments to the top level."""
+    delimiter: Scalar = "_"
+    """What joins the names of a flattened field."""
+    rewrite_deletes: bool = False
+    """Give a delete a record of its own, and every record the field `__deleted`."""
+    rewrite_with_id: bool = False
+    """Add `_id` to a rewritten delete that has no document."""
+    add_fields: tuple[Annotated[Text, AfterValidator(_checked_field)], ...] = ()
+    """Fields of the envelope to add, such as `op`, `source.ts_ms` or `collection:origin`."""
+    add_fields_prefix: Scalar = "__"
+    """What their names start with."""
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = [*map(self._added_name, self.add_fields), *([DELETED] if self.rewrite_deletes else [])]
+        repeated = {name for name in names if names.count(name) > 1}
+        reject((("addFields",), f"Two fields would be called {quoted(name)}. Rename one.") for name in repeated)
+        return self
+
+    @property
+    def added(self) -> dict[str, str]:
+        """The name of each added field, and its path in the envelope."""
+        return {self._added_name(entry): _PATHS[entry.partition(":")[0]] for entry in self.add_fields}
+
+    def _added_name(self, entry: str) -> str:
+        field, _, name = entry.partition(":")
+        return self.add_fields_prefix + (name or field.replace(".", "_"))
