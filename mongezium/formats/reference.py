@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mongezium.formats.java import DIALECTS, JavaSpeller
 from mongezium.formats.rawbson import Kind, boolean, string_content, walk
 from mongezium.formats.spelling import Speller
 from mongezium.formats.style import Column, Style
@@ -36,10 +37,15 @@ def _row(document: bytes, columns: Sequence[Column]) -> tuple[Any, ...]:
         if style is Style.DAMAGED:
             cells.append(damaged)
             continue
-        speller = Speller(Style.KEY if style is Style.DOCUMENT_KEY else style)
         found = _find(document, top, path)
-        cells.append(None if found is None else _cell(*found, style, speller))
-        damaged |= speller.damaged
+        if style in DIALECTS:
+            java = JavaSpeller(style)
+            cells.append(None if found is None or found[0] == Kind.NULL else java.spell(*found).encode())
+            damaged |= java.damaged
+        else:
+            speller = Speller(Style.KEY if style is Style.DOCUMENT_KEY else style)
+            cells.append(None if found is None else _cell(*found, style, speller))
+            damaged |= speller.damaged
     return tuple(cells)
 
 

@@ -16,12 +16,12 @@ MAX_DEPTH = 256
 DBREF_NAMES = ("$ref", "$id", "$db")
 INVALID_UTF8 = "$invalidUtf8"
 
-_YEAR_10000_MS = 253_402_300_800_000
+YEAR_10000_MS = 253_402_300_800_000
 _DAYS_IN_400_YEARS = 146_097
 _EPOCH = date(1970, 1, 1).toordinal()
 _OLD_BINARY, _UUID = 2, 4
 
-_quote = json.JSONEncoder(ensure_ascii=False).encode
+quote = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Speller:
@@ -45,10 +45,10 @@ class Speller:
             case Kind.DOUBLE:
                 return self._double(struct.unpack("<d", data)[0])
             case Kind.INT32 | Kind.INT64:
-                number, wrapper = _signed(data), "$numberInt" if kind == Kind.INT32 else "$numberLong"
+                number, wrapper = signed(data), "$numberInt" if kind == Kind.INT32 else "$numberLong"
                 return f'{{"{wrapper}":"{number}"}}' if self.canonical else str(number)
             case Kind.DECIMAL:
-                return self._decimal(_read_decimal(data))
+                return self._decimal(read_decimal(data))
             case Kind.OBJECT_ID:
                 return self._wrap("$oid", f'"{data.hex()}"')
             case Kind.BOOL:
@@ -56,9 +56,9 @@ class Speller:
             case Kind.NULL:
                 return "null"
             case Kind.DATE:
-                return self._date(_signed(data))
+                return self._date(signed(data))
             case Kind.BINARY:
-                return self._binary(data[4], data[5:])
+                return self._binary(data[4], binary_content(data))
             case Kind.TIMESTAMP:
                 increment, seconds = struct.unpack("<II", data)
                 return self._wrap("$timestamp", f'{{"t":{seconds},"i":{increment}}}')
@@ -99,12 +99,12 @@ class Speller:
 
     def _text(self, data: bytes) -> str:
         try:
-            return _quote(data.decode())
+            return quote(data.decode())
         except UnicodeDecodeError:
             self.damaged = True
         if self.key:  # U+FFFD would merge different ids.
             return f'{{"{INVALID_UTF8}":"{data.hex()}"}}'
-        return _quote(data.decode(errors="replace"))
+        return quote(data.decode(errors="replace"))
 
     def _name(self, data: bytes) -> str:
         if not self.key:
@@ -115,7 +115,7 @@ class Speller:
             self.damaged = True
             return f'"{INVALID_UTF8}:{data.hex()}"'
         # A second `$` keeps a subdocument apart from the wrapper that it looks like.
-        return _quote("$" + name if name.startswith("$") and name not in DBREF_NAMES else name)
+        return quote("$" + name if name.startswith("$") and name not in DBREF_NAMES else name)
 
     def _double(self, number: float) -> str:
         if not math.isfinite(number):
@@ -136,17 +136,13 @@ class Speller:
 
     def _date(self, ms: int) -> str:
         if self.plain:
-            return f'"{_iso_seconds(ms)}.{ms % 1000:03}Z"'
-        if self.canonical or not 0 <= ms < _YEAR_10000_MS:
+            return f'"{iso_seconds(ms)}.{ms % 1000:03}Z"'
+        if self.canonical or not 0 <= ms < YEAR_10000_MS:
             return f'{{"$date":{{"$numberLong":"{ms}"}}}}'
         fraction = f".{ms % 1000:03}" if ms % 1000 else ""
-        return f'{{"$date":"{_iso_seconds(ms)}{fraction}Z"}}'
+        return f'{{"$date":"{iso_seconds(ms)}{fraction}Z"}}'
 
     def _binary(self, subtype: int, data: bytes) -> str:
-        if subtype == _OLD_BINARY:
-            if length_at(data) != len(data) - 4:
-                raise malformed("the two lengths of a binary of subtype 2 disagree")
-            data = data[4:]
         if self.plain and subtype == _UUID and len(data) == 16:
             return f'"{UUID(bytes=data)}"'
         text = f'"{b64encode(data).decode()}"'
@@ -161,21 +157,29 @@ class Speller:
         return f'{{"$regularExpression":{{"pattern":{self._text(pattern)},"options":{self._text(options)}}}}}'
 
 
-def _signed(data: bytes) -> int:
+def binary_content(value: bytes) -> bytes:
+    if value[4] != _OLD_BINARY:
+        return value[5:]
+    if length_at(value, 5) != len(value) - 9:
+        raise malformed("the two lengths of a binary of subtype 2 disagree")
+    return value[9:]
+
+
+def signed(data: bytes) -> int:
     return int.from_bytes(data, "little", signed=True)
 
 
-def _iso_seconds(ms: int) -> str:
+def iso_seconds(ms: int, signed_year_width: int = 7) -> str:
     days, seconds = divmod(ms // 1000, 86_400)
     # The calendar repeats every 400 years, which brings any int64 within `date`'s range.
     cycles, days = divmod(days, _DAYS_IN_400_YEARS)
     day = date.fromordinal(_EPOCH + days)
     year = day.year + 400 * cycles
-    digits = f"{year:04}" if 0 <= year <= 9999 else f"{year:+07}"
+    digits = f"{year:04}" if 0 <= year <= 9999 else f"{year:+0{signed_year_width}}"
     return f"{digits}-{day.month:02}-{day.day:02}T{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
 
 
-def _read_decimal(data: bytes) -> Decimal:
+def read_decimal(data: bytes) -> Decimal:
     """IEEE 754 decimal128, in which a coefficient of more than 34 digits means zero."""
     bits = int.from_bytes(data, "little")
     sign = "-" if bits >> 127 else ""

@@ -22,6 +22,22 @@ class Style(IntEnum):
     """The record key of all a document's fields."""
     DAMAGED = 9
     """Whether an earlier JSON or key cell of the row met invalid UTF-8. Takes no path."""
+    JAVA_STRICT = 10
+    """The Java driver's legacy mode, with bare NaN. In this style and all after it, a BSON null gives None."""
+    JAVA_RELAXED = 11
+    JAVA_EXTENDED = 12
+    JAVA_SIMPLIFIED = 13
+    """Relaxed, with ids, dates, decimals, symbols and binaries as strings."""
+    DEBEZIUM_STRICT = 14
+    """As JAVA_STRICT, without the space after a comma."""
+    DEBEZIUM_RELAXED = 15
+    JAVA_STRICT_QUOTED = 16
+    """The text of JAVA_STRICT as one JSON string, and so on."""
+    JAVA_RELAXED_QUOTED = 17
+    JAVA_EXTENDED_QUOTED = 18
+    JAVA_SIMPLIFIED_QUOTED = 19
+    DEBEZIUM_STRICT_QUOTED = 20
+    DEBEZIUM_RELAXED_QUOTED = 21
 
 
 Column = tuple[tuple[str, ...], Style]

@@ -154,6 +154,15 @@ pub fn string(data: &[u8]) -> Result<(&[u8], &[u8])> {
     }
 }
 
+/// The subtype and the content. Subtype 2 states its length a second time.
+pub fn binary(data: &[u8]) -> Result<(u8, &[u8])> {
+    match cut(data, 4)?.1 {
+        [2, rest @ ..] if length(rest)? == rest.len() - 4 => Ok((2, &rest[4..])),
+        [2, ..] | [] => Err(Error::Length),
+        [subtype, content @ ..] => Ok((*subtype, content)),
+    }
+}
+
 pub fn boolean(data: &[u8]) -> Result<bool> {
     match data {
         [0] => Ok(false),

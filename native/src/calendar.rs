@@ -6,11 +6,31 @@ const DAYS_IN_400_YEARS: i64 = 146_097;
 const DAYS_FROM_MARCH_0000_TO_1970: i64 = 719_468;
 
 pub fn write_iso(out: &mut Output, ms: i64, with_fraction: bool) {
+    write_seconds(out, ms, 7);
+    if with_fraction {
+        padded::<3>(out, ".", ms.rem_euclid(1000));
+    }
+    out.put("Z");
+}
+
+/// Java pads a signed year less, and drops a fraction's trailing zeros.
+pub fn write_java_iso(out: &mut Output, ms: i64) {
+    write_seconds(out, ms, 5);
+    match ms.rem_euclid(1000) {
+        0 => {}
+        fraction if fraction % 100 == 0 => padded::<1>(out, ".", fraction / 100),
+        fraction if fraction % 10 == 0 => padded::<2>(out, ".", fraction / 10),
+        fraction => padded::<3>(out, ".", fraction),
+    }
+    out.put("Z");
+}
+
+fn write_seconds(out: &mut Output, ms: i64, signed_year_width: usize) {
     let (year, month, day) = civil(ms.div_euclid(86_400_000));
     if (0..=9999).contains(&year) {
         padded::<4>(out, "", year);
     } else {
-        out.put(&format!("{year:+07}"));
+        out.put(&format!("{year:+0signed_year_width$}"));
     }
     let of_day = ms.rem_euclid(86_400_000);
     padded::<2>(out, "-", month);
@@ -18,10 +38,6 @@ pub fn write_iso(out: &mut Output, ms: i64, with_fraction: bool) {
     padded::<2>(out, "T", of_day / 3_600_000);
     padded::<2>(out, ":", of_day / 60_000 % 60);
     padded::<2>(out, ":", of_day / 1000 % 60);
-    if with_fraction {
-        padded::<3>(out, ".", of_day % 1000);
-    }
-    out.put("Z");
 }
 
 /// Year, month and day. Years are counted from March, which puts the leap day last.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::bson::{self, fixed, Elements, Error, Result, Value};
+use crate::java::{self, Mode};
 use crate::spelling::{Dialect, Speller};
 use crate::text::Output;
 
@@ -19,11 +20,12 @@ pub enum Style {
     Key,
     DocumentKey,
     Damaged,
+    Java(java::Dialect),
 }
 
 impl Style {
     /// In the order of their numbers in Python.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 22] = [
         Self::Text,
         Self::Int,
         Self::Type,
@@ -34,6 +36,18 @@ impl Style {
         Self::Key,
         Self::DocumentKey,
         Self::Damaged,
+        Self::Java(java::Dialect { mode: Mode::Strict, spaced: true, quoted: false }),
+        Self::Java(java::Dialect { mode: Mode::Relaxed, spaced: true, quoted: false }),
+        Self::Java(java::Dialect { mode: Mode::Extended, spaced: true, quoted: false }),
+        Self::Java(java::Dialect { mode: Mode::Simplified, spaced: true, quoted: false }),
+        Self::Java(java::Dialect { mode: Mode::Strict, spaced: false, quoted: false }),
+        Self::Java(java::Dialect { mode: Mode::Relaxed, spaced: false, quoted: false }),
+        Self::Java(java::Dialect { mode: Mode::Strict, spaced: true, quoted: true }),
+        Self::Java(java::Dialect { mode: Mode::Relaxed, spaced: true, quoted: true }),
+        Self::Java(java::Dialect { mode: Mode::Extended, spaced: true, quoted: true }),
+        Self::Java(java::Dialect { mode: Mode::Simplified, spaced: true, quoted: true }),
+        Self::Java(java::Dialect { mode: Mode::Strict, spaced: false, quoted: true }),
+        Self::Java(java::Dialect { mode: Mode::Relaxed, spaced: false, quoted: true }),
     ];
 }
 
@@ -98,11 +112,12 @@ pub fn extract<'a>(documents: &[&'a [u8]], columns: &[Column]) -> Result<Table<'
 
 /// Room enough that the output is seldom moved; pages that stay untouched cost no memory.
 fn expected_size(documents: &[&[u8]], columns: &[Column]) -> usize {
-    if columns.iter().any(|column| matches!(column.style, Style::Relaxed | Style::Canonical | Style::Plain)) {
-        documents.iter().map(|document| document.len()).sum::<usize>() / 2 * 3
-    } else {
-        0
-    }
+    let halves = columns.iter().map(|column| match column.style {
+        Style::Relaxed | Style::Canonical | Style::Plain => 3,
+        Style::Java(_) => 4,
+        _ => 0,
+    });
+    documents.iter().map(|document| document.len()).sum::<usize>() / 2 * halves.max().unwrap_or(0)
 }
 
 /// Where each column's path begins, from one pass over the document's top level.
@@ -136,6 +151,7 @@ fn cell<'a>(value: Value<'a>, style: Style, out: &mut Output, damaged: &mut bool
         (Style::Relaxed, _) => spell(Dialect::Relaxed)?,
         (Style::Canonical, _) => spell(Dialect::Canonical)?,
         (Style::Plain, _) => spell(Dialect::Plain)?,
+        (Style::Java(dialect), _) => java::spell(value, dialect, out, damaged)?,
         (Style::DocumentKey, bson::DOCUMENT) if !has_only_id(value.data)? => spell(Dialect::Key)?,
         (Style::Key | Style::DocumentKey, bson::DOCUMENT) => match bson::field(value.data, b"_id")? {
             Some(id) => id_key(id, Speller { out, dialect: Dialect::Key, damaged })?,

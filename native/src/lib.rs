@@ -4,6 +4,8 @@ pub mod bson;
 mod calendar;
 mod decimal;
 pub mod extract;
+pub mod java;
+mod java_escapes;
 #[cfg(feature = "python")]
 mod python;
 mod spelling;

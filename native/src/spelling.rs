@@ -6,10 +6,9 @@ use crate::decimal::Decimal;
 use crate::text::Output;
 
 /// MongoDB stores up to 200 levels, and a change event adds a few.
-const MAX_DEPTH: usize = 256;
-const YEAR_10000_MS: i64 = 253_402_300_800_000;
+pub const MAX_DEPTH: usize = 256;
+pub const YEAR_10000_MS: i64 = 253_402_300_800_000;
 const TWO_TO_THE_63: f64 = -(i64::MIN as f64);
-const OLD_BINARY: u8 = 2;
 const UUID: u8 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +41,7 @@ impl Speller<'_> {
             bson::BOOL => self.out.put(if bson::boolean(data)? { "true" } else { "false" }),
             bson::NULL => self.out.put("null"),
             bson::DATE => self.date(i64::from_le_bytes(fixed(data)?)),
-            bson::BINARY => self.binary(cut(data, 4)?.1)?,
+            bson::BINARY => self.binary(bson::binary(data)?),
             bson::TIMESTAMP => self.timestamp(u64::from_le_bytes(fixed(data)?)),
             bson::REGEX => self.regex(data)?,
             bson::SYMBOL if self.dialect == Key => self.text(bson::string(data)?.0),
@@ -215,15 +214,7 @@ impl Speller<'_> {
         });
     }
 
-    fn binary(&mut self, data: &[u8]) -> Result<()> {
-        let (&subtype, mut data) = data.split_first().ok_or(Error::Length)?;
-        if subtype == OLD_BINARY {
-            let stated = bson::length(data)?;
-            data = cut(data, 4)?.1;
-            if stated != data.len() {
-                return Err(Error::Length);
-            }
-        }
+    fn binary(&mut self, (subtype, data): (u8, &[u8])) {
         if self.dialect != Plain {
             self.out.put(r#"{"$binary":{"base64":""#);
             self.out.base64(data);
@@ -241,7 +232,6 @@ impl Speller<'_> {
         } else {
             self.string(|out| out.base64(data));
         }
-        Ok(())
     }
 
     fn regex(&mut self, data: &[u8]) -> Result<()> {
@@ -286,7 +276,7 @@ impl Speller<'_> {
     }
 }
 
-fn special_name(number: f64) -> &'static str {
+pub fn special_name(number: f64) -> &'static str {
     match number {
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",

@@ -57,6 +57,26 @@ impl Output {
         }
     }
 
+    /// The same digits as Java lays them out, with the sign that MongoDB's driver gives an exponent.
+    pub fn java_double(&mut self, number: f64) {
+        let mut buffer = ryu::Buffer::new();
+        let size = number.abs();
+        if size == 0.0 || (1e-3..1e7).contains(&size) {
+            return self.put(buffer.format_finite(number));
+        }
+        let (mut digits, mut exponent) = scientific(buffer.format_finite(size));
+        if digits.len() == 1 {
+            // Java writes two digits at least, and takes the nearest two: 4.9E-324.
+            (digits, exponent) = scientific(&format!("{size:.1e}"));
+        }
+        if number < 0.0 {
+            self.put("-");
+        }
+        self.pointed(&format!("{digits:0<2}"), 1);
+        self.put(if exponent < 0 { "E" } else { "E+" });
+        self.integer(exponent);
+    }
+
     /// Writes a JSON string, or nothing and returns false if `data` is not UTF-8.
     #[inline(always)]
     pub fn quoted(&mut self, data: &[u8]) -> bool {
@@ -92,6 +112,16 @@ impl Output {
         self.bytes.extend_from_slice(rest);
         self.put("\"");
     }
+}
+
+/// The significant digits of a positive number, and the power of ten of the first.
+fn scientific(text: &str) -> (String, i32) {
+    let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole, fraction].concat();
+    let digits = all.trim_start_matches('0');
+    let exponent = exponent.parse().unwrap_or(0) + digits.len() as i32 - fraction.len() as i32 - 1;
+    (digits.trim_end_matches('0').to_owned(), exponent)
 }
 
 #[inline(always)]

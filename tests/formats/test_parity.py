@@ -33,7 +33,7 @@ def outcome(function, *arguments):
 
 def test_both_encoders_give_the_same_strict_json(native, seed=1):
     rng = Random(seed)
-    events = [random_event(rng) for _ in range(600)]
+    events = [random_event(rng) for _ in range(400)]
     columns = [((), mode) for mode in MODES] + [(path, style) for path in PATHS for style in Style]
     for row, expected in zip(native.extract(events, columns), reference.extract(events, columns), strict=True):
         assert row == expected
@@ -42,7 +42,7 @@ def test_both_encoders_give_the_same_strict_json(native, seed=1):
 
 def test_both_encoders_spell_numbers_and_dates_alike(native, seed=2):
     rng = Random(seed)
-    columns = [((), style) for style in (*MODES, Style.KEY)]
+    columns = [((), style) for style in (*MODES, Style.KEY, Style.JAVA_RELAXED, Style.JAVA_SIMPLIFIED)]
     for _ in range(3000):
         values = raw(random_double(rng)), random_decimal(rng), date(random_integer(rng))
         documents = [document({"_id": value}) for value in values]

@@ -3,6 +3,7 @@
 #![no_main]
 
 use _native::extract::{extract, split, Cell, Column, Style};
+use _native::java::{Dialect, Mode};
 use libfuzzer_sys::fuzz_target;
 use serde_json::{Deserializer, Value};
 
@@ -35,8 +36,14 @@ fn check_style(documents: &[&[u8]], path: &[String], style: Style) {
     for cell in table.cells {
         if let Cell::Bytes(range) = cell {
             let bytes = &table.bytes[range];
-            if style != Style::Raw {
-                assert_json(bytes);
+            match style {
+                Style::Raw => {}
+                // This mode has bare NaN and Infinity. Replacing them inside a string does no harm.
+                Style::Java(Dialect { mode: Mode::Strict, quoted: false, .. }) => {
+                    let text = std::str::from_utf8(bytes).expect("UTF-8");
+                    assert_json(text.replace("NaN", "null").replace("Infinity", "0").as_bytes());
+                }
+                _ => assert_json(bytes),
             }
         }
     }
