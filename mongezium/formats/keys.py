@@ -3,6 +3,7 @@
 import json
 import struct
 from base64 import b64decode
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import DecimalException
 from typing import Any
@@ -15,21 +16,27 @@ from mongezium.formats.spelling import INVALID_UTF8
 from mongezium.formats.transcode import Style, extract
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNREADABLE = (ValueError, TypeError, AttributeError, OverflowError, RecursionError)
+_UNREADABLE = (TypeError, AttributeError, OverflowError, RecursionError, BSONError, DecimalException, struct.error)
 
 
 def document_key(key: bytes, style: Style) -> bytes:
     """A BSON document that MongoDB holds equal to the original, and that gives `key` again in `style`."""
-    try:
-        # Objects become tuples of pairs, because names may repeat and their order matters.
-        value = _value(json.loads(key, object_pairs_hook=tuple))
+    with suppress(ValueError):
+        value = parsed(key)
         document = join([(b"_id", value)]) if value[0] == Kind.OBJECT_ID else value[1:]
         # Spelling it again is the whole check, so the readers below can be lenient.
         if extract([document], [((), style)]) == [(key,)]:
             return document
-    except (*_UNREADABLE, BSONError, DecimalException, struct.error):
-        pass
     raise ValueError(f"{key[:200]!r} is not a record key that Mongezium writes")
+
+
+def parsed(text: str | bytes) -> bytes:
+    """The RAW value behind relaxed Extended JSON. Lenient: the caller must spell it again and compare."""
+    try:
+        # Objects become tuples of pairs, because names may repeat and their order matters.
+        return _value(json.loads(text, object_pairs_hook=tuple))
+    except _UNREADABLE:
+        raise ValueError("the text is not Extended JSON") from None
 
 
 def _value(node: Any) -> bytes:
@@ -64,6 +71,8 @@ def _wrapped(node: Any) -> bytes | None:
             return raw(Timestamp(seconds, increment))
         case [("$regularExpression", [("pattern", pattern), ("options", options)])]:
             return b"%c%b\0%b\0" % (Kind.REGEX, _text(pattern), _text(options))
+        case [("$symbol", name)]:
+            return bytes([Kind.SYMBOL]) + _string(name)
         case [("$code", code)]:
             return bytes([Kind.CODE]) + _string(code)
         case [("$code", code), ("$scope", scope)]:
