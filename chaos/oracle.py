@@ -69,7 +69,9 @@ class Verdict:
                 self._note("unexplained", name, record, f"{op} {change}")
             elif op != "r" and sent[moved or change] > 1:
                 self._note("repeated", name, record, f"{op} {change}")
-            elif change < newest or record.partition != history[0].partition:
+            elif record.partition != history[0].partition or (
+                change < newest and not _moved_and_written_again(history, record)
+            ):
                 self._note("reordered", name, record, f"{op} {change} after {newest}")
             newest = max(newest, change)
 
@@ -83,6 +85,19 @@ class Verdict:
 
     def _note(self, kind: str, name: str, record: Record, what: str) -> None:
         self.findings[kind].append(f"{name}[{record.partition}]@{record.offset}: {what}")
+
+
+def _moved_and_written_again(history: list[Record], record: Record) -> bool:
+    """Whether the record's transaction moved its key and wrote it again. MongoDB orders those only by shard."""
+    transaction = _transaction(record)
+    together = [each.value for each in history if each.value and transaction and _transaction(each) == transaction]
+    regions = {image.get("region") for each in together for image in (each["before"], each["after"]) if image}
+    return len(together) > 2 and len(regions) > 1
+
+
+def _transaction(record: Record) -> tuple[object, object] | None:
+    source = (record.value or {}).get("source", {})
+    return (source["lsid"], source["txnNumber"]) if "lsid" in source else None
 
 
 def _move_in(record: Record, happened: set[Change]) -> Change | None:

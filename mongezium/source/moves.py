@@ -19,7 +19,8 @@ from mongezium.source.shardkeys import document_keys
 _NOT_READABLE = frozenset({72, 239, 246, 250, 272})
 _COLUMNS = (
     (("operationType",), Style.TEXT),
-    (("txnNumber",), Style.TYPE),
+    (("lsid",), Style.RAW),
+    (("txnNumber",), Style.INT),
     (("clusterTime",), Style.INT),
     (("documentKey",), Style.RAW),
     (("documentKey",), Style.KEY),
@@ -28,25 +29,30 @@ _COLUMNS = (
 
 def with_moves_as_updates(client: Client, db: str, name: str, events: list[bytes]) -> list[bytes]:
     """Turn each delete whose document lives on, on another shard, into an update to that document."""
-    # A delete that an insert follows does no harm, so only each id's last is in doubt.
-    last: dict[bytes, tuple[int, int, bytes]] = {}
-    for index, (operation, transaction, time, document_key, key) in enumerate(extract(events, _COLUMNS)):
-        if operation == "insert":
-            last.pop(key, None)
-        elif operation == "delete" and transaction:
-            last[key] = index, time, document_key[1:]
-    doubtful: dict[int, dict[bytes, tuple[int, bytes]]] = defaultdict(dict)
-    for key, (index, time, document_key) in last.items():
-        doubtful[time][document_key] = index, key
     events = list(events)
-    for time, deletes in doubtful.items():
-        living, exact = _living(client, db, name, list(deletes), time)
-        for document_key, (index, key) in deletes.items():
+    for time, deletes in _doubtful_deletes(events).items():
+        living, exact = _living(client, db, name, [document_key for _, _, document_key in deletes], time)
+        for index, key, document_key in deletes:
             if key in living and not _has_shard_key(living[key], document_key):
                 patch = {"operationType": rawbson.raw("replace"), "fullDocument": DOCUMENT + living[key]}
                 inexact = {} if exact else {"incomplete": rawbson.raw(True)}
                 events[index] = rawbson.document(rawbson.elements(events[index]) | patch | inexact)
     return events
+
+
+def _doubtful_deletes(events: list[bytes]) -> dict[int, list[tuple[int, bytes, bytes]]]:
+    """By cluster time: the index, id and document key of each delete that its transaction does not insert again."""
+    deletes: dict[tuple[bytes, bytes, int], list[tuple[int, int, bytes]]] = defaultdict(list)
+    for index, (operation, session, number, time, document_key, key) in enumerate(extract(events, _COLUMNS)):
+        if operation == "insert":
+            deletes.pop((key, session, number), None)
+        elif operation == "delete" and number is not None:
+            deletes[key, session, number].append((index, time, document_key[1:]))
+    doubtful = defaultdict(list)
+    for (key, _, _), each in deletes.items():
+        for index, time, document_key in each:
+            doubtful[time].append((index, key, document_key))
+    return doubtful
 
 
 def _living(client: Client, db: str, name: str, keys: list[bytes], time: int) -> tuple[dict[bytes, bytes], bool]:
