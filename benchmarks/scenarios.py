@@ -16,6 +16,13 @@ from benchmarks.workloads import Backlog, Workload, create
 
 CONTESTANTS = ("cursor", "mongezium", *PEERS)
 _SMALL_HEAP_MB = 256
+FORMATS = {name: {"format": name} for name in ("debezium", "change_stream", "full_document")}
+_OTHER_OPTIONS: dict[str, dict[str, Any]] = {
+    "debezium, with schemas": {"format": "debezium", "debezium": {"keySchema": True, "valueSchema": True}},
+    "debezium, unwrapped": {"format": "debezium", "debezium": {"unwrap": {}}},
+    "filter": {"filter": {"number": {"$gte": 0}}},
+    "fields": {"fields": {"exclude": ["gift"], "mask": ["customer.id"]}},
+}
 
 # Takes the run's number, from 0, and returns None to sit that run out.
 Entry = Callable[[int], Run | None]
@@ -98,6 +105,17 @@ def python_encoder(bench: Bench) -> Iterator[Heat]:
     backlog, limit, worker = _inserts(bench), bench.scaled(20_000), replace(bench.worker, encoder="python")
     entries = bench.ours(lambda _: bench.drain(worker, backlog, limit=limit), "(Python encoder)")
     yield Heat(f"The Python encoder: the first {limit:,} of {_of(backlog, 'inserts')}", entries)
+
+
+def formats(bench: Bench) -> Iterator[Heat]:
+    backlog = _inserts(bench)
+    entries = {}
+    for label, options in {"default": {}, **FORMATS, **_OTHER_OPTIONS}.items():
+        worker = replace(bench.worker, options=options)
+        limit = bench.scaled(50_000) if label in _OTHER_OPTIONS else None
+        entries |= bench.ours(lambda _, worker=worker, limit=limit: bench.drain(worker, backlog, limit=limit), label)
+    note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(50_000):,}."
+    yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
 
 
 def small_heap(bench: Bench) -> Iterator[Heat]:
@@ -202,6 +220,7 @@ SCENARIOS = {
         ("inserts", inserts, _ALL),
         ("status", status, {"mongezium"}),
         ("python", python_encoder, {"mongezium"}),
+        ("formats", formats, {"mongezium"}),
         ("small-heap", small_heap, set(PEERS)),
         ("updates", updates, _ALL),
         ("small-documents", partial(_sized, 200, 150_000, 40_000), _ALL),

@@ -6,10 +6,12 @@ from typing import Any
 
 from benchmarks.latency import RATE
 from benchmarks.results import Results
+from benchmarks.scenarios import FORMATS
 
 _PEERS = ("debezium", "mongo-kafka")
 # The worker with default settings.
 _DEFAULT = ("mongezium", "mongezium 1x", "mongezium 10x", "mongezium one", "mongezium many")
+_PLAIN = "mongezium default"
 
 Measure = Callable[[Results], float]
 
@@ -51,6 +53,10 @@ _TARGETS: list[tuple[str, str, float, Measure]] = [
     ("Resume, of Debezium's", "at most", 0.25, _ratio("resume", "seconds", "mongezium", "debezium")),
     ("Many mappings, of one's rate", "at least", 0.8, _ratio("mappings", "rate", "mongezium many", "mongezium one")),
     ("Many mappings idle, % of a core", "at most", 3, partial(_figure, "mappings", "mongezium many", "idle_percent")),
+    *(
+        (f"Format {name}, of the default", "at least", 0.7, _ratio("formats", "rate", f"mongezium {name}", _PLAIN))
+        for name in FORMATS
+    ),
     ("/status under load, p99 ms", "at most", 250, partial(_figure, "status", "mongezium", "p99_ms")),
 ]
 

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Name
 from mongezium.faults import Fault
+from mongezium.formats.key_text import key_bytes
 
 
 class ResendRequest(Body):
@@ -37,7 +38,7 @@ def router(catalog: Catalog) -> APIRouter:
         if feed is None:
             cause = f"Connector {name} does not send {body.namespace[:255]} to topic {body.topic[:255]}."
             raise HTTPException(404, f"{cause} See its feeds in /status.")
-        keys = [key.encode() for key in dict.fromkeys(body.keys)]
+        keys = [key_bytes(key) for key in dict.fromkeys(body.keys)]
         try:
             catalog.operations.resend(name, feed.base, keys)
         except Fault as fault:

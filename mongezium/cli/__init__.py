@@ -10,6 +10,7 @@ from mongezium.cli.avro import avro_schema
 from mongezium.cli.check import check
 from mongezium.cli.convert import convert
 from mongezium.cli.demo import demo
+from mongezium.cli.offset import offset
 from mongezium.cli.resend import resend
 from mongezium.cli.run import run
 from mongezium.cli.sandbox import sandbox
@@ -22,7 +23,7 @@ from mongezium.faults import Fault
 from mongezium.registry import RegistryError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for verb in (run, check, status, snapshot, verify, resend, tail, convert, avro_schema, demo, schema, sandbox):
+for verb in (run, check, status, snapshot, verify, resend, tail, offset, convert, avro_schema, demo, schema, sandbox):
     app.command()(verb)
 
 

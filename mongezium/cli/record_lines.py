@@ -2,19 +2,27 @@
 
 import json
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import Message
 from rich.text import Text
 
 from mongezium.cli.terminal import printable
+from mongezium.formats import Change, Format
+from mongezium.formats.key_text import key_text
 from mongezium.kafka.reader import headers_of
+from mongezium.verify.evidence import read
 
 _OPS = {"c": ("insert", "green"), "r": ("snapshot", "cyan"), "u": ("update", "yellow"), "d": ("delete", "red")}
 _ABSENT = object()
 
 
-def json_line(record: Message) -> str:
+def json_line(record: Message, formats: Sequence[Format]) -> str:
+    """A value in Avro is shown as what it says."""
+    value = record.value()
+    change = _change(value, formats) if value and value.startswith(b"\0") else None
     return json.dumps(
         {
             "topic": record.topic(),
@@ -22,16 +30,17 @@ def json_line(record: Message) -> str:
             "offset": record.offset(),
             "timestamp": record.timestamp()[1],
             "key": _parsed(record.key()),
-            "value": _parsed(record.value()),
+            "value": change._asdict() if change else _parsed(value),
             # A checkpoint's content is private.
             "headers": {name: _parsed(data) for name, data in headers_of(record) if name != "mongezium.checkpoint"},
         },
         separators=(",", ":"),
+        default=str,
     )
 
 
-def readable_line(record: Message) -> Text:
-    verb, colour, detail = _summary(record.value())
+def readable_line(record: Message, formats: Sequence[Format]) -> Text:
+    verb, colour, detail = _summary(record.value(), formats)
     clock = time.strftime("%H:%M:%S", time.localtime(record.timestamp()[1] / 1000))
     after_gap = any(name == "mongezium.gap" for name, _ in headers_of(record))
     return Text.assemble(
@@ -43,19 +52,25 @@ def readable_line(record: Message) -> Text:
     )
 
 
-def _summary(data: bytes | None) -> tuple[str, str, str]:
+def _change(data: bytes, formats: Sequence[Format]) -> Change | None:
+    for each in formats:
+        with suppress(ValueError):
+            return read(each, data)
+    return None
+
+
+def _summary(data: bytes | None, formats: Sequence[Format]) -> tuple[str, str, str]:
     if data is None:
         return "tombstone", "dim", ""
-    value = _parsed(data)
-    if not isinstance(value, dict) or str(value.get("op")) not in _OPS:
-        return "record", "", _compact(value)
-    before, after = value.get("before"), value.get("after")
+    if (change := _change(data, formats)) is None:
+        return "record", "", f"(not in its mapping's format) {_compact(_parsed(data))}"
+    before, after, verb = change.before, change.after, _OPS.get(change.op or "", ("record", ""))
     if isinstance(before, dict) and isinstance(after, dict):
-        return *_OPS[value["op"]], _changes(before, after)
+        return *verb, _changes(before, after)
     document = after or before
     if isinstance(document, dict):
         document = {name: field for name, field in document.items() if name != "_id"}
-    return *_OPS[value["op"]], _compact(document)
+    return *verb, _compact(document)
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> str:
@@ -70,7 +85,7 @@ def _identifier(key: Any) -> str:
 
 
 def _compact(value: Any) -> str:
-    return "(absent)" if value is _ABSENT else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return "(absent)" if value is _ABSENT else json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
 def _parsed(data: bytes | None) -> Any:
@@ -80,4 +95,4 @@ def _parsed(data: bytes | None) -> Any:
     try:
         return json.loads(data, parse_constant=str)
     except (ValueError, RecursionError):
-        return data.decode(errors="backslashreplace")
+        return key_text(data)

@@ -36,11 +36,13 @@ def _print_records(file: Path | None, names: list[str], from_beginning: bool, co
     from rich.console import Console
 
     from mongezium.cli.record_lines import json_line, readable_line
-    from mongezium.cli.tail_topics import records
+    from mongezium.cli.tail_topics import Selection, records
 
     console, on_terminal = Console(), sys.stdout.isatty()
-    for record in islice(chain.from_iterable(records(load(file), names, from_beginning)), count):
+    selection = Selection(load(file), names)
+    for record in islice(chain.from_iterable(records(selection, from_beginning)), count):
+        formats = selection.formats(record.topic() or "")
         if on_terminal and not as_json:
-            console.print(readable_line(record), no_wrap=True, overflow="ellipsis")
+            console.print(readable_line(record, formats), no_wrap=True, overflow="ellipsis")
         else:
-            print(json_line(record) if as_json else readable_line(record).plain, flush=True)
+            print(json_line(record, formats) if as_json else readable_line(record, formats).plain, flush=True)

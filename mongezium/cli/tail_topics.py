@@ -11,10 +11,13 @@ from pymongo.errors import PyMongoError
 
 from mongezium.cli.terminal import printable
 from mongezium.faults import TransientFault
+from mongezium.formats import Format
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Mapping, Registry, redact
+from mongezium.registry.connector import file_connectors
 from mongezium.registry.names import PLACEHOLDER
+from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
 from mongezium.source.catalog import list_namespaces
 from mongezium.source.connection import Connections
@@ -26,28 +29,42 @@ class Selection:
     """The topics that `names` stand for. A pattern's are those of the collections that MongoDB lists."""
 
     def __init__(self, registry: Registry, names: Sequence[str]) -> None:
-        self._registry = registry
-        self._mappings = [each for each in registry.mappings if each.name in names or not names]
-        self._topics = set(names) - {each.name for each in self._mappings}
-        for name in self._topics:
+        self.registry = registry
+        self._connections = Connections()
+        named = [each for each in registry.mappings if each.name in names or not names]
+        self._wanted = set(names) - {each.name for each in named}
+        for name in self._wanted:
             if not any(_could_write(mapping, name) for mapping in registry.mappings):
                 known = ", ".join(each.name for each in registry.mappings) or "none"
                 raise typer.BadParameter(printable(f'No mapping or mapped topic is named "{name}". Mappings: {known}.'))
-        self._connections = Connections()
+        self._mappings = named
+        self._formats: dict[str, list[Format]] = {}
 
     def topics(self) -> set[str]:
         # A dropped collection's topic stays, since its last records may be yet to come.
-        self._topics |= {
+        self._wanted |= {
             mapping.topic_for(*namespace) for mapping in self._mappings for namespace in self._namespaces(mapping)
         }
-        return self._topics
+        return self._wanted
+
+    def formats(self, topic: str) -> list[Format]:
+        """Those of the mappings that may have written to this topic."""
+        if topic not in self._formats:
+            self._formats[topic] = [
+                FeedSpec(
+                    each.mapping, each.mongo, "db", "collection", topic, schema_registry=each.schema_registry
+                ).new_format()
+                for each in file_connectors(self.registry)
+                if _could_write(each.mapping, topic)
+            ]
+        return self._formats[topic]
 
     def _namespaces(self, mapping: Mapping) -> list[tuple[str, str]]:
-        if mapping.namespace is not None:
-            db, _, collection = mapping.namespace.partition(".")
+        if mapping.namespace_pattern is None:
+            db, _, collection = (mapping.namespace or "").partition(".")
             return [(db, collection)]
         try:
-            listed = list_namespaces(self._connections[self._registry.mongo(mapping.connection)])
+            listed = list_namespaces(self._connections[self.registry.mongo(mapping.connection)])
         except PyMongoError as error:
             cause = f"{mapping.name}: its collections cannot be listed. {explain(error).cause}"
             raise TransientFault("tail_listing", cause, "Check the MongoDB connection, or name the topics.") from None
@@ -55,17 +72,16 @@ class Selection:
 
 
 def _could_write(mapping: Mapping, topic: str) -> bool:
-    if mapping.namespace is not None:
-        db, _, collection = mapping.namespace.partition(".")
+    if mapping.namespace_pattern is None:
+        db, _, collection = (mapping.namespace or "").partition(".")
         return topic == mapping.topic_for(db, collection)
     literals = PLACEHOLDER.split(mapping.topic)[::2]
-    return bool(re.fullmatch(r"[a-zA-Z0-9._-]+".join(map(re.escape, literals)), topic))
+    return bool(mapping.topic_rewrites or re.fullmatch(r"[a-zA-Z0-9._-]+".join(map(re.escape, literals)), topic))
 
 
-def records(registry: Registry, names: Sequence[str], from_beginning: bool) -> Iterator[list[Message]]:
+def records(selection: Selection, from_beginning: bool) -> Iterator[list[Message]]:
     """Batches of records, often empty, without end."""
-    selection = Selection(registry, names)
-    with Follower(KafkaSettings.of(registry)) as follower:
+    with Follower(KafkaSettings.of(selection.registry)) as follower:
         topics = selection.topics()
         notice = _notice(topics, follower.follow(topics, from_beginning))
         while True:

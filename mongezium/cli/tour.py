@@ -19,6 +19,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
 from mongezium.cli.record_lines import readable_line
+from mongezium.cli.tail_topics import Selection
 from mongezium.demo.audit import Audit, audit, committed_records
 from mongezium.demo.shop import Order, Shop
 from mongezium.demo.worker import LocalWorker, local_worker
@@ -104,12 +105,12 @@ class Tour:
         _step("3. Insert, update and delete; these lines are read back from Kafka")
         with Follower(self.settings) as follower:
             follower.follow([_TOPIC], from_beginning=False)
-            arrived = 0
+            arrived, formats = 0, Selection(load(self.worker.registry), []).formats(_TOPIC)
             for _ in range(2):
                 self.shop.trade()
                 for _feed in self.worker.watch("deliver the changes"):
                     for record in follower.poll():
-                        console.print(Text("   ") + readable_line(record), no_wrap=True, overflow="ellipsis")
+                        console.print(Text("   ") + readable_line(record, formats), no_wrap=True, overflow="ellipsis")
                         arrived += 1
                     if arrived >= self.shop.changes:
                         break

@@ -13,6 +13,7 @@ from mongezium.cli.resend import Resender, explained
 from mongezium.cli.run import RegistryFile
 from mongezium.cli.terminal import interrupt_on_signals, printable
 from mongezium.faults import Fault
+from mongezium.formats.key_text import key_text
 from mongezium.registry import load
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class _Repairs:
     def add(self, spec: "FeedSpec", key: bytes) -> None:
         if not self.failure:
             try:
-                self._resender.add((spec.mapping.name, spec.namespace, spec.topic), key.decode())
+                self._resender.add((spec.mapping.name, spec.namespace, spec.topic), key_text(key))
             except Fault as fault:
                 self.failure = fault
 

@@ -6,6 +6,7 @@ from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connections import MongoSettings
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
+from mongezium.registry.partitions import SourcePartition
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Connector:
     schema_registry: SchemaRegistry | None = None
     # Settings that were accepted, and have no effect here.
     warnings: tuple[str, ...] = ()
+    # Set where this stands for one source partition of a mapping.
+    partition: SourcePartition | None = None
 
 
 def file_connectors(registry: Registry) -> list[Connector]:

@@ -2,63 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from mongezium.registry import names
 from mongezium.registry.avro import AvroOptions, combination_problems
 from mongezium.registry.change_stream import ChangeStreamOptions
 from mongezium.registry.debezium import DebeziumOptions
-from mongezium.registry.problems import Finding, quoted
+from mongezium.registry.partitions import DEFAULT_MOST, ManifestSource, SourcePartitions
+from mongezium.registry.problems import Finding
 from mongezium.registry.rewrites import Rewrite, rewritten
 from mongezium.registry.selection import Fields, Filter
+from mongezium.registry.starts import StartAt
 from mongezium.registry.values import Count, Settings, Text, is_spelling_of, reject, scalar_text
 
-# 0x82 marks the cluster time, whose 8 bytes start every token.
-_TOKEN_DATA = re.compile(r"82(?:[0-9A-F]{2}){8,}")
+SOURCES = ("namespace", "namespacePattern", "sourcePartitions", "partitionManifest")
 _OPTIONS_OF = (
     ("debezium", "format", "debezium"),
     ("changeStream", "format", "change_stream"),
     ("avro", "encoding", "avro"),
 )
-_START_FORMS = 'Write a time such as "2026-01-31T09:00:00Z", or {"resumeToken": {"_data": "82..."}}.'
-
-
-def _checked_token(token: dict[str, Any]) -> dict[str, Any]:
-    data = token.get("_data")
-    if not isinstance(data, str) or not _TOKEN_DATA.fullmatch(data.upper()):
-        raise ValueError('Not a resume token: "_data" is hexadecimal and starts with 82. Copy it whole.')
-    if token.keys() - {"_data", "_typeBits"}:
-        raise ValueError('A resume token has only "_data" and "_typeBits". Remove the other keys.')
-    # Tokens are compared as text, and the server writes them in capitals.
-    return token | {"_data": data.upper()}
-
-
-class StartToken(Settings):
-    resume_token: Annotated[dict[str, Any], AfterValidator(_checked_token)]
-
-
-def _start(given: object) -> datetime | StartToken:
-    if isinstance(given, dict | StartToken):
-        return StartToken.model_validate(given)
-    try:
-        time = given if isinstance(given, datetime) else datetime.fromisoformat(str(given).upper())
-    except ValueError:
-        raise ValueError(f"{quoted(given)} is not an ISO time. {_START_FORMS}") from None
-    if time.tzinfo is None:
-        raise ValueError(f"{quoted(given)} has no time zone. {_START_FORMS}")
-    if not 0 < time.timestamp() < 2**32:
-        raise ValueError(f"{quoted(given)} is outside MongoDB's clock. Use a year from 1970 to 2105.")
-    return time
-
-
-StartAt = Annotated[
-    datetime | StartToken,
-    PlainValidator(_start, json_schema_input_type=datetime | StartToken),
-    SerializeAsAny(),
-]
 
 
 class Mapping(Settings):
@@ -70,6 +34,12 @@ class Mapping(Settings):
     """`db.collection`, split at the first dot."""
     namespace_pattern: Annotated[Text, AfterValidator(names.checked_pattern)] | None = None
     """In place of `namespace`: a regular expression for the whole of `db.collection`."""
+    source_partitions: SourcePartitions | None = None
+    """In place of `namespace`: collections that each go to one partition of the topic."""
+    partition_manifest: ManifestSource | None = None
+    """In place of `namespace`: the MongoDB document that lists such collections."""
+    max_partition_count: Count = DEFAULT_MOST
+    """The most source partitions that are accepted."""
     topic: Annotated[Text, AfterValidator(names.checked_topic)]
     """The Kafka topic. It may use `{db}` and `{collection}`."""
     topic_rewrites: tuple[Rewrite, ...] = ()
@@ -111,9 +81,10 @@ class Mapping(Settings):
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterator[Finding]:
-        if "namespace" in data and "namespacePattern" in data:
-            yield ("namespacePattern",), 'Both "namespace" and "namespacePattern" are given. Keep one.'
-        elif "namespace" not in data and "namespacePattern" not in data:
+        sources = [key for key in SOURCES if key in data]
+        if len(sources) > 1:
+            yield (sources[1],), f'Both "{sources[0]}" and "{sources[1]}" are given. Keep one.'
+        elif not sources:
             yield (), 'Add "namespace" (or "namespacePattern") to say which collection to capture.'
         if is_spelling_of(data.get("onError"), "dead_letter") and "deadLetterTopic" not in data:
             yield ("onError",), 'Add "deadLetterTopic" to say where the stubs go.'
@@ -134,11 +105,19 @@ class Mapping(Settings):
                 yield (key,), f'These options are for `{setting}: {needed}`. Set that, or remove "{key}".'
         if self.format == "debezium" and self.json_mode != "relaxed":
             yield ("jsonMode",), '`format: debezium` spells values as Debezium does. Remove "jsonMode".'
+        if self.partitioned and self.start_at:
+            yield ("startAt",), 'A source partition starts at its own "initialOffset". Remove "startAt".'
+        if self.partitioned and (self.topic_rewrites or names.PLACEHOLDER.search(self.topic)):
+            yield ("topic",), "All source partitions go to one topic. Write out its name."
         if self.encoding == "avro":
             yield from combination_problems(self)
 
+    @property
+    def partitioned(self) -> bool:
+        return bool(self.source_partitions or self.partition_manifest)
+
     def matches(self, db: str, collection: str) -> bool:
-        """Whether this mapping captures that collection. No pattern captures MongoDB's own."""
+        """Whether its namespace or pattern captures that collection. No pattern captures MongoDB's own."""
         namespace = f"{db}.{collection}"
         if self.namespace_pattern is None:
             return namespace == self.namespace
@@ -153,6 +132,8 @@ class Mapping(Settings):
 
 
 def source_of(entry: dict[str, Any]) -> str | None:
-    """The namespace or pattern of an unvalidated mapping."""
+    """The namespace or pattern of an unvalidated mapping; for source partitions, their topic."""
     source = scalar_text(entry.get("namespace")) or scalar_text(entry.get("namespacePattern"))
+    if entry.get("sourcePartitions") or entry.get("partitionManifest"):
+        source = source or scalar_text(entry.get("topic"))
     return source if isinstance(source, str) else None

@@ -110,6 +110,8 @@ def _check_connection_names(data: Data, entries: dict[int, Data]) -> Iterator[Fi
         *((("stream", role), stream.get(role), "connectionName", "kafka") for role in ("producer", "consumer")),
         *(((MAPPINGS, index), entry, "connection", "mongodb") for index, entry in entries.items()),
     ]
+    for index, entry in entries.items():
+        uses += _partition_connections((MAPPINGS, index), entry)
     for place, holder, key, wanted in uses:
         if (given := _object(holder).get(key)) is None:
             continue
@@ -119,6 +121,20 @@ def _check_connection_names(data: Data, entries: dict[int, Data]) -> Iterator[Fi
             yield (*place, key), f'"connections" has no entry {quoted(given)}. {hint}'
         elif types[name] not in (wanted, None):
             yield (*place, key), f"{quoted(name)} is a {types[name]} connection. Name a {wanted} one."
+
+
+def _partition_connections(place: Place, entry: Data) -> Iterator[tuple[Place, object, Any, str]]:
+    manifest = _object(entry.get("partitionManifest"))
+    holders: dict[Place, object] = {("partitionManifest",): manifest}
+    holders |= {("sourcePartitions", index): each for index, each in _items(entry.get("sourcePartitions")).items()}
+    for inner, holder in holders.items():
+        yield from (((*place, *inner), holder, key, "mongodb") for key in ("connectionRef", "connection"))
+    allowed = _items(manifest.get("connectionRefs"))
+    yield from (((*place, "partitionManifest", "connectionRefs"), allowed, index, "mongodb") for index in allowed)
+
+
+def _items(value: object) -> dict[int, Any]:
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else {}
 
 
 def _check_schema_registry(data: Data, entries: dict[int, Data]) -> Iterator[Finding]:

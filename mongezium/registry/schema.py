@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from mongezium.registry.mapping import SOURCES
 from mongezium.registry.model import BROKER_DEFAULT, Registry
 from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
 
@@ -21,7 +22,7 @@ def json_schema() -> dict[str, Any]:
                 model["properties"][key] = _optional(described)
     schema["properties"] |= {MAPPINGS_ALIAS: schema["properties"][MAPPINGS], "$schema": {"type": "string"}}
     schema["$defs"]["Mapping"]["oneOf"] = [
-        {"required": [key], "properties": {key: {"type": "string"}}} for key in ("namespace", "namespacePattern")
+        {"required": [key], "properties": {key: {"not": {"type": "null"}}}} for key in SOURCES
     ]
     return {"$schema": _Generator.schema_dialect, **schema}
 

@@ -129,7 +129,7 @@ class Admission:
             reshaped=(stored.reshaped or stored.shape != spec.shape) and not _starts_whole_snapshot(position),
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )
-        note_partitions(applicant.tally, checkpoint, topic)
+        note_partitions(spec, applicant.tally, checkpoint, topic)
         if applicant.tally.committed_at is None:
             # The stream says nothing while MongoDB scans its way through what was written meanwhile.
             behind = seconds_of(server.time) - seconds_of(position.token.time)
@@ -166,8 +166,8 @@ def _attempt(step: Callable[[list[Applicant]], None], applicants: list[Applicant
             applicant.feed, applicant.fault = None, applicant.fault or fault
 
 
-def note_partitions(tally: Tally, checkpoint: Checkpoint, topic: Topic) -> None:
-    if topic.partitions > checkpoint.partitions and "partitions" not in tally.notes:
+def note_partitions(spec: FeedSpec, tally: Tally, checkpoint: Checkpoint, topic: Topic) -> None:
+    if topic.partitions > checkpoint.partitions and not spec.partition and "partitions" not in tally.notes:
         tally.notes["partitions"] = (
             f"Topic {topic.name} has grown to {topic.partitions} partitions, but records stay in the first "
             f"{checkpoint.partitions}, or keys would move and lose their order. To use them all, map to a new topic."

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from mongezium.faults import Fault
 from mongezium.formats import Encoded
+from mongezium.formats.key_text import key_text
 from mongezium.kafka.checkpoint import GAP_HEADER, Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.writer import Delivery, Records
@@ -32,7 +33,7 @@ class TooLarge(Fault):
         )
         super().__init__(
             "record_too_large",
-            f"{feed.spec.namespace}: the record for key {key[:200].decode(errors='replace')} takes {size} bytes "
+            f"{feed.spec.namespace}: the record for key {key_text(key)[:200]} takes {size} bytes "
             f"with its headers, and the limit is {limit}.",
             f"Raise {setting} to at least {size}; the mapping then goes on by itself. "
             "Or set `onError: dead_letter` to go on without this record.",
@@ -78,7 +79,10 @@ class FeedCommit:
         first = self._first
         assert first
         self.checkpoint = replace(self.checkpoint, saved_ms=int(time.time() * 1000))
-        self._records.spread(self.checkpoint.partitions)
+        if partition := self.feed.spec.partition:
+            self._records.partitions = [partition.partition_id] * len(self._records.keys)
+        else:
+            self._records.spread(self.checkpoint.partitions)
         return Delivery(
             self._records,
             self.checkpoint.encode(),
@@ -100,7 +104,7 @@ class FeedCommit:
             log.warning(
                 "%s: document %s holds invalid UTF-8, sent as U+FFFD.",
                 feed.spec.namespace,
-                key[:200].decode(),
+                key_text(key)[:200],
             )
         tally.dead_letters += len(self._stubbed)
         for fault in self._stubbed[:10]:
@@ -159,7 +163,7 @@ class FeedCommit:
             "mapping": spec.mapping.name,
             "namespace": spec.namespace,
             "topic": spec.topic,
-            "key": key.decode(),
+            "key": key_text(key),
             "op": encoded.ops[index],
             "resumeToken": json.loads(token),
             "size": len(encoded.values[index] or b""),

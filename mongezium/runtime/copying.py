@@ -10,7 +10,7 @@ from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.ledger import Ledger
 from mongezium.position import Snapshot, Token
 from mongezium.runtime.feed import Feed
-from mongezium.runtime.policy import UNKNOWN, explain
+from mongezium.runtime.policy import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.runtime.sweep import AskedKeys, Suspects
 from mongezium.source.chunks import Chunk, Source
 from mongezium.source.connection import Client
@@ -100,7 +100,7 @@ def _next_chunk(feed: Feed, reader: SnapshotReader, token: Token) -> Chunk | Non
         return reader.next_chunk(token)
     except OperationFailure as error:
         snapshot = feed.position.snapshot
-        if not (snapshot and snapshot.query) or explain(error).code != UNKNOWN:
+        if not (snapshot and snapshot.query) or explain(error).code not in (UNKNOWN, EXPRESSION_FAILED):
             raise
         # An operator's query that fails on some document must not stop the stream.
         note = f"A snapshot ended early, as MongoDB refused its query (code {error.code}). Correct it and ask again."

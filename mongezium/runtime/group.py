@@ -200,7 +200,7 @@ class Group(threading.Thread):
                     feed.abandon()
                 else:
                     feed.topic = topic
-                    note_partitions(feed.tally, feed.checkpoint, topic)
+                    note_partitions(feed.spec, feed.tally, feed.checkpoint, topic)
 
     def _wind_down(self) -> None:
         deadline = time.monotonic() + _LANE_STOP_SECONDS

@@ -167,8 +167,8 @@ class Lane(threading.Thread):
         feed.tally.notes["collection"] = note
         unfinished = feed.position.snapshot
         healing = feed.spec.mapping.snapshot == "when_needed" or bool(unfinished and unfinished.whole)
-        # The topic is emptied now, in case the collection never comes back.
-        sweep = Snapshot("sweep", sweep_before=self.token.data) if healing else None
+        # The topic is emptied now, in case the collection never comes back. A source partition fails closed instead.
+        sweep = Snapshot("sweep", sweep_before=self.token.data) if healing and not feed.spec.partition else None
         self._context.backlog.put([self._part(feed, last_events, collection=None, snapshot=sweep)])
         feed.leave()
         self.stopping = True

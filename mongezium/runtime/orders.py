@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import bson
 
+from mongezium.formats.key_text import key_bytes, key_text
 from mongezium.kafka.notes import decode_note, encode_note
 from mongezium.position import Token
 
@@ -50,7 +51,7 @@ class Request:
         return key("request", f"{self.id}/{feed}")
 
     def note(self, feed: str) -> Notes:
-        keys = self.keys and [key.decode() for key in self.keys]
+        keys = self.keys and [key_text(key) for key in self.keys]
         return {self.key(feed): encode_note(query=self.query and b64encode(self.query).decode(), keys=keys)}
 
 
@@ -103,5 +104,5 @@ class Orders:
                 self.resets[subject] = Reset(fields["generation"], token)
             case "request":
                 number, _, feed = subject.partition("/")
-                keys = tuple(key.encode() for key in fields["keys"]) if fields.get("keys") else None
+                keys = tuple(map(key_bytes, fields["keys"])) if fields.get("keys") else None
                 self.requests[feed].append(Request(int(number), fields["query"] and b64decode(fields["query"]), keys))

@@ -13,6 +13,7 @@ from mongezium.position import FeedId
 from mongezium.registry import CreateTopics, MongoSettings
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connector import Connector
+from mongezium.registry.partitions import SourcePartition
 from mongezium.runtime.orders import FeedOrders, Orders, Target
 
 Namespace = tuple[str, str]
@@ -34,17 +35,21 @@ class FeedSpec:
     slice: int = 0
     target: Target = "RUNNING"
     schema_registry: SchemaRegistry | None = None
+    partition: SourcePartition | None = None
     create_topics: CreateTopics | None = field(default=None, compare=False)
     shares_topic: bool = field(default=False, compare=False)
     orders: FeedOrders = field(default=FeedOrders(), compare=False)
 
     def new_format(self) -> Format:
         schemas = None
-        if self.schema_registry:
+        if self.schema_registry and self.mapping.encoding == "avro":
             from mongezium.kafka.schemas import Schemas
 
             schemas = Schemas(self.schema_registry)
-        return format_for(Binding(self.mapping, self.db, self.collection, self.topic, schemas=schemas))
+        binding = Binding(self.mapping, self.db, self.collection, self.topic, schemas=schemas)
+        if self.partition:
+            binding = replace(binding, partition_id=self.partition.partition_id, epoch=self.partition.epoch)
+        return format_for(binding)
 
     @cached_property
     def namespace(self) -> str:
@@ -52,7 +57,9 @@ class FeedSpec:
 
     @cached_property
     def identity(self) -> FeedId:
-        return FeedId(f"{self.topic}|{self.namespace}", self.slice, self.mapping.slices)
+        # Two partitions may have one namespace, on different connections. No namespace holds a `$`.
+        source = f"{self.namespace}${self.partition.partition_id}" if self.partition else self.namespace
+        return FeedId(f"{self.topic}|{source}", self.slice, self.mapping.slices)
 
     @property
     def base(self) -> str:
@@ -109,7 +116,8 @@ def make_plan(
     deployment: str,
     orders: Orders | None = None,
 ) -> Plan:
-    plan, orders = Plan(), orders or Orders()
+    plan, orders, connectors = Plan(), orders or Orders(), list(connectors)
+    reserved = {each.mapping.topic: each.mapping.name for each in connectors[::-1] if each.mapping.partitioned}
     owners: dict[str, FeedSpec] = {}
     # A mapping that names a collection wins over a pattern that also matches it.
     for connector in sorted(connectors, key=lambda each: each.mapping.namespace is None):
@@ -117,7 +125,7 @@ def make_plan(
         for spec in _without_collisions(
             plan, connector.mapping, _feeds_of(connector, discovered.get(connector.mongo, ()))
         ):
-            if fault := _objection(spec, deployment, owners.get(spec.base)):
+            if fault := _objection(spec, deployment, owners.get(spec.base), reserved.get(spec.topic, name)):
                 plan.faults[name] = fault
             else:
                 owners.setdefault(spec.base, spec)
@@ -135,7 +143,10 @@ def make_plan(
     return plan
 
 
-def _objection(spec: FeedSpec, deployment: str, owner: FeedSpec | None) -> Fault | None:
+def _objection(spec: FeedSpec, deployment: str, owner: FeedSpec | None, reserver: str) -> Fault | None:
+    if reserver != spec.mapping.name:
+        cause = f"Topic {spec.topic} belongs to the source partitions of {reserver}."
+        return Fault("feed_taken", cause, f"Give {spec.mapping.name} another topic.")
     if own := {spec.topic, spec.dead_letter_topic} & {f"{deployment}.state", f"{deployment}.control"}:
         return Fault(
             "topic_reserved",
@@ -166,6 +177,7 @@ def _feeds_of(connector: Connector, namespaces: Iterable[Namespace]) -> Iterator
                 collection,
                 topic,
                 schema_registry=connector.schema_registry if mapping.encoding == "avro" else None,
+                partition=connector.partition,
                 create_topics=connector.create_topics,
             )
 

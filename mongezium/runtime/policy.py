@@ -21,6 +21,7 @@ UNKNOWN = "unknown_error"
 HISTORY_LOST = "history_lost"
 EVENT_TOO_LARGE = "event_too_large"
 MONGODB_DENIED = "mongodb_denied"
+EXPRESSION_FAILED = "expression_failed"
 
 RETRY, FAIL = TransientFault, Fault
 _KEEPS_TRYING = "the worker keeps trying."
@@ -57,6 +58,10 @@ def _anonymous(error: BaseException) -> bool:
     return _mongo(13)(error) and "requires authentication" in str(error)
 
 
+def _in_execution(error: BaseException) -> bool:
+    return isinstance(error, mongo.OperationFailure) and "xecutor error" in str(error)
+
+
 def _resumable(error: BaseException) -> bool:
     return isinstance(error, mongo.PyMongoError) and error.has_error_label("ResumableChangeStreamError")
 
@@ -90,6 +95,8 @@ RULES = (
          RETRY, "mongodb_unavailable", "MongoDB cannot serve this now",
          f"This passes once an election, migration or overload is over; {_KEEPS_TRYING}"),
     Rule(_resumable, RETRY, "cursor_lost", "MongoDB ended the cursor", "Nothing is lost; the worker opens it again."),
+    Rule(_in_execution, FAIL, EXPRESSION_FAILED, "MongoDB could not apply a query to a document",
+         "Make the `$expr` in `filter` safe for every document, such as with $convert's onError."),
     Rule(_type(mongo.ConfigurationError, mongo.InvalidURI), FAIL, "mongodb_settings", "The MongoDB URL cannot be used",
          "Correct the URL and its options."),
     Rule(_kafka("_AUTHENTICATION", "SASL_AUTHENTICATION_FAILED", "UNSUPPORTED_SASL_MECHANISM"),
@@ -149,6 +156,9 @@ def _detail(error: BaseException) -> str:
     elif isinstance(error, mongo.OperationFailure):
         # The server goes on to quote the command, which may hold a document's values.
         message = str((error.details or {}).get("errmsg", error))
+        if _in_execution(error):
+            # An expression that fails on a document may quote it too.
+            message = str((error.details or {}).get("codeName"))
         text = f"{message.partition(' to execute command')[0].partition(' First element')[0]} (code {error.code})"
     else:
         text = str(error).partition(" (configured timeouts")[0].partition(", Topology Description")[0]

@@ -11,15 +11,19 @@ import pymongo
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka import preflight as kafka
 from mongezium.kafka.cluster import Cluster, Topic
-from mongezium.kafka.internal import require_compacted
+from mongezium.kafka.internal import InternalTopic, require_compacted
+from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry, redact
-from mongezium.registry.connector import file_connectors
+from mongezium.registry.connector import Connector, file_connectors
+from mongezium.runtime.lineage import Lineage
+from mongezium.runtime.manifests import next_lineage, partition_connectors
 from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
 from mongezium.runtime.policy import explain
 from mongezium.source import preflight as source
 from mongezium.source.catalog import list_namespaces
 from mongezium.source.connection import Connections
+from mongezium.source.shaping import Shaper
 
 T = TypeVar("T")
 Outcome = Literal["ok", "warning", "failed", "unchecked"]
@@ -94,16 +98,19 @@ def check_registry(registry: Registry) -> list[Finding]:
         registry.mongo(each.connection): _Service(f"MongoDB {each.connection or ''}".strip())
         for each in registry.mappings
     }
+    manifests = _Service("MongoDB")
     try:
         # Side by side, so that several dead services cost one timeout.
         with ThreadPoolExecutor(len(servers) + 1) as pool:
             kafka_checked = pool.submit(_check_kafka, brokers, cluster)
             topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
             kafka_checked.result()
-            _check_topics(brokers, cluster, sorted(set().union(*topics)), registry.create_topics)
+            listed = _check_manifests(manifests, registry, cluster, connections)
+            _check_topics(brokers, cluster, sorted(listed.union(*topics)), registry.create_topics)
     finally:
         connections.keep_only(set())
-    return list(dict.fromkeys(finding for service in (*servers.values(), brokers) for finding in service.findings))
+    services = (*servers.values(), manifests, brokers, _check_schema_registry(registry))
+    return list(dict.fromkeys(finding for service in services for finding in service.findings))
 
 
 def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSettings, service: _Service) -> set[str]:
@@ -122,6 +129,39 @@ def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSet
     for spec in specs:
         _check_collection(service, connections, spec)
     return {spec.topic for spec in specs}
+
+
+def _check_manifests(service: _Service, registry: Registry, cluster: Cluster, connections: Connections) -> set[str]:
+    """Returns their topics."""
+
+    def listed(connector: Connector) -> Lineage:
+        control, name = InternalTopic(cluster, cluster.settings.control_topic), connector.mapping.topic
+        found = cluster.describe([name, control.name])
+        with RangeReader(cluster.settings) as reader:
+            accepted = Lineage.of(control.read(reader), name) if isinstance(found[control.name], Topic) else None
+        topic = found[name]
+        return next_lineage(connector, registry, connections, topic if isinstance(topic, Topic) else None, accepted)
+
+    connectors = [each for each in file_connectors(registry) if each.mapping.partitioned]
+    for connector in connectors:
+        if lineage := service.ask("manifest", [connector.mapping.name], partial(listed, connector)):
+            service.passed(
+                "manifest", connector.mapping.name, f"Its {len(lineage.partitions)} partitions keep the rules."
+            )
+            for spec in make_plan(
+                partition_connectors(connector, lineage.partitions, registry), {}, registry.name
+            ).specs():
+                _check_collection(service, connections, spec)
+    return {each.mapping.topic for each in connectors}
+
+
+def _check_schema_registry(registry: Registry) -> _Service:
+    service = _Service("Schema Registry")
+    if settings := registry.schema_registry:
+        from mongezium.kafka.schemas import Schemas
+
+        service.reach("schema_registry", lambda: Schemas(settings).describe())
+    return service
 
 
 def _check_pattern(service: _Service, mapping: Mapping, listed: list[Namespace], collision: Fault | None) -> None:
@@ -155,6 +195,9 @@ def _check_collection(service: _Service, connections: Connections, spec: FeedSpe
     service.test("privileges", subject, readable)
     images = partial(source.describe_images, connections[spec.mongo], db, name, collection, spec.mapping.images)
     service.test("images", subject, images)
+    shaper = partial(Shaper.of, connections[spec.mongo], db, name, spec.mapping)
+    if (spec.mapping.filter or spec.mapping.fields) and service.ask("selection", [subject], shaper):
+        service.passed("selection", subject, "Its `filter` and `fields` can be applied.")
 
 
 def _check_kafka(service: _Service, cluster: Cluster) -> None:

@@ -4,10 +4,12 @@ import logging
 import time
 from dataclasses import dataclass, replace
 from datetime import datetime
+from uuid import UUID
 
 from mongezium.faults import Fault
 from mongezium.kafka.ledger import Found
 from mongezium.position import Gap, Position, Snapshot, Token, iso, seconds_of
+from mongezium.runtime.lineage import require_same_collection
 from mongezium.runtime.orders import Request
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import HISTORY_LOST
@@ -31,6 +33,12 @@ class Circumstances:
 
 
 def starting_position(given: Circumstances) -> Position:
+    if partition := given.spec.partition:
+        require_same_collection(given.spec.mapping, partition, given.collection)
+        if given.stored and given.stored.collection not in (None, given.collection):
+            # The control topic has lost the UUID, and the checkpoint has not.
+            pinned = partition.model_copy(update={"collection_uuid": str(UUID(bytes=given.stored.collection))})
+            require_same_collection(given.spec.mapping, pinned, given.collection)
     position = _last_position(given)
     request = next_request(given.spec, position)
     healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)

@@ -75,6 +75,7 @@ def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
         "local": False,
         "connection": spec.mapping.connection or "default",
         "slice": f"{spec.slice + 1}/{spec.mapping.slices}" if spec.mapping.slices > 1 else None,
+        "partition": spec.partition.partition_id if spec.partition else None,
         "state": state,
         "phase": phase,
         "lastRecordAt": None,

@@ -39,7 +39,8 @@ class Suspects(threading.Thread):
         self._cluster = ledger.cluster
         self._after_parts = feed.sent
         self._feed = feed
-        self._written_before = written_before.encode()
+        # A new filter ends keys without any event, so those sent at this very token are suspects too.
+        self._written_before = written_before.encode() + (b"\0" if feed.spec.mapping.filter else b"")
         self._chunks: Iterator[list[bytes]] | None = None
         self._next: list[bytes] | None = None
 
@@ -80,9 +81,10 @@ class Suspects(threading.Thread):
 
     def _replay(self) -> Buckets:
         topic, spec = self._feed.topic, self._feed.spec
-        if spec.shares_topic or self._ledger.writers_of(topic) - {spec.base}:
+        if not spec.partition and (spec.shares_topic or self._ledger.writers_of(topic) - {spec.base}):
             raise _SharedTopic
-        ranges = self._cluster.offsets([(topic.name, partition) for partition in range(topic.partitions)])
+        partitions = [spec.partition.partition_id] if spec.partition else range(topic.partitions)
+        ranges = self._cluster.offsets([(topic.name, partition) for partition in partitions])
         records = sum(end - first for first, end in ranges.values())
         with Buckets(records) as buckets, RangeReader(self._cluster.settings) as reader:
             for message in reader.read(ranges):

@@ -7,6 +7,7 @@ from mongezium.faults import Fault
 from mongezium.registry import Registry
 from mongezium.registry.connect import connector_from
 from mongezium.registry.connector import Connector, file_connectors
+from mongezium.runtime.manifests import Manifests
 from mongezium.runtime.orders import Notes, Orders, key
 from mongezium.runtime.patterns import Patterns
 from mongezium.runtime.plan import Plan, make_plan
@@ -23,11 +24,14 @@ class View:
     broken: dict[str, Fault] = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
 
+    def warnings(self) -> list[str]:
+        return [f"{name}: {warning}" for name, each in self.connectors.items() for warning in each.warnings]
+
     def faults(self) -> dict[str, Fault]:
         return self.plan.faults | self.broken
 
 
-def make_view(registry: Registry, orders: Orders, patterns: Patterns, earlier: View) -> View:
+def make_view(registry: Registry, orders: Orders, patterns: Patterns, manifests: Manifests, earlier: View) -> View:
     connectors = {each.mapping.name: each for each in file_connectors(registry)}
     broken = {}
     # A mapping of the file hides a connector of the same name, which is how one is moved into the file.
@@ -36,12 +40,10 @@ def make_view(registry: Registry, orders: Orders, patterns: Patterns, earlier: V
             connectors[name] = connector_from(name, orders.configs[name], registry)
         except Fault as fault:
             broken[name] = fault
-    view = View(
-        orders,
-        connectors,
-        broken,
-        make_plan(connectors.values(), patterns.follow(connectors.values()), registry.name, orders),
-    )
+    sources = [*connectors.values(), *manifests.follow(connectors.values())]
+    view = View(orders, connectors, broken, make_plan(sources, patterns.follow(sources), registry.name, orders))
+    for warning in sorted({*view.warnings()} - {*earlier.warnings()}):
+        log.warning("%s", warning)
     for name, problem in view.faults().items():
         if str(problem) != str(earlier.faults().get(name)):
             log.error("%s: %s", name, problem, extra={"code": problem.code})

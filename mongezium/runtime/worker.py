@@ -13,8 +13,10 @@ from mongezium import __version__
 from mongezium.faults import Fault
 from mongezium.formats.transcode import ENCODER
 from mongezium.registry import Registry
+from mongezium.registry.connector import Connector
 from mongezium.runtime.crew import Crew
 from mongezium.runtime.group import Services
+from mongezium.runtime.manifests import Manifests, WatchContext
 from mongezium.runtime.orders import Orders
 from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
 from mongezium.runtime.periodic import Periodic
@@ -63,6 +65,9 @@ class Worker:
         self._patterns = Patterns(
             DiscoveryContext(self._connections, lambda: self.site.ledger, self.feeds_of, self._changed.set)
         )
+        self._manifests = Manifests(
+            WatchContext(self._connections, lambda: self.site, lambda: self.registry, self._changed.set)
+        )
         self._chores = Periodic("Housekeeping", _CHORE_SECONDS, self._do_chores)
         self._companions: list[threading.Thread] = [self._chores]
         self._move_in()
@@ -102,6 +107,7 @@ class Worker:
         if not on_request:
             log.critical("The loop %s died, so the worker stops. Nothing is lost; start it again.", dead)
         self._patterns.follow([])
+        self._manifests.follow([])
         self._move_out()
         log.info("Worker %s has stopped.", self.address)
         return on_request
@@ -120,7 +126,7 @@ class Worker:
             control = self.site.control
             loaded = control.loaded
             orders = self._read_orders() if loaded else self.view.orders
-            self.view = make_view(self.registry, orders, self._patterns, self.view)
+            self.view = make_view(self.registry, orders, self._patterns, self._manifests, self.view)
             self._loaded = loaded
             others = {group for peer in self.site.peers() for group in peer["planned"]}
             self._crew.run(self.view.plan, loaded and not self.orders_fault, self._all_listed(), others)
@@ -136,7 +142,7 @@ class Worker:
     def has_listed(self, name: str) -> bool:
         """Whether the connector's feeds are known: a pattern's are once MongoDB has been asked."""
         connector = self.view.connectors.get(name)
-        return connector is None or self._patterns.covers(connector)
+        return connector is None or self._covers(connector)
 
     def feeds_of(self, name: str) -> list[Json]:
         return self._feeds(self.view, self.site.peers())[name]
@@ -152,7 +158,7 @@ class Worker:
             "encoder": ENCODER,
             "delivery": self.registry.delivery,
             "registry": self._file.describe(),
-            "warnings": self.site.warnings(),
+            "warnings": self.site.warnings() + view.warnings(),
             "groups": self._crew.describe_groups(),
             "mappings": [self._describe(view, name, feeds[name]) for name in (*view.connectors, *view.broken)],
         }
@@ -171,12 +177,20 @@ class Worker:
     def _describe(self, view: View, name: str, feeds: list[Json]) -> Json:
         fault, state_if_empty = view.faults().get(name), "UNASSIGNED"
         if connector := view.connectors.get(name):
-            fault = fault or self._patterns.fault_of(connector)
+            fault = fault or self._patterns.fault_of(connector) or self._manifests.fault_of(connector)
             feeds = [feed for feed in feeds if not has_vanished(connector.mapping, (feed["error"] or {}).get("code"))]
             # A pattern that matches nothing yet is at work once it has looked.
-            if self._loaded and self._patterns.covers(connector) and not self._changed.is_set():
+            if (
+                self._loaded
+                and not connector.mapping.partitioned
+                and self._covers(connector)
+                and not self._changed.is_set()
+            ):
                 state_if_empty = view.orders.target(name)
         return describe_mapping(name, feeds, fault, state_if_empty)
+
+    def _covers(self, connector: Connector) -> bool:
+        return self._patterns.covers(connector) and self._manifests.covers(connector)
 
     def _read_orders(self) -> Orders:
         try:
@@ -210,14 +224,15 @@ class Worker:
         self.site.leave(_LEAVE_SECONDS)
 
     def _all_listed(self) -> bool:
-        return all(map(self._patterns.covers, self.view.connectors.values()))
+        return all(map(self._covers, self.view.connectors.values()))
 
     def _report(self) -> Json:
         return {"worker": self.address, "planned": sorted(self.view.plan.groups), "feeds": self._crew.describe_feeds()}
 
     def _do_chores(self) -> None:
         view = self.view
-        self._connections.keep_only({each.mongo for each in view.connectors.values()} | self._crew.connections_in_use())
+        used = {each.mongo for each in view.connectors.values()} | self._crew.connections_in_use()
+        self._connections.keep_only(used | self._manifests.connections_in_use())
         self._crew.watch_oplogs()
         if self._all_listed() and not view.broken:
             self._crew.tidy_spool()
@@ -232,6 +247,8 @@ class Worker:
                 self.site.control.write(done)
 
     def _dead_loop(self) -> str | None:
-        periodic = [loop for loop in (*self.site.loops, *self._patterns.loops()) if not loop.stopping]
+        periodic = [
+            loop for loop in (*self.site.loops, *self._patterns.loops(), *self._manifests.loops()) if not loop.stopping
+        ]
         loops = (*self._companions, *periodic, *self._crew.loops())
         return next((loop.name for loop in loops if loop.ident is not None and not loop.is_alive()), None)

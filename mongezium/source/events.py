@@ -17,6 +17,8 @@ from mongezium.source.connection import Client, raw_command, timestamp
 from mongezium.source.shardkeys import document_keys
 from mongezium.source.stream import StreamBatch, token_of
 
+Event = dict[str, bytes]
+
 DOCUMENT = b"\x03"
 _CHANGES = frozenset({"insert", "update", "replace", "delete"})
 _ROUTING = (
@@ -182,6 +184,19 @@ class EventMaker:
     def _head(self, operation: str) -> bytes:
         fields = self._common | {"operationType": rawbson.raw(operation)}
         return rawbson.document(fields)[4:-1] + b"\x03documentKey\x00"
+
+
+def as_delete(event: Event) -> Event:
+    return _as("delete", event, "fullDocument")
+
+
+def as_insert(event: Event) -> Event:
+    return _as("insert", event, "fullDocumentBeforeChange")
+
+
+def _as(operation: str, event: Event, dropped_image: str) -> Event:
+    kept = {name: value for name, value in event.items() if name not in (dropped_image, "updateDescription")}
+    return kept | {"operationType": rawbson.raw(operation)}
 
 
 def position_before(

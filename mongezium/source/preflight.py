@@ -40,6 +40,8 @@ def describe_images(client: Client, db: str, name: str, collection: catalog.Coll
         return "Images are not needed, because `images` is `lookup`."
     if collection.images:
         return "Pre- and post-images are on."
+    if mode == "when_available":
+        return "Pre- and post-images are off, and stay off, so updated documents are looked up."
     if mode == "require":
         raise catalog.images_off(db, name, "`images` is `require`")
     if not _is_granted(client, "collMod", db, name):

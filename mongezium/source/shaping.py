@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from mongezium.faults import Fault
 from mongezium.formats import key_style, rawbson
 from mongezium.formats.transcode import Style, extract
 from mongezium.registry import Mapping
+from mongezium.registry.queries import extended_json
+from mongezium.source.catalog import inspect_collections
 from mongezium.source.connection import Client
-from mongezium.source.events import DOCUMENT
+from mongezium.source.events import DOCUMENT, Event, as_delete, as_insert
+from mongezium.source.filtering import Filter
+from mongezium.source.hiding import Hider
 from mongezium.source.shardkeys import document_keys, key_fields
-
-Event = dict[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,22 @@ class Shaper:
     key_fields: tuple[str, ...] = ("_id",)
     # What a document must meet to be on the topic.
     conditions: list[Any] = field(default_factory=list)
+    filter: Filter | None = None
+    hider: Hider | None = None
 
     @classmethod
     def of(cls, client: Client, db: str, collection: str, mapping: Mapping) -> Self:
         fields = key_fields(client, db, collection) if mapping.key == "documentKey" else ("_id",)
-        return cls(key_style(mapping), fields)
+        hider = Hider(mapping.fields) if mapping.fields else None
+        if hider and (hidden := next(filter(hider.hides, fields), None)):
+            cause = f"{db}.{collection}: `fields` hides `{hidden}`, which `key: documentKey` puts in every key."
+            raise Fault("key_field_hidden", cause, "Send that field, or use `key: id`.")
+        if not mapping.filter:
+            return cls(key_style(mapping), fields, hider=hider)
+        query, found = extended_json(mapping.filter), inspect_collections(client, db, [collection]).get(collection)
+        sieve = Filter(client, db, query, found.collation if found else None)
+        sieve.check(f"{db}.{collection}")
+        return cls(key_style(mapping), fields, [query], sieve, hider)
 
     @property
     def ids_repeat(self) -> bool:
@@ -36,9 +50,17 @@ class Shaper:
         return [key for (key,) in extract(documents, (((), self.key_style if self.ids_repeat else Style.KEY),))]
 
     def reads(self, events: list[bytes]) -> list[bytes]:
-        return self.changes(events)
+        """For documents that were found with `conditions`."""
+        return self._hidden(self._keyed(events))
 
     def changes(self, events: list[bytes]) -> list[bytes]:
+        events = self._keyed(events)
+        return self._hidden(self.filter.changes(events) if self.filter else events)
+
+    def _hidden(self, events: list[bytes]) -> list[bytes]:
+        return [rawbson.document(self.hider.event(rawbson.elements(each))) for each in events] if self.hider else events
+
+    def _keyed(self, events: list[bytes]) -> list[bytes]:
         if not self.ids_repeat:
             return events
         return [rawbson.document(each) for event in events for each in self._rekeyed(rawbson.elements(event))]
@@ -57,16 +79,3 @@ class Shaper:
 
     def _key_of(self, image: bytes | None) -> bytes | None:
         return DOCUMENT + document_keys([image[1:]], self.key_fields)[0] if image and image[:1] == DOCUMENT else None
-
-
-def as_delete(event: Event) -> Event:
-    return _as("delete", event, "fullDocument")
-
-
-def as_insert(event: Event) -> Event:
-    return _as("insert", event, "fullDocumentBeforeChange")
-
-
-def _as(operation: str, event: Event, dropped_image: str) -> Event:
-    kept = {name: value for name, value in event.items() if name not in (dropped_image, "updateDescription")}
-    return kept | {"operationType": rawbson.raw(operation)}

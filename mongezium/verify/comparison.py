@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mongezium.buckets import Buckets
+from mongezium.faults import Fault
 from mongezium.runtime.plan import FeedSpec
 from mongezium.verify.deployment import Deployment
 from mongezium.verify.documents import Documents
@@ -42,6 +43,10 @@ class Comparison:
         self._options = options
         self._topic = deployment.topic(feeds[0].topic)
         self._replay = Replay(deployment.cluster, self._topic)
+        for spec in feeds:
+            if blind_spot := spec.new_format().blind_spot:
+                cause = f"The topic of {spec.mapping.name} cannot be compared with its collection: {blind_spot}."
+                raise Fault("not_verifiable", cause, "To leave it out, name the others with --mapping.")
         self._records = RecordReader(feeds)
         self._sources = [Documents(deployment.connections[spec.mongo], spec) for spec in feeds]
         self._reports = {

@@ -16,6 +16,10 @@ class DeadLetters:
         if name in deployment.faults:
             raise deployment.faults[name]
         self._mapping = deployment.connectors[name].mapping
+        self._sources = [
+            self._mapping,
+            *(each.mapping for each in deployment.partitions_of(deployment.connectors[name])),
+        ]
         if not self._mapping.dead_letter_topic:
             raise Fault(
                 "no_dead_letter_topic",
@@ -47,7 +51,9 @@ class DeadLetters:
             case {"mapping": str(name), "namespace": str(namespace), "topic": str(topic), "key": str(key)}:
                 db, _, collection = namespace.partition(".")
                 # By feed and not by name, so that the letters from before a rename still count.
-                if self._mapping.matches(db, collection) and self._mapping.topic_for(db, collection) == topic:
+                if any(
+                    each.matches(db, collection) and each.topic_for(db, collection) == topic for each in self._sources
+                ):
                     return namespace, topic, key
                 self.outdated += name == self._mapping.name
             case _:

@@ -1,7 +1,7 @@
 """What a registry's workers run, and how far they have got, read from Kafka without disturbing them."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import Checkpoint
@@ -12,7 +12,9 @@ from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Mapping, MongoSettings, Registry
 from mongezium.registry.connect import connector_from
-from mongezium.registry.connector import file_connectors
+from mongezium.registry.connector import Connector, file_connectors
+from mongezium.runtime.lineage import Lineage
+from mongezium.runtime.manifests import partition_connectors
 from mongezium.runtime.orders import Orders
 from mongezium.runtime.patterns import remembered
 from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
@@ -40,7 +42,8 @@ class Deployment:
         self._ledger.state = _NeverCreated(self.cluster, self.cluster.settings.state_topic)
         self.control = _NeverCreated(self.cluster, self.cluster.settings.control_topic)
         with RangeReader(self.cluster.settings) as reader:
-            self._orders = Orders.of(self.control.read(reader), self.control.name)
+            self._notes = self.control.read(reader)
+        self._orders = Orders.of(self._notes, self.control.name)
         self.connectors = {each.mapping.name: each for each in file_connectors(registry)}
         for name in sorted(self._orders.configs.keys() - self.connectors.keys()):
             try:
@@ -59,7 +62,9 @@ class Deployment:
 
     def feeds_by_topic(self) -> dict[str, list[FeedSpec]]:
         """One feed for each collection and topic, however it is sliced."""
-        plan = make_plan(self.connectors.values(), self._discover(), self.registry.name, self._orders)
+        plan = make_plan(
+            [*self.connectors.values(), *self._partitions()], self._discover(), self.registry.name, self._orders
+        )
         self.faults |= plan.faults
         by_topic = defaultdict(list)
         for first, *_ in plan.by_base().values():
@@ -85,10 +90,22 @@ class Deployment:
             standings.append((delivered_through(slices), copying))
         return standings
 
+    def partitions_of(self, connector: Connector) -> list[Connector]:
+        """The source partitions that a worker has accepted."""
+        lineage = Lineage.of(self._notes, connector.mapping.topic) if connector.mapping.partitioned else None
+        return partition_connectors(connector, lineage.partitions, self.registry) if lineage else []
+
+    def _partitions(self) -> Iterator[Connector]:
+        for name, connector in self.connectors.items():
+            yield from (partitions := self.partitions_of(connector))
+            if connector.mapping.partitioned and not partitions:
+                cause = f"{name}: no worker has accepted its source partitions yet."
+                self.faults[name] = Fault("manifest_unseen", cause, "Start a worker, and see its status.")
+
     def _discover(self) -> dict[MongoSettings, set[Namespace]]:
         discovered: dict[MongoSettings, set[Namespace]] = {}
         for name, connector in self.connectors.items():
-            if connector.mapping.namespace is None:
+            if connector.mapping.namespace_pattern:
                 try:
                     if connector.mongo not in discovered:
                         discovered[connector.mongo] = set(list_namespaces(self.connections[connector.mongo]))

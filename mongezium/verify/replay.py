@@ -55,21 +55,22 @@ class RecordReader:
     def __init__(self, feeds: Sequence[FeedSpec]) -> None:
         self._formats = [spec.new_format() for spec in feeds]
         self._indexes = {spec.namespace: index for index, spec in enumerate(feeds)}
+        self._by_partition = {spec.partition.partition_id: index for index, spec in enumerate(feeds) if spec.partition}
         self._shared = len(feeds) > 1
 
     def sighting(self, message: Message) -> Sighting:
         value, at = message.value(), _time(message)
+        placed = self._by_partition.get(message.partition() or 0, ANYONE) if self._shared else 0
         if value is None:
-            return Sighting(Seen.TOMBSTONE, ANYONE if self._shared else 0, at, ABSENT)
-        unowned = ANYONE if self._shared else 0
+            return Sighting(Seen.TOMBSTONE, placed, at, ABSENT)
         for index, codec in enumerate(self._formats):
             with suppress(ValueError):
                 change = read(codec, value)
-                feed = self._indexes.get(change.namespace or "", ANYONE) if self._shared else 0
+                feed = self._indexes.get(change.namespace or "", ANYONE) if placed == ANYONE else placed
                 if feed not in (index, ANYONE):
                     change = read(self._formats[feed], value)
                 return Sighting(Seen.RECORD, feed, at, digest(change), change.incomplete)
-        return Sighting(Seen.RECORD, unowned, at, _UNREADABLE)
+        return Sighting(Seen.RECORD, placed, at, _UNREADABLE)
 
 
 def _time(message: Message) -> int:

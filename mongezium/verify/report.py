@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from mongezium.formats.key_text import key_text
 from mongezium.verify.evidence import KINDS, Kind
 
 LISTED_KEYS = 20
@@ -34,7 +35,7 @@ class Report:
     def add(self, kind: Kind, key: bytes) -> None:
         self.counts[kind] += 1
         if len(self.keys[kind]) < LISTED_KEYS:
-            self.keys[kind].append(key.decode(errors="backslashreplace"))
+            self.keys[kind].append(key_text(key))
 
     def as_json(self) -> dict[str, Any]:
         return {

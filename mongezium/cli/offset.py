@@ -1,0 +1,31 @@
+"""`mongezium offset`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mongezium.cli.resend import explained
+from mongezium.cli.terminal import printable
+from mongezium.registry import load
+from mongezium.registry.names import checked_namespace
+
+
+def offset(
+    namespace: Annotated[str, typer.Argument(metavar="DB.COLLECTION")],
+    file: Annotated[Path | None, typer.Option(help="The registry. Default: as for `run`.")] = None,
+    connection: Annotated[str | None, typer.Option(help="An entry of `connections`. Default: `persistence`.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it on one line.")] = False,
+) -> None:
+    """Print a collection's UUID and current offset, to paste into a source partition's descriptor."""
+    from mongezium.source.connection import connect
+    from mongezium.source.manifest import describe_collection
+
+    try:
+        db, _, name = checked_namespace(namespace).partition(".")
+    except ValueError as error:
+        raise typer.BadParameter(printable(str(error))) from None
+    with explained(), connect(load(file).mongo(connection)) as client:
+        described = ({"connectionRef": connection} if connection else {}) | describe_collection(client, db, name)
+    print(json.dumps(described, indent=None if as_json else 2))
