@@ -17,7 +17,8 @@ COPY . .
 RUN cargo fetch --locked --manifest-path native/Cargo.toml \
     && /opt/tools/bin/pip wheel --verbose --no-build-isolation --no-deps --wheel-dir /wheels .
 RUN python -m venv --without-pip /opt/mongezium \
-    && /opt/tools/bin/pip --python /opt/mongezium/bin/python install --constraint requirements-dev.txt /wheels/*.whl
+    && /opt/tools/bin/pip --python /opt/mongezium/bin/python install --constraint requirements-dev.txt \
+        "$(echo /wheels/*.whl)[avro]"
 
 FROM ${PYTHON_IMAGE}
 RUN groupadd --gid 10001 mongezium \

@@ -1,5 +1,75 @@
 """`mongezium avro-schema`."""
 
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-def avro_schema() -> None:
-    raise NotImplementedError
+import typer
+
+from mongezium.cli.resend import explained
+from mongezium.cli.terminal import printable
+from mongezium.faults import Fault
+from mongezium.registry import load
+from mongezium.registry.avro import NOT_INSTALLED, installed
+
+if TYPE_CHECKING:
+    from mongezium.runtime.plan import FeedSpec
+    from mongezium.source.connection import Client
+
+
+def avro_schema(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The mapping's or connector's name.")],
+    file: Annotated[Path | None, typer.Option(help="The registry. Default: as for `run`.")] = None,
+    sample: Annotated[int, typer.Option(min=1, max=100_000, help="Documents to read from each collection.")] = 1000,
+    subjects: Annotated[
+        bool, typer.Option("--subjects", help="Print instead the schemas that the mapping registers, by subject.")
+    ] = False,
+) -> None:
+    """Propose a mapping's `avro.schema` from a random sample of its documents."""
+    if not installed():
+        raise Fault("avro_missing", *NOT_INSTALLED)
+    from mongezium.formats.avro.proposal import propose
+    from mongezium.verify.deployment import Deployment
+
+    with explained(), closing(Deployment(load(file))) as deployment:
+        deployment.require([name])
+        specs = [spec for each in deployment.feeds_by_topic().values() for spec in each if spec.mapping.name == name]
+        if not specs:
+            cure = "Create one, or correct the mapping."
+            raise deployment.faults.get(name) or Fault("collection_missing", f"{name} matches no collection.", cure)
+        if subjects:
+            print(json.dumps({key: value for spec in specs for key, value in _subjects(spec).items()}, indent=2))
+            return
+        documents = [each for spec in specs for each in _sample(deployment.connections[spec.mongo], spec, sample)]
+    if not documents:
+        raise Fault("sample_empty", f"{name} has no document to learn from.", "Insert some, or check its `filter`.")
+    print(json.dumps(propose(specs[0].db, specs[0].collection, documents), indent=2))
+    print(printable(f"Documents sampled for {name}: {len(documents):,}. Others may not fit."), file=sys.stderr)
+
+
+def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
+    from mongezium.formats.avro.wire import AvroFormat
+
+    if not isinstance(made := spec.new_format(), AvroFormat):
+        raise typer.BadParameter("The mapping registers nothing without `encoding: avro`.", param_hint="--subjects")
+    return made.subjects()
+
+
+def _sample(client: "Client", spec: "FeedSpec", size: int) -> list[bytes]:
+    """Documents as the mapping's format would get them."""
+    from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
+
+    from mongezium.formats.transcode import Style, extract
+    from mongezium.source.catalog import inspect_server
+    from mongezium.source.events import EventMaker
+    from mongezium.source.shaping import Shaper
+
+    shaper = Shaper.of(client, spec.db, spec.collection, spec.mapping)
+    stages = [*({"$match": each} for each in shaper.conditions), {"$sample": {"size": size}}]
+    collection = client[spec.db][spec.collection].with_options(DEFAULT_RAW_BSON_OPTIONS)
+    documents = [bytes(each.raw) for each in collection.aggregate(stages, allowDiskUse=True)]
+    ids = [each for (each,) in extract(documents, [(("_id",), Style.RAW)])]
+    events = EventMaker(spec.db, spec.collection, inspect_server(client).high_water_mark).reads(documents, ids)
+    return [each[1:] for (each,) in extract(shaper.reads(events), [(("fullDocument",), Style.RAW)])]
