@@ -1,7 +1,42 @@
 """The options of `format: change_stream`."""
 
-from mongezium.registry.values import Settings
+from typing import Literal, Self, get_args
+
+from pydantic import model_validator
+
+from mongezium.registry.values import Settings, reject
+
+Wrapping = Literal["none", "string", "schema"]
+Operation = Literal["insert", "update", "replace", "delete"]
+OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
 
 class ChangeStreamOptions(Settings):
-    """How MongoDB's source connector was set up."""
+    """What the events hold, and how MongoDB's source connector was set up."""
+
+    full_document: Literal["default", "updateLookup", "whenAvailable", "required"] = "updateLookup"
+    """What an update carries: no document, the best there is, or the exact post-image (else null, or an error)."""
+    full_document_before_change: Literal["off", "whenAvailable", "required"] = "whenAvailable"
+    """Whether updates, replacements and deletes carry the pre-image."""
+    operations: tuple[Operation, ...] = OPERATIONS
+    """The events that get a record. A snapshot's documents count as inserts."""
+    expanded: bool = False
+    """Keep `collectionUUID` and `disambiguatedPaths`, as MongoDB's `showExpandedEvents` does."""
+    document_only: bool = False
+    """Write the document in place of the event. An event without one has no record."""
+    formatter: Literal["none", "DefaultJson", "ExtendedJson", "SimplifiedJson"] = "none"
+    """Write keys and values as the connector does with this formatter. It takes the place of `jsonMode`."""
+    token_as_key: bool = False
+    """Key each record by its event's `_id`, so that no two share a key."""
+    key_wrapping: Wrapping = "none"
+    """As JsonConverter does: write the key's JSON as a JSON `string`, or as that with a `schema`."""
+    value_wrapping: Wrapping = "none"
+    """The same for values."""
+
+    @model_validator(mode="after")
+    def _check_formatter(self) -> Self:
+        if self.formatter == "none":
+            theirs = {"token_as_key", "key_wrapping", "value_wrapping"}
+            given = self.model_dump(include=theirs, exclude_defaults=True, by_alias=True)
+            reject(((key,), 'This imitates MongoDB\'s connector. Set "formatter" too, or remove it.') for key in given)
+        return self
