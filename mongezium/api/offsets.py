@@ -1,6 +1,7 @@
 """Routes that show, set and forget where a connector's feeds resume."""
 
 import json
+import re
 import time
 from base64 import b64decode, b64encode
 from typing import Any
@@ -14,13 +15,18 @@ from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Message, Name
 from mongezium.position import Token, iso, seconds_of
 from mongezium.registry import StartToken
-from mongezium.registry.connect import plugin_of
+from mongezium.registry.connect.file import ConnectorRegistry
+from mongezium.registry.connect.translation import partitioner
 from mongezium.runtime.plan import FeedSpec
 
 Json = dict[str, Any]
 
 _CLOCK_SKEW_SECONDS = 300
 _FORMS = 'Send "resume_token" as GET returns it, {"resumeToken": {"_data": "82..."}}, {"sec": ..., "ord": ...} or null.'
+# Debezium and mongo-kafka set one of these while a snapshot is unfinished.
+_SNAPSHOT_KEYS = ("initsync", "snapshot", "incremental_snapshot_collections", "copy")
+_KEYS = ("sec", "ord", "resume_token", "resumeToken", "_id", "lsid", "txnNumber", *_SNAPSHOT_KEYS)
+_BESIDE_THE_TOKEN = ("transaction_", "incremental_snapshot_", "snapshot_completed", "HEARTBEAT")
 _NOT_STOPPED = (
     "Connectors must be in the STOPPED state before their offsets can be modified. This can be done for the "
     "specified connector by issuing a 'PUT' request to the '/connectors/{}/stop' endpoint"
@@ -74,15 +80,18 @@ def router(catalog: Catalog) -> APIRouter:
 
 
 def token_of(offset: Json) -> Token:
-    if unknown := offset.keys() - {"sec", "ord", "resume_token", "resumeToken"}:
+    if any(offset.get(key) not in (None, False, "false") for key in _SNAPSHOT_KEYS):
+        cause = "This offset is from inside a snapshot, whose remaining documents would never be sent."
+        raise HTTPException(400, f"{cause} Resume the old connector until it has finished, then stop it again.")
+    if unknown := {key for key in offset if key not in _KEYS and not key.startswith(_BESIDE_THE_TOKEN)}:
         raise HTTPException(400, f"An offset has no key {min(unknown)[:80]!r}. {_FORMS}")
     try:
         token = _read_token(offset)
-    except (ValueError, TypeError, LookupError, ArithmeticError, BSONError):
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, BSONError):
         raise HTTPException(400, f"This offset is not a position in a change stream. {_FORMS}") from None
     own = _offset(token)
-    # Debezium writes -1 for a time that it does not know.
-    if any(offset.get(key, -1) not in (-1, own[key]) for key in ("sec", "ord")):
+    # Debezium writes -1, or 0 seconds, for a time that it does not know.
+    if offset.get("sec") != 0 and any(offset.get(key, -1) not in (-1, own[key]) for key in ("sec", "ord")):
         raise HTTPException(400, '"sec" and "ord" are not the time of the resume token. Send either, not both.')
     if own["sec"] > time.time() + _CLOCK_SKEW_SECONDS:
         cause = f"This offset is at {iso(own['sec'])}, so every change until then would be skipped."
@@ -92,8 +101,14 @@ def token_of(offset: Json) -> Token:
 
 def _read_token(offset: Json) -> Token:
     match offset:
-        case {"resume_token": _, "resumeToken": _}:
+        case _ if len(offset.keys() & {"resume_token", "resumeToken", "_id"}) > 1:
             raise ValueError("two tokens")
+        case {"_id": text}:
+            # mongo-kafka's form.
+            document = json_util.loads(text)
+        case {"resume_token": str(text)} if re.fullmatch("82[0-9A-F]+", text):
+            # Older versions of Debezium keep the bare `_data`.
+            document = {"_data": text}
         case {"resume_token": text}:
             document = bson.decode(b64decode(text, validate=True))
         case {"resumeToken": given}:
@@ -118,10 +133,12 @@ def _offset(token: Token) -> Json:
 
 
 def _partitions(catalog: Catalog, name: str) -> list[tuple[dict[str, str], list[FeedSpec]]]:
-    config = catalog.config(name)
+    registry = catalog.worker.registry
+    own = registry if isinstance(registry, ConnectorRegistry) and catalog.is_in_file(name) else None
+    partition_for = own.partitioner() if own else partitioner(catalog.config(name))
     sharing: dict[tuple[tuple[str, str], ...], list[FeedSpec]] = {}
     for feed in catalog.operations.feeds(name):
-        partition = plugin_of(config).partition(config, feed.namespace, feed.topic)
+        partition = partition_for(feed.namespace, feed.topic)
         sharing.setdefault(tuple(partition.items()), []).append(feed)
     return [(dict(partition), feeds) for partition, feeds in sharing.items()]
 

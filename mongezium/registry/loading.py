@@ -10,6 +10,7 @@ from mongezium.registry.document import Document
 from mongezium.registry.files import read_text
 from mongezium.registry.json_text import looks_like_json, read_json
 from mongezium.registry.model import Registry
+from mongezium.registry.properties_text import looks_like_properties, read_properties
 from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
 
 
@@ -19,8 +20,22 @@ def default_path() -> Path:
 
 
 def load(path: Path | None = None) -> Registry:
-    """Read a JSON or YAML registry and resolve its secrets. Raises `RegistryError`."""
+    """Read a registry or a connector's file, and resolve its secrets. Raises `RegistryError`."""
     path = path or default_path()
+    document = read_document(path)
+    if is_connector(document.data):
+        # Imported late, so that a registry does not pay for the connector classes.
+        from mongezium.registry.connect.file import load_connector
+
+        return load_connector(document, path)
+    return _validated(document, path.parent)
+
+
+def is_connector(data: object) -> bool:
+    return isinstance(data, dict) and ("connector.class" in data or isinstance(data.get("config"), dict))
+
+
+def read_document(path: Path) -> Document:
     document = Document(str(path))
     try:
         document.text = read_text(path)
@@ -29,7 +44,7 @@ def load(path: Path | None = None) -> Registry:
     if not document.text.strip():
         raise document.refusal((), f'The file is empty. Write a registry with "{MAPPINGS}" in it.')
     document.data = _read(document, path.suffix.lower())
-    return _validated(document, path.parent)
+    return document
 
 
 def parse(data: dict[str, Any], source: str) -> Registry:
@@ -40,6 +55,9 @@ def parse(data: dict[str, Any], source: str) -> Registry:
 
 
 def _read(document: Document, suffix: str) -> Any:
+    if suffix == ".properties" or (suffix not in (".json", ".yaml", ".yml") and looks_like_properties(document.text)):
+        # Such a file is a connector's even without a class, which is then asked for.
+        return {"connector.class": None} | read_properties(document)
     if suffix == ".json" or (suffix not in (".yaml", ".yml") and looks_like_json(document.text)):
         return read_json(document)
     # Imported late, so that a JSON registry does not pay for the YAML parser.

@@ -2,6 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote_plus
@@ -19,6 +23,27 @@ PLACEHOLDER = re.compile(r"\$\{(\w+):([^}]*)\}")
 _SELF_CONTAINED_LOGINS = ("DEFAULT", "SCRAM-SHA-1", "SCRAM-SHA-256", "PLAIN", "MONGODB-X509")
 
 
+@dataclass
+class Trust:
+    # Where a relative path starts.
+    folder: Path
+    files_read: list[Path] = field(default_factory=list)
+
+
+_trust = ContextVar[Trust | None]("trust", default=None)
+
+
+@contextmanager
+def trusted(folder: Path) -> Iterator[Trust]:
+    """Lift the allow-lists in this thread, for the operator's own file."""
+    trust = Trust(folder)
+    token = _trust.set(trust)
+    try:
+        yield trust
+    finally:
+        _trust.reset(token)
+
+
 def filled(text: str) -> str:
     """Replace `${env:NAME}`, `${file:path}` and `${file:path:key}`. Raises ValueError with cause and cure."""
     return PLACEHOLDER.sub(lambda match: _provided(match[1], match[2]), text)
@@ -28,10 +53,10 @@ def check_url(url: str) -> None:
     """Call this before the driver sees the URL: merely parsing it opens the files that it names."""
     for host in url_hosts(url):
         if "/" in (path := unquote_plus(host)) or path.lower().endswith(".sock"):
-            _require_file(path)
+            require_file(path)
     for option, value in url_options(url):
         if option.endswith("file"):
-            _require_file(value)
+            require_file(value)
         elif option == "authmechanism" and value.upper() not in _SELF_CONTAINED_LOGINS and not _env_allows(value):
             cause = f"authMechanism {quoted(value)} could log in with the worker's own credentials."
             raise ValueError(f"{cause} Add its name to {ALLOW_ENV} on every worker, or use a registry connection.")
@@ -47,17 +72,30 @@ def url_options(url: str) -> list[tuple[str, str]]:
     return [(unquote_plus(name).strip().lower(), unquote_plus(value)) for name, equals, value in pairs if equals]
 
 
-def _provided(provider: str, subject: str) -> str:
+def reference(provider: str, subject: str) -> Reference:
+    """A placeholder as the registry would write it."""
+    path, _, key = subject.partition(":")
     if provider == "env":
-        if not _env_allows(subject):
-            cause = f"Settings sent over HTTP may not read the variable {quoted(subject)}."
-            raise ValueError(f"{cause} Add it to {ALLOW_ENV} on every worker.")
-        return Reference.model_construct(type="env", key=subject).resolve(Path()).value
+        return Reference.model_construct(type="env", key=subject)
     if provider == "file":
-        path, _, key = subject.partition(":")
-        _require_file(path)
-        return Reference.model_construct(type="file", path=path, key=key or None).resolve(Path()).value
-    raise ValueError(f"There is no provider {quoted(provider)}. Use ${{env:NAME}} or ${{file:path:key}}.")
+        return Reference.model_construct(type="file", path=path, key=key or None)
+    if provider in ("dir", "directory"):
+        return Reference.model_construct(type="file", path=os.path.join(path, key))
+    cure = "Use ${env:NAME}, ${file:path:key} or ${directory:path:file}."
+    raise ValueError(f"There is no provider {quoted(provider)}. {cure}")
+
+
+def _provided(provider: str, subject: str) -> str:
+    source, trust = reference(provider, subject), _trust.get()
+    if source.type == "file":
+        require_file(source.path or "")
+    elif not _env_allows(subject):
+        cause = f"Settings sent over HTTP may not read the variable {quoted(subject)}."
+        raise ValueError(f"{cause} Add it to {ALLOW_ENV} on every worker.")
+    resolved = source.resolve(trust.folder if trust else Path())
+    if trust and resolved.file:
+        trust.files_read.append(resolved.file)
+    return resolved.value
 
 
 def _entries(variable: str) -> list[str]:
@@ -65,10 +103,12 @@ def _entries(variable: str) -> list[str]:
 
 
 def _env_allows(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in _entries(ALLOW_ENV))
+    return _trust.get() is not None or any(fnmatchcase(name, pattern) for pattern in _entries(ALLOW_ENV))
 
 
-def _require_file(path: str) -> None:
+def require_file(path: str) -> None:
+    if _trust.get():
+        return
     if os.path.isabs(path) and "\0" not in path:
         # Links and `..` are followed first, so that neither leads out of an allowed folder.
         real = Path(os.path.realpath(path))

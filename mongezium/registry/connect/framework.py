@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mongezium.registry.connect import java_regex
+from mongezium.registry.connect.avro import read_avro_converter
 from mongezium.registry.connect.plugin import Config, Definition, Draft
 from mongezium.registry.connect.reading import NO_EFFECT, Reader
 from mongezium.registry.connect.transforms import matches_every_topic, read_transforms
@@ -22,7 +23,6 @@ _CONVERTERS: dict[str, Kind] = {
     "org.apache.kafka.connect.storage.StringConverter": "string",
     "org.apache.kafka.connect.converters.ByteArrayConverter": "bytes",
     "io.confluent.connect.avro.AvroConverter": "avro",
-    "io.apicurio.registry.utils.converter.AvroConverter": "avro",
 }
 _HEADER_CONVERTER = "org.apache.kafka.connect.storage.SimpleHeaderConverter"
 _DEAD_LETTERS = "errors.deadletterqueue.topic.name"
@@ -87,7 +87,7 @@ def read_framework(config: Config, draft: Draft) -> Converters:
     _read_topic_creation(reader)
     _read_errors(reader)
     _read_clients(reader)
-    reader.choice("exactly.once.support", "requested", "required")
+    draft.exactly_once = reader.choice("exactly.once.support", "requested", "required") == "required"
     reader.choice("header.converter", _HEADER_CONVERTER, "SimpleHeaderConverter")
     for name in config:
         if name in _WITHOUT_EFFECT or name.startswith(("consumer.override.", "admin.override.", "header.converter.")):
@@ -110,9 +110,7 @@ def _converter(reader: Reader, role: Role) -> Converter:
         reader.refuse(name, f"{quoted(given)} is not supported. Use {supported}.")
         return Converter("json")
     if kind == "avro":
-        from mongezium.registry.connect.avro import read_avro_converter
-
-        read_avro_converter(role, reader.config, reader.draft)
+        read_avro_converter(role, reader.under(f"{name}."), reader.draft)
         return Converter(kind)
     for option in reader.under(f"{name}."):
         if kind == "string" and option == "converter.encoding":

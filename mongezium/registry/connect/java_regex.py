@@ -15,7 +15,7 @@ _LITERAL = re.compile(r"(?:\\[^a-zA-Z0-9]|[^\\.^$*+?()\[\]{}|])*")
 
 def pattern(java: str, *, capturing: bool = True) -> str:
     """The result can stand inside a group. Without `capturing`, it adds no groups of its own."""
-    parts, in_class, flag_groups = [], False, 0
+    parts, in_class, flag_groups = list[str](), False, 0
     for token in _TOKEN.findall(java):
         if token.startswith("\\"):
             token = _escape(token, in_class)
@@ -74,3 +74,20 @@ def listed(text: str) -> list[str]:
 def literal(python_pattern: str) -> str | None:
     """The one text that the pattern matches, if it has no operators."""
     return re.sub(r"\\(.)", r"\1", python_pattern) if _LITERAL.fullmatch(python_pattern) else None
+
+
+def without_dots(python_pattern: str) -> str:
+    """The pattern for text that has no dot and is followed by one, as a database's name is in a namespace."""
+    parts, members = [], list[str]()
+    for token in _TOKEN.findall(python_pattern):
+        if members or token.startswith("["):
+            members.append(token)
+            if token != "]":
+                continue
+            token, members = "".join(members), []
+        if token in ("$", "\\Z"):
+            token = r"(?=\.)"
+        elif token in (".", "\\.", "\\W", "\\S", "\\D") or token.startswith("["):
+            token = "[^.]" if token == "." else rf"(?:(?!\.){token})"
+        parts.append(token)
+    return "".join(parts)

@@ -6,7 +6,7 @@ from mongezium.registry.connect.access import PLACEHOLDER
 from mongezium.registry.connect.plugin import Config, refusal
 from mongezium.registry.redaction import HIDDEN
 
-_SECRET_NAME = re.compile(r"(?i)password|passphrase|secret|jaas|user\.info|\.token$")
+_SECRET_NAME = re.compile(r"(?i)password|passphrase|secret|jaas|user\.info|\.token$|keystore\.key$")
 _URL_NAME = re.compile(r"(?i)\.(url|uri|connection\.string)$")
 # A placeholder may hold the characters that part a URL, so it is passed over whole.
 _PASSWORD = re.compile(
@@ -19,6 +19,10 @@ _ROUTING = re.compile(r"(?i)[?&;]((?:proxyHost|proxyPort|srvServiceName)=[^&;]*)
 
 def masked(config: Config) -> Config:
     return {name: _masked(name, value) for name, value in config.items()}
+
+
+def is_sensitive(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _URL_NAME.search(name))
 
 
 def unmasked(config: Config, stored: Config) -> Config:

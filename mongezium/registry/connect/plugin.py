@@ -51,6 +51,7 @@ class Draft:
     warnings: list[Objection] = field(default_factory=list)
     # The `producer.override.*` properties, by the Java client's names.
     producer: Config = field(default_factory=dict, repr=False)
+    exactly_once: bool = False
 
 
 def _feed_partition(config: Config, namespace: str, topic: str) -> dict[str, str]:

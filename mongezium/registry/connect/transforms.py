@@ -7,6 +7,7 @@ from typing import Any
 from mongezium.registry import names
 from mongezium.registry.connect import java_regex
 from mongezium.registry.connect.reading import Reader
+from mongezium.registry.connect.unwrap import read_unwrap
 from mongezium.registry.problems import quoted
 
 _CONNECT = "org.apache.kafka.connect.transforms."
@@ -64,7 +65,7 @@ def matches_every_topic(python_pattern: str, mapping: dict[str, Any]) -> bool | 
     if (topic := only_topic(mapping)) is not None:
         return bool(re.fullmatch(python_pattern, topic))
     stem = python_pattern.removeprefix("^").removesuffix("$")
-    start = "" if mapping.get("topicRewrites") else names.PLACEHOLDER.split(mapping["topic"])[0]
+    start = "" if mapping.get("topicRewrites") else names.PLACEHOLDER.split(mapping.get("topic", ""))[0]
     # One entry for each character that the pattern begins with.
     steps = re.findall(r"\\\W|.", stem[:-2]) if re.fullmatch(r"(?:\\\W|[\w.-])*\.\*", stem) else None
     if steps is None:
@@ -131,8 +132,6 @@ def _route(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
 
 
 def _unwrap(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
-    from mongezium.registry.connect.unwrap import read_unwrap
-
     mapping = reader.draft.mapping
     if predicate:
         topics = predicate.topics and java_regex.pattern(predicate.topics)
@@ -145,8 +144,8 @@ def _unwrap(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
             return
     if "unwrap" in mapping.get("debezium", {}):
         reader.refuse(f"{prefix}type", "An earlier transform has unwrapped the records. Keep one of the two.")
-    chosen = (f"{prefix}predicate", f"{prefix}negate", f"{prefix}plugin.version")
-    read_unwrap(prefix, {name: text for name, text in reader.config.items() if name not in chosen}, reader.draft)
+    own = {name: text for name, text in reader.under(prefix).items() if name not in _OF_ANY}
+    read_unwrap(prefix, own, reader.draft)
 
 
 def _drop_tombstones(reader: Reader, prefix: str) -> None:

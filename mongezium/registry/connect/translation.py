@@ -1,23 +1,29 @@
 """From a connector's properties to a `Connector`, by way of its plugin."""
 
+from collections.abc import Callable, Container
 from copy import copy
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from mongezium.faults import Fault
 from mongezium.registry.avro import SchemaRegistry
-from mongezium.registry.connect import access, native
+from mongezium.registry.connect import access, debezium, mongo_kafka, native
 from mongezium.registry.connect.plugin import CLASS, NAME, TASKS, Config, Draft, Objection, Plugin, refusal
+from mongezium.registry.connect.producer import shared_producer
 from mongezium.registry.connections import MongoConfig, MongoConnection, MongoSettings
 from mongezium.registry.connector import Connector
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
-from mongezium.registry.problems import dotted, quoted, suggestion
+from mongezium.registry.problems import Place, dotted, printable, quoted, suggestion
 from mongezium.registry.redaction import redact
 from mongezium.registry.values import Count, Settings
 
-PLUGINS: tuple[Plugin, ...] = (native.PLUGIN,)
+PLUGINS: tuple[Plugin, ...] = (native.PLUGIN, debezium.PLUGIN, mongo_kafka.PLUGIN)
+
+# From a feed's namespace and topic to the source partition that stands for it in `/offsets`.
+Partitioner = Callable[[str, str], dict[str, str]]
 
 _MAX_NAME = 255
 _Model = TypeVar("_Model", bound=Settings)
@@ -39,32 +45,60 @@ def plugin_of(config: Config) -> Plugin:
     raise refusal([(CLASS, f"{cause} Use {' or '.join(each.class_name for each in PLUGINS)}.")])
 
 
+class Translation:
+    """A connector's properties in the registry's terms, checked as far as they can be without a registry."""
+
+    def __init__(self, name: str, config: Config, unfilled: Container[str] = ()) -> None:
+        """The properties in `unfilled` keep their placeholders."""
+        properties, self.unreadable = _filled(config, unfilled)
+        draft = self.draft = plugin_of(config).translate(properties)
+        draft.properties |= {"tasks": TASKS}
+        draft.objections += _check_name(name, config)
+        extras = validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
+        self.create_topics = extras.create_topics if extras else None
+        for key in draft.mapping.keys() & access.FILE_ONLY:
+            del draft.mapping[key]
+            _object(draft, key, "This cannot be set as a property. Put the mapping in the registry file.")
+        self.mapping = validated(Mapping, draft.mapping | {"name": name}, draft)
+
+    def objections(self) -> list[Objection]:
+        failed = {place for place, _ in self.unreadable}
+        return [*self.unreadable, *(each for each in self.draft.objections if each[0] not in failed)]
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(printable(redact(f"{place}: {message}")) for place, message in self.draft.warnings)
+
+
 def connector_from(name: str, config: dict[str, str], registry: Registry) -> Connector:
     """Raises `RegistryError`, with a property's name as the place of each problem."""
-    properties, unreadable = _filled(config)
-    draft = plugin_of(config).translate(properties)
-    draft.properties |= {"tasks": TASKS}
-    draft.objections += _check_name(name, config)
-    extras = _validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
-    mapping = _mapping(name, draft, registry)
-    schemas = _validated(SchemaRegistry, draft.schema_registry, draft) if draft.schema_registry else None
-    mongo = None if unreadable else _mongo(draft, registry)
-    if unreadable or draft.objections or not (extras and mapping and mongo):
-        failed = {place for place, _ in unreadable}
-        raise refusal([*unreadable, *(each for each in draft.objections if each[0] not in failed)])
+    translation = Translation(name, config)
+    draft, mapping = translation.draft, translation.mapping
+    shared_producer(draft, registry)
+    mongo, schemas = None, registry.schema_registry
+    if not translation.unreadable:
+        mongo = _mongo(draft, registry)
+        if draft.schema_registry:
+            schemas = validated(SchemaRegistry, draft.schema_registry, draft, "schemaRegistry")
+    if mapping:
+        _check_against(registry, mapping, draft)
+    if translation.objections() or not (mapping and mongo):
+        raise refusal(translation.objections())
     if draft.url is not None:
         # The label gives it a cursor group of its own.
         mapping = mapping.model_copy(update={"connection": f"connector.{name}"})
-    create_topics = registry.create_topics if draft.create_topics is None else extras.create_topics
-    warnings = tuple(redact(f"{place}: {message}") for place, message in draft.warnings)
-    return Connector(mapping, mongo, create_topics, dict(config), schemas or registry.schema_registry, warnings)
+    create_topics = registry.create_topics if draft.create_topics is None else translation.create_topics
+    return Connector(mapping, mongo, create_topics, dict(config), schemas, translation.warnings())
 
 
-def _filled(config: Config) -> tuple[Config, list[Objection]]:
+def partitioner(config: Config) -> Partitioner:
+    return partial(plugin_of(config).partition, _filled(config, ())[0])
+
+
+def _filled(config: Config, unfilled: Container[str]) -> tuple[Config, list[Objection]]:
     properties, objections = {key: text for key, text in config.items() if key not in (NAME, CLASS, TASKS)}, []
     for key, text in properties.items():
         try:
-            properties[key] = access.filled(text)
+            properties[key] = text if key in unfilled else access.filled(text)
         except ValueError as error:
             objections.append((key, str(error)))
     return properties, objections
@@ -80,17 +114,15 @@ def _check_name(name: str, config: Config) -> list[Objection]:
     return []
 
 
-def _mapping(name: str, draft: Draft, registry: Registry) -> Mapping | None:
-    for key in draft.mapping.keys() & access.FILE_ONLY:
-        del draft.mapping[key]
-        _object(draft, key, "This cannot be set over HTTP. Put the mapping in the registry file.")
-    mapping = _validated(Mapping, draft.mapping | {"name": name}, draft)
-    if mapping is None:
-        return None
+def _check_against(registry: Registry, mapping: Mapping, draft: Draft) -> None:
     topic = mapping.topic_for(*mapping.namespace.split(".", 1)) if mapping.namespace else mapping.topic
     if topic in (f"{registry.name}.state", f"{registry.name}.control"):
         _object(draft, "topic", f"{quoted(topic)} is one of the worker's own topics. Choose another.")
-    return mapping
+    if mapping.encoding == "avro" and not (draft.schema_registry or registry.schema_registry):
+        cure = "Give the converter's `schema.registry.url`, or the registry's `schemaRegistry`."
+        _object(draft, "encoding", f"Avro needs a Schema Registry. {cure}")
+    if draft.exactly_once and registry.delivery != "exactly_once":
+        _object(draft, "exactly.once.support", "This worker delivers at least once. Change its `delivery`, or this.")
 
 
 def _mongo(draft: Draft, registry: Registry) -> MongoSettings | None:
@@ -116,19 +148,24 @@ def _own_mongo(url: str, draft: Draft) -> MongoSettings | None:
     except ValueError as error:
         _object(draft, "url", str(error))
         return None
-    checked = _validated(MongoConfig, {"url": url}, draft)
+    checked = validated(MongoConfig, {"url": url}, draft)
     return MongoSettings(url=checked.url.value) if checked else None
 
 
-def _validated(model: type[_Model], data: dict[str, Any], draft: Draft) -> _Model | None:
+def validated(model: type[_Model], data: dict[str, Any], draft: Draft, *within: str) -> _Model | None:
     try:
         return model.model_validate(data)
     except ValidationError as failure:
         for error in failure.errors():
-            key, *inside = error["loc"] or ("namespace",)
-            where = f"At {dotted(tuple(inside))}: " if inside else ""
-            _object(draft, str(key), f"{where}{error['ctx']['error']}")
+            object_at(draft, (*within, *error["loc"]) or ("namespace",), str(error["ctx"]["error"]))
         return None
+
+
+def object_at(draft: Draft, place: Place, message: str) -> None:
+    """Blame the property behind the longest start of `place` that has one."""
+    length = next((n for n in range(len(place), 1, -1) if dotted(place[:n]) in draft.properties), 1)
+    where = f"At {dotted(place[length:])}: " if place[length:] else ""
+    _object(draft, dotted(place[:length]), where + message)
 
 
 def _object(draft: Draft, key: str, message: str) -> None:
