@@ -113,6 +113,13 @@ class Format(ABC):
     def document_key(self, key: bytes) -> bytes:
         """The raw BSON document key behind a record key. ValueError if this format did not write it."""
 
+    def document_keys(self, key: bytes) -> list[bytes]:
+        """The likely ones, where a record key fits several: enough to find a document, not to rule one out."""
+        try:
+            return [self.document_key(key)]
+        except ValueError:
+            return []
+
     @abstractmethod
     def read(self, value: bytes) -> Change:
         """ValueError if this format did not write the value."""

@@ -47,17 +47,11 @@ class Unwrapped(Format):
         self._options = options = debezium.unwrap
         self._namespace = binding.namespace
         self._schema_name = server_name(binding) + filled_topic(".{db}.{collection}", binding.db, binding.collection)
-        self._whole_key = binding.key_style is Style.DOCUMENT_KEY
         self._added = AddedFields(binding, options.added)
         if not debezium.after:
             self.blind_spot = "its updates carry only the fields that changed"
         elif not (options.rewrite_deletes or binding.mapping.tombstone):
             self.blind_spot = "its deletes leave no record"
-
-    def prepare(self) -> None:
-        if self._whole_key:
-            cause = f"{self._namespace}: an unwrapped key holds only the `_id`, so `key: documentKey` cannot be met."
-            raise Fault("unwrap_key", cause, 'Remove "key" or "unwrap".')
 
     def encode(self, events: list[bytes]) -> Encoded:
         encoded = Encoded()
@@ -88,7 +82,6 @@ class Unwrapped(Format):
         raise ValueError(f"{key[:200]!r} is not the record key of exactly one `_id`")
 
     def document_keys(self, key: bytes) -> list[bytes]:
-        """The likely document keys behind a record key. Enough to find a document, but not to rule one out."""
         return [rawbson.document({"_id": each}) for each in self._readings(key) if self._gives(each, key)]
 
     def read(self, value: bytes) -> Change:

@@ -105,6 +105,8 @@ class Mapping(Settings):
                 yield (key,), f'These options are for `{setting}: {needed}`. Set that, or remove "{key}".'
         if self.format == "debezium" and self.json_mode != "relaxed":
             yield ("jsonMode",), '`format: debezium` spells values as Debezium does. Remove "jsonMode".'
+        if self.debezium.unwrap and self.key == "documentKey":
+            yield ("key",), 'An unwrapped key holds only the `_id`. Remove "key" or "unwrap".'
         if self.partitioned and self.start_at:
             yield ("startAt",), 'A source partition starts at its own "initialOffset". Remove "startAt".'
         if self.partitioned and (self.topic_rewrites or names.PLACEHOLDER.search(self.topic)):

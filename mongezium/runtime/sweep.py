@@ -124,7 +124,7 @@ class Suspects(threading.Thread):
                     yield chunk
                     chunk, size = [], 0
         if unreadable:
-            self._note(f"{unreadable} keys on topic {self._feed.spec.topic} are in another format, and stay on it.")
+            self._note(f"{unreadable} keys on topic {self._feed.spec.topic} do not name one document, and stay on it.")
         if chunk:
             yield chunk
 

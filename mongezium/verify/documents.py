@@ -48,7 +48,7 @@ class Documents:
 
     def look_up(self, keys: list[bytes]) -> tuple[int, dict[bytes, bytes]]:
         """One cluster time, and the digests that the documents with these record keys had at that time."""
-        ids = [each for each in map(self.identifier, keys) if each]
+        ids = [rawbson.elements(each)["_id"] for key in keys for each in self._format.document_keys(key)]
         among = RawBSONDocument(rawbson.document({"$in": rawbson.array(ids)}))
         read_at = 0
         digests: dict[bytes, bytes] = {}
