@@ -90,16 +90,14 @@ def router(catalog: Catalog) -> APIRouter:
 def _conflict(view: View, mapping: Mapping) -> str | None:
     """Why another connector stands in this one's way. What a connector already has, it may keep."""
     earlier = view.connectors.get(mapping.name)
-    if earlier and _route(earlier.mapping) == _route(mapping):
+    if earlier and _same_route(earlier.mapping, mapping):
         return None
     taken = [
         (spec.mapping.name, spec.namespace, spec.topic)
         for spec in view.plan.specs()
         if mapping.matches(spec.db, spec.collection) and mapping.topic_for(spec.db, spec.collection) == spec.topic
     ]
-    taken += [
-        (name, *_route(mapping)) for name, each in view.connectors.items() if _route(each.mapping) == _route(mapping)
-    ]
+    taken += [(name, *_route(mapping)) for name, each in view.connectors.items() if _same_route(each.mapping, mapping)]
     for owner, source, topic in taken:
         if owner != mapping.name:
             return f"Connector {owner} already sends {source} to topic {topic}. Choose another topic, or remove it."
@@ -108,6 +106,10 @@ def _conflict(view: View, mapping: Mapping) -> str | None:
 
 def _route(mapping: Mapping) -> tuple[str, str]:
     return mapping.namespace or mapping.namespace_pattern or "", mapping.topic
+
+
+def _same_route(one: Mapping, other: Mapping) -> bool:
+    return _route(one) == _route(other) and one.topic_rewrites == other.topic_rewrites
 
 
 def _store(catalog: Catalog, name: str, config: Config, target: Target | None) -> None:

@@ -116,7 +116,11 @@ def test_kafka_connects_python_clients_operate_a_connector(rig):
     orders, worker = config(rig, "orders"), start(rig)
     client = KafkaConnect(worker.url)
     assert client.get_cluster_info()["kafka_cluster_id"] == rig.admin.list_topics(timeout=10).cluster_id
-    assert [each["class"] for each in client.list_connector_plugins()] == [CLASS]
+    assert [each["class"] for each in client.list_connector_plugins()] == [
+        CLASS,
+        "io.debezium.connector.mongodb.MongoDbConnector",
+        "com.mongodb.kafka.connect.MongoSourceConnector",
+    ]
     assert client.validate_connector_config(CLASS, orders | {"name": "c"})["error_count"] == 0
     client.create_connector({"name": "c", "config": orders})
     worker.wait_running()

@@ -64,7 +64,7 @@ def test_an_offset_from_inside_a_transaction_is_taken_and_one_from_inside_a_snap
     assert changes(rig, "orders", 1) == [("c", "2")]
 
 
-def test_without_a_snapshot_or_offsets_debeziums_topic_is_not_continued(rig):
+def test_without_offsets_debeziums_topic_is_continued_only_by_a_snapshot(rig):
     rig.db.create_collection("orders")
     producer = Producer(rig.kafka_config)
     producer.produce(rig.topic(f"{rig.name}.orders"), b'{"op":"c"}', b'{"id":"1"}')
@@ -72,6 +72,10 @@ def test_without_a_snapshot_or_offsets_debeziums_topic_is_not_continued(rig):
     worker = start(rig)
     call(worker, "PUT", "/connectors/cdc/config", 201, debezium(rig, **{"snapshot.mode": "no_data"}))
     assert worker.wait_state("FAILED")["mappings"][0]["error"]["code"] == "start_unknown"
+    call(worker, "PATCH", "/connectors/cdc/config", 200, {"snapshot.mode": "initial"})
+    worker.wait_running()
+    call(worker, "POST", "/connectors/cdc/snapshot", 202)
+    assert ("d", "1") in changes(rig, "orders", 2)
 
 
 def test_a_connectors_file_runs_and_shows_that_connectors_partition(rig):
@@ -144,7 +148,7 @@ def test_a_take_over_under_load_and_the_way_back_have_no_snapshot_no_hole_and_th
             assert changes(rig, "between", 1) == [("c", "1")]
             assert changes(rig, "quiet", 3) == [("d", "1"), ("r", "1")]
 
-            call(worker, "PUT", "/connectors/cdc/stop", 202)
+            call(worker, "PUT", "/connectors/cdc/stop", 204)
             worker.wait_state("STOPPED")
             until_the_way_back = rig.records(orders)
             connect.request("PATCH", OFFSETS, call(worker, "GET", OFFSETS, 200))

@@ -112,3 +112,21 @@ def test_a_malformed_url_is_refused_and_not_printed(file):
     with pytest.raises(RegistryError) as caught:
         convert(file({"mongodb.connection.string": "mongodb://u:top/s3cret@127.0.0.1"}))
     assert "s3cret" not in str(caught.value)
+
+
+def test_an_avro_converters_login_is_converted_to_references(file, monkeypatch):
+    avro = {"": "io.confluent.connect.avro.AvroConverter", ".schema.registry.url": "http://127.0.0.1:4"}
+    avro |= {".basic.auth.user.info": "app:avro-s3cret"}
+    path = file({f"{role}.converter{name}": text for role in ("key", "value") for name, text in avro.items()})
+    registry, printed, notes = convert(path)
+    assert "s3cret" not in printed + notes
+    monkeypatch.setenv("SCHEMA_REGISTRY_PASSWORD", "avro-s3cret")
+    assert dict(load(registry)) == dict(load(path))
+    assert load(registry).mappings[0].encoding == "avro"
+
+
+def test_mongo_kafkas_file_converts_too(tmp_path):
+    path = tmp_path / "source.properties"
+    path.write_text("connector.class=MongoSourceConnector\nconnection.uri=mongodb://127.0.0.1:1\ndatabase=shop\n")
+    assert dict(load(convert(path)[0])) == dict(load(path))
+    assert load(path).mappings[0].format == "change_stream"

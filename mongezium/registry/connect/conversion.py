@@ -12,7 +12,7 @@ from mongezium.registry.connect.translation import Translation, validated
 from mongezium.registry.connections import MongoConfig
 from mongezium.registry.loading import is_connector, read_document
 from mongezium.registry.problems import printable
-from mongezium.registry.redaction import HIDDEN
+from mongezium.registry.redaction import HIDDEN, redact
 
 
 def converted(path: Path) -> tuple[dict[str, Any], list[str]]:
@@ -65,5 +65,6 @@ def _reference(family: str, key: str, text: str, folder: Path, notes: list[str])
         return text
     words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", key).upper()
     variable = "MONGODB_URI" if family == "MONGODB" else f"{family}_{words}"
+    shown = redact(access.PLACEHOLDER.sub(lambda match: f"<{match[2].rpartition(':')[2]}>", shown))
     notes.append(printable(f"Set {variable} to {'the secret for ' + key if shown == HIDDEN else shown}"))
     return {"type": "env", "key": variable}

@@ -1,6 +1,7 @@
 """Hides a config's secrets in replies, and puts them back when that reply is sent in again."""
 
 import re
+from itertools import chain, repeat
 
 from mongezium.registry.connect.access import PLACEHOLDER
 from mongezium.registry.connect.plugin import Config, refusal
@@ -14,6 +15,8 @@ _PASSWORD = re.compile(
 )
 _OPTION = re.compile(r"(?i)(?P<label>(?<=[?&;])(?:\w*password|authMechanismProperties)=)(?P<secret>[^&;]+)")
 _HOSTS = re.compile(r"^(?P<scheme>[^:/]*://)?(?:(?:\$\{[^}]*\}|[^/?@])*+@)?(?P<hosts>(?:\$\{[^}]*\}|[^/?])*+)")
+# A Schema Registry may have several.
+_BETWEEN_URLS = re.compile(r",(?=\s*https?://)")
 _ROUTING = re.compile(r"(?i)[?&;]((?:proxyHost|proxyPort|srvServiceName)=[^&;]*)")
 
 
@@ -44,9 +47,14 @@ def _masked(name: str, value: str) -> str:
     if _SECRET_NAME.search(name):
         return _hidden(value)
     if _URL_NAME.search(name):
-        for pattern in (_PASSWORD, _OPTION):
-            value = pattern.sub(lambda match: match["label"] + _hidden(match["secret"]), value)
+        return ",".join(map(_masked_url, _BETWEEN_URLS.split(value)))
     return value
+
+
+def _masked_url(url: str) -> str:
+    for pattern in (_PASSWORD, _OPTION):
+        url = pattern.sub(lambda match: match["label"] + _hidden(match["secret"]), url)
+    return url
 
 
 def _hidden(secret: str) -> str:
@@ -60,6 +68,11 @@ def _unmasked(name: str, value: str, stored: str) -> str:
         return stored
     if not _URL_NAME.search(name):
         return value
+    earlier = chain(_BETWEEN_URLS.split(stored), repeat(""))
+    return ",".join(map(_unmasked_url, _BETWEEN_URLS.split(value), earlier))
+
+
+def _unmasked_url(value: str, stored: str) -> str:
     secrets = {_spot(match): match["secret"] for pattern in (_PASSWORD, _OPTION) for match in pattern.finditer(stored)}
     for pattern in (_PASSWORD, _OPTION):
         value = pattern.sub(
@@ -72,9 +85,10 @@ def _spot(match: re.Match[str]) -> str:
     return "" if match.re is _PASSWORD else match["label"].lower()
 
 
-def _servers(config: Config) -> dict[str, object]:
+def _servers(config: Config) -> dict[tuple[str, int], object]:
     return {
-        name: (match["scheme"], sorted(match["hosts"].split(",")), sorted(_ROUTING.findall(value)))
+        (name, index): (match["scheme"], sorted(match["hosts"].split(",")), sorted(_ROUTING.findall(url)))
         for name, value in config.items()
-        if _URL_NAME.search(name) and (match := _HOSTS.match(value))
+        for index, url in enumerate(_BETWEEN_URLS.split(value))
+        if _URL_NAME.search(name) and (match := _HOSTS.match(url))
     }
