@@ -143,7 +143,9 @@ def test_comparison_values_rise_through_a_snapshot_under_writes_a_long_transacti
     assert any([each[OPERATION] for each in records[:2]] == ["read", "update"] for records in history.values())
 
 
-def test_snapshots_and_a_sweep_of_a_quiet_collection_each_sort_later(rig):
+@pytest.mark.slow
+def test_snapshots_and_a_sweep_on_a_quiet_server_each_sort_later(tiny_rig):
+    rig = tiny_rig
     orders, topic, mapping = mapped(rig, documents=[{"_id": 1}, {"_id": 2}], format="full_document")
     nudge(rig)
     worker = running(rig, mapping)

@@ -1,7 +1,6 @@
 """MongoDB's source connector: its properties, as a mapping with `format: change_stream`."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -188,8 +187,6 @@ def _partition(config: Config, namespace: str, topic: str) -> dict[str, str]:
     """One for all of a connector's collections, named as the connector names it."""
     reader = Reader(config, Draft())
     url = reader.text(_URI)
-    with suppress(ValueError):
-        url = access.filled(url)
     hosts = ",".join(sorted(access.url_hosts(url)))
     scope = reader.text("database") + (f".{reader.text('collection')}" if reader.text("collection") else "")
     scheme = "mongodb+srv" if url.startswith("mongodb+srv:") else "mongodb"
