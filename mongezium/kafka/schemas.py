@@ -128,6 +128,9 @@ def _properties(settings: SchemaRegistry) -> dict[str, Any]:
         if settings.identity_pool:
             fields["bearer.auth.identity.pool.id"] = settings.identity_pool.value
         properties |= {"bearer.auth.credentials.source": "STATIC_TOKEN", **fields}
+    if "https:" not in settings.url.value:
+        # Nothing would be checked against the public authorities, and loading them is most of a call's time.
+        return properties | {"ssl.ca.location": False}
     if settings.certificate_file:
         # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
         properties["ssl.key.password"] = settings.key_password.value if settings.key_password else ""

@@ -35,7 +35,7 @@ def blocks(items: list[bytes]) -> bytes:
     return b"%b%b\0" % (long(len(items)), b"".join(items)) if items else b"\0"
 
 
-def record(name: str, **fields: object) -> Schema:
+def record(name: str, /, **fields: object) -> Schema:
     return {"type": "record", "name": name, "fields": [field(*each) for each in fields.items()]}
 
 

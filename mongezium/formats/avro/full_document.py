@@ -65,8 +65,10 @@ class AvroFullDocument(AvroFormat):
                 continue
             added = json.loads("{" + value[value.rindex(_FIRST_ADDED) :].decode())
             try:
-                gone = added[f"{PREFIX}is_deleted"]
-                own = self._remains(before, identifier) if gone else self._whole.write(after[1:])
+                if added[f"{PREFIX}is_deleted"]:
+                    own = self._remains(before if encoded.ops[index] == "d" else None, identifier)
+                else:
+                    own = self._whole.write(after[1:])
                 encoded.values[index] = b"".join((prefix, own, *(_simple(added[name]) for name in RESERVED)))
             except Misfit as misfit:
                 encoded.values[index] = None

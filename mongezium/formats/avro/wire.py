@@ -118,17 +118,13 @@ class AvroFormat(Format):
             encoded.keys = [prefix + self._avro_key(key) for key in encoded.keys]
         return encoded
 
-    def key_text(self, key: bytes) -> str:
-        """The key as JSON, which `document_key` takes too. ValueError if this format did not write it."""
-        if not (self._keys and key.startswith(b"\0")):
-            return key.decode()
+    def document_key(self, key: bytes) -> bytes:
+        if not self._keys:
+            return self._json.document_key(key)
         match self._keys.decode(key):
             case {"id": str()} as fields:
-                return self._json_key(fields)
+                return self._json.document_key(self._json_key(fields).encode())
         raise ValueError("the key has no `id`")
-
-    def document_key(self, key: bytes) -> bytes:
-        return self._json.document_key(self.key_text(key).encode())
 
     def read(self, value: bytes) -> Change:
         try:
