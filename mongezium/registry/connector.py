@@ -25,6 +25,13 @@ class Connector:
 
 def file_connectors(registry: Registry) -> list[Connector]:
     return [
-        Connector(each, registry.mongo(each.connection), registry.create_topics, None, registry.schema_registry)
+        Connector(
+            each,
+            registry.mongo(each.connection),
+            registry.create_topics,
+            None,
+            registry.schema_registry,
+            registry.warnings,
+        )
         for each in registry.mappings
     ]

@@ -90,6 +90,11 @@ class Registry(Settings):
     def _complete(cls, data: dict[str, Any]) -> Iterable[Finding]:
         return relations.complete(data)
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Settings that were accepted, and have no effect here. Only another tool's file has any."""
+        return ()
+
     def mongo(self, connection: str | None = None) -> MongoSettings:
         """A named connection, or for None the one that `persistence` describes."""
         own = self.persistence if connection is None else Persistence()

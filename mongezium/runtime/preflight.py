@@ -98,18 +98,20 @@ def check_registry(registry: Registry) -> list[Finding]:
         registry.mongo(each.connection): _Service(f"MongoDB {each.connection or ''}".strip())
         for each in registry.mappings
     }
-    manifests = _Service("MongoDB")
+    others = _Service("MongoDB")
     try:
         # Side by side, so that several dead services cost one timeout.
         with ThreadPoolExecutor(len(servers) + 1) as pool:
             kafka_checked = pool.submit(_check_kafka, brokers, cluster)
             topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
             kafka_checked.result()
-            listed = _check_manifests(manifests, registry, cluster, connections)
+            listed = _check_manifests(others, registry, cluster, connections)
             _check_topics(brokers, cluster, sorted(listed.union(*topics)), registry.create_topics)
     finally:
         connections.keep_only(set())
-    services = (*servers.values(), manifests, brokers, _check_schema_registry(registry))
+    for warning in registry.warnings:
+        others.findings.append(Finding("settings", registry.name, "warning", warning, "setting_ignored"))
+    services = (*servers.values(), others, brokers, _check_schema_registry(registry))
     return list(dict.fromkeys(finding for service in services for finding in service.findings))
 
 

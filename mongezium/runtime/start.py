@@ -106,6 +106,10 @@ def _first_position(given: Circumstances) -> Position:
         return Position(Token.at(int(mapping.start_at.timestamp()) << 32), given.collection, snapshot=snapshot)
     if mapping.start_at:
         return Position(Token.of(mapping.start_at.resume_token), given.collection, snapshot=snapshot)
+    if snapshot and found.foreign:
+        # No sweep: the other tool may also have written collections that are not mapped here.
+        cause = f"{spec.namespace}: topic {spec.topic} holds another tool's records, and where it stopped is not known"
+        log.warning("%s. To also send the deletes that it missed, run `mongezium snapshot %s`.", cause, mapping.name)
     if snapshot:
         return Position(given.now, given.collection, snapshot=snapshot)
     if found.foreign or found.taken_over:

@@ -161,7 +161,7 @@ class Comparison:
         if self._keyless:
             yield f"Records without a key, which were left out: {self._keyless:,}."
         if counts["foreign"]:
-            yield f"Keys that name no one document of this topic's mappings, which a repair leaves alone: {counts['foreign']:,}."
+            yield f"Keys that name no one document of a mapping, which a repair leaves alone: {counts['foreign']:,}."
         if counts["incomplete"]:
             yield f"Differing keys whose last record lacked an image (`source.incomplete`): {counts['incomplete']:,}."
         if index == ANYONE:

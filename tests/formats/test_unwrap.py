@@ -7,7 +7,6 @@ import pytest
 from bson import Binary, Code, DatetimeMS, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 from bson.raw_bson import RawBSONDocument
 
-from mongezium.faults import Fault
 from mongezium.formats import Binding, format_for, rawbson
 from mongezium.registry import Mapping
 
@@ -197,9 +196,9 @@ def test_a_topic_that_cannot_be_replayed_says_why():
     assert "updates" in unwrapped({"after": False}).blind_spot
 
 
-def test_a_whole_document_key_is_refused_before_the_feed_runs():
-    with pytest.raises(Fault, match="key: documentKey"):
-        unwrapped(key="documentKey").prepare()
+def test_a_whole_document_key_is_refused():
+    with pytest.raises(ValueError, match="holds only the `_id`"):
+        unwrapped(key="documentKey")
 
 
 def test_an_event_that_is_no_change_is_malformed():

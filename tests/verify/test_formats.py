@@ -1,6 +1,7 @@
 """`verify` and `tail` on every JSON format."""
 
 import json
+import re
 
 from bson import ObjectId
 
@@ -45,4 +46,6 @@ def test_each_format_is_verified_and_shown_or_said_to_be_out_of_reach(rig):
     assert "cannot be compared" in str(seen["deltas"])
     lines = mongezium("tail", *READABLE, "--file", rig.registry_path, "--from-beginning", "-n", 30).stdout.splitlines()
     assert not [line for line in lines if "not in its mapping's format" in line]
-    assert {line.split()[1] for line in lines if "77" in line.partition("}")[2]} == {topics[name] for name in READABLE}
+    assert {line.split()[1] for line in lines if re.search(r"\bn\b.{1,40}\b77\b", line)} == {
+        topics[name] for name in READABLE
+    }

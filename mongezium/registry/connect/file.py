@@ -1,6 +1,5 @@
 """A connector's JSON or `.properties` file, as the registry of a worker that runs that connector alone."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ from mongezium.registry.model import Registry
 from mongezium.registry.problems import Place, RegistryError, suggestion
 from mongezium.registry.relations import MAPPINGS
 from mongezium.registry.values import scalar_text
-
-log = logging.getLogger(__name__)
 
 _BESIDE_CONFIG = ("name", "config", "initial_state", "tasks", "type")
 # With the connector's name, these set a deployment apart. Editing one changes the topics anyway.
@@ -62,8 +59,6 @@ def load_connector(document: Document, path: Path) -> ConnectorRegistry:
     require_none(document, translation.objections())
     registry._config, registry._warnings = config, translation.warnings()
     registry._files, registry._folder = tuple(dict.fromkeys(trust.files_read)), path.parent
-    for warning in registry.warnings:
-        log.warning("%s: %s", path, warning)
     return registry
 
 
