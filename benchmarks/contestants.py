@@ -54,6 +54,7 @@ class Mongezium:
     arena: Arena
     options: dict[str, Any] = field(default_factory=dict)
     encoder: str = "native"
+    top_level: dict[str, Any] = field(default_factory=dict)
     # More collections to map, each to the existing topic of its name.
     quiet: list[str] = field(default_factory=list)
 
@@ -70,7 +71,7 @@ class Mongezium:
             "createTopics": {"partitions": PARTITIONS},
             "collectionMappings": [{"namespace": source, "topic": topic} | common for source, topic in routes],
         }
-        with local_worker(registry) as worker:
+        with local_worker(registry | self.top_level) as worker:
             worker.process.command[:0] = ["env", f"MONGEZIUM_ENCODER={self.encoder}"]
             yield worker
 

@@ -13,10 +13,12 @@ from benchmarks.contestants import PEERS, Job, Mongezium, Peer
 from benchmarks.draining import drain, idle_cpu, status_latency
 from benchmarks.measuring import Run
 from benchmarks.workloads import Backlog, Workload, create
+from mongezium.sandbox.schema_registry import Apicurio
 
 CONTESTANTS = ("cursor", "mongezium", *PEERS)
 _SMALL_HEAP_MB = 256
 FORMATS = {name: {"format": name} for name in ("debezium", "change_stream", "full_document")}
+FORMATS |= {"avro": {"encoding": "avro"}}
 _OTHER_OPTIONS: dict[str, dict[str, Any]] = {
     "debezium, with schemas": {"format": "debezium", "debezium": {"keySchema": True, "valueSchema": True}},
     "debezium, unwrapped": {"format": "debezium", "debezium": {"unwrap": {}}},
@@ -110,12 +112,13 @@ def python_encoder(bench: Bench) -> Iterator[Heat]:
 def formats(bench: Bench) -> Iterator[Heat]:
     backlog = _inserts(bench)
     entries = {}
-    for label, options in {"default": {}, **FORMATS, **_OTHER_OPTIONS}.items():
-        worker = replace(bench.worker, options=options)
-        limit = bench.scaled(50_000) if label in _OTHER_OPTIONS else None
-        entries |= bench.ours(lambda _, worker=worker, limit=limit: bench.drain(worker, backlog, limit=limit), label)
-    note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(50_000):,}."
-    yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
+    with Apicurio() as schemas:
+        for label, options in {"default": {}, **FORMATS, **_OTHER_OPTIONS}.items():
+            worker = replace(bench.worker, options=options, top_level={"schemaRegistry": {"url": schemas.url}})
+            limit = bench.scaled(40_000) if label in _OTHER_OPTIONS else None
+            entries |= bench.ours(lambda _, who=worker, limit=limit: bench.drain(who, backlog, limit=limit), label)
+        note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(40_000):,}."
+        yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
 
 
 def small_heap(bench: Bench) -> Iterator[Heat]:

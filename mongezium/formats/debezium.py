@@ -32,14 +32,14 @@ class Debezium(Format):
         if not options.after:
             self.blind_spot = "its updates carry no document"
         # Debezium's key has only the id, so the document key is spelled only where it is needed.
-        self._key_columns: list[Column] = [
+        self.key_columns: list[Column] = [
             (("documentKey",), Style.DOCUMENT_KEY if self._whole_key else Style.TYPE),
             (("documentKey", "_id"), Style.DEBEZIUM_RELAXED_QUOTED),
         ]
         self._columns: list[Column] = [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
-            *self._key_columns,
+            *self.key_columns,
             (("fullDocumentBeforeChange",), Style.DEBEZIUM_STRICT_QUOTED if options.before else Style.TYPE),
             (("fullDocument",), Style.DEBEZIUM_STRICT_QUOTED),
             (("updateDescription", "updatedFields"), Style.JAVA_RELAXED_QUOTED),
@@ -69,11 +69,9 @@ class Debezium(Format):
             cluster, wall, lsid, txn, incomplete, damaged,
         ) in extract(events, self._columns):  # fmt: skip
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
-                raise self._not_a_change(operation)
+                raise self.not_a_change(operation)
             op, template = self._templates[operation]
-            key = (
-                self._key(whole_key, identifier) if self._whole_key else self._key_template % (identifier or b'"null"')
-            )
+            key = self.key(whole_key, identifier) if self._whole_key else self._key_template % (identifier or b'"null"')
             if not with_before or op in "cr":
                 before = _NULL
             if op == "d" or (operation == "update" and not with_after):
@@ -111,8 +109,8 @@ class Debezium(Format):
                     raise ValueError
             # The id's own type is kept, since `3` and `3.0` are two record keys.
             document = rawbson.document(fields | {"_id": keys.parsed(identifier)})
-            [cells] = extract([rawbson.document({"documentKey": b"\x03" + document})], self._key_columns)
-            if self._key(*cells) == key:
+            [cells] = extract([rawbson.document({"documentKey": b"\x03" + document})], self.key_columns)
+            if self.key(*cells) == key:
                 return document
         raise ValueError(f"{key[:200]!r} is not a record key that `format: debezium` writes with these options")
 
@@ -131,7 +129,7 @@ class Debezium(Format):
                 return Change(op, _document(before), _document(after), f"{db}.{name}", incomplete)
         raise ValueError("the record is not a Debezium envelope")
 
-    def _key(self, whole_key: Any, identifier: bytes | None) -> bytes:
+    def key(self, whole_key: Any, identifier: bytes | None) -> bytes:
         members = identifier or b'"null"'
         if self._whole_key and not _is_only_id(whole_key):
             members += b',"documentKey":' + as_jackson(json.dumps(whole_key.decode(), ensure_ascii=False).encode())
@@ -151,7 +149,7 @@ class Debezium(Format):
         ) % (source, constant(op))
         return wrapped(envelope, self.value_schema() if self._options.value_schema else None)
 
-    def _not_a_change(self, operation: str | None) -> ValueError:
+    def not_a_change(self, operation: str | None) -> ValueError:
         return ValueError(
             f"{self._binding.namespace}: an event of type {operation!r} cannot become a record, which takes "
             f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"

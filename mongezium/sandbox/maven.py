@@ -66,7 +66,7 @@ def _copy(coordinates: Sequence[str], dependencies: str, folder: Path) -> None:
             "<artifactId>sandbox</artifactId><version>0</version>"
             f"<dependencies>{dependencies}</dependencies></project>"
         )
-        options = [os.environ.get("MAVEN_OPTS", ""), "-XX:TieredStopAtLevel=1", _trust_option(Path(scratch))]
+        options = [os.environ.get("MAVEN_OPTS", ""), "-XX:TieredStopAtLevel=1", trust_option(Path(scratch))]
         run_tool(
             f"fetch {', '.join(coordinates)} with Maven",
             [
@@ -80,7 +80,7 @@ def _copy(coordinates: Sequence[str], dependencies: str, folder: Path) -> None:
         )
 
 
-def _trust_option(scratch: Path) -> str:
+def trust_option(scratch: Path) -> str:
     """Java ignores SSL_CERT_FILE, so give it the same certificates as a trust store."""
     bundle = os.environ.get("SSL_CERT_FILE")
     if not bundle:

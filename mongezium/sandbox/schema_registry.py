@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from mongezium.sandbox.cache import cache_directory, cached
-from mongezium.sandbox.maven import _trust_option, java, java_prefix
+from mongezium.sandbox.maven import java, java_prefix, trust_option
 from mongezium.sandbox.process import HOST, Command, run_tool
 from mongezium.sandbox.service import Service
 
@@ -19,7 +19,7 @@ _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
 
 def _unpack(folder: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="mongezium-maven-") as scratch:
-        options = f"{os.environ.get('MAVEN_OPTS', '')} {_trust_option(Path(scratch))}"
+        options = f"{os.environ.get('MAVEN_OPTS', '')} {trust_option(Path(scratch))}"
         run_tool(
             f"fetch Apicurio {VERSION} with Maven",
             [

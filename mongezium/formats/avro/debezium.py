@@ -26,7 +26,7 @@ class AvroDebezium(AvroFormat):
         self._columns: list[Column] = [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
-            *debezium._key_columns,
+            *debezium.key_columns,
             (("fullDocumentBeforeChange",), Style.DEBEZIUM_STRICT if self._with_before else Style.TYPE),
             (("fullDocument",), Style.DEBEZIUM_STRICT),
             (("updateDescription", "updatedFields"), Style.JAVA_RELAXED),
@@ -48,9 +48,9 @@ class AvroDebezium(AvroFormat):
             cluster, wall, lsid, txn, incomplete, damaged,
         ) in extract(events, self._columns):  # fmt: skip
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
-                raise self._debezium._not_a_change(operation)
+                raise self._debezium.not_a_change(operation)
             op, template = self._templates[operation]
-            key = self._debezium._key(whole_key, identifier)
+            key = self._debezium.key(whole_key, identifier)
             has_before = self._with_before and op in "ud"
             has_after = op != "d" and (self._with_after or operation != "update")
             if (has_before and before is None) or (has_after and (incomplete or after is None)):
