@@ -56,6 +56,11 @@ def next_lineage(
     known = accepted.partitions if accepted else ()
     listed = partition_connectors(connector, (*known, *partitions[len(known) :]), registry)
     pinned = _with_uuids(listed, connections)
+    owners: dict[str | None, int] = {}
+    for each in pinned:
+        if (first := owners.setdefault(each.collection_uuid, each.partition_id)) != each.partition_id:
+            cause = f"partitions {first} and {each.partition_id} are one collection, {each.namespace}"
+            raise broken(mapping, "invalid", cause, "Give each its own.")
     if topic and topic.partitions < len(partitions):
         cause = f"it lists {len(partitions)} partitions, and topic {topic.name} has only {topic.partitions}"
         raise broken(mapping, "too_few_topic_partitions", cause, "Add partitions to the topic; it then goes on.")
@@ -132,9 +137,11 @@ class _Watch(Periodic):
             feeds = self._accept(connector, site)
         except Exception as error:
             self.fault = explain(error)
-            # An outage breaks no rule, so what has been accepted runs on.
-            if not isinstance(self.fault, TransientFault):
-                self._publish(connector, [])
+            # An outage breaks no rule, so what has been accepted runs on, with the mapping's newest options.
+            outage = isinstance(self.fault, TransientFault)
+            same_topic = self.judged is not None and self.judged.mapping.topic == connector.mapping.topic
+            running = [each.partition for each in self.feeds if each.partition] if outage and same_topic else []
+            self._publish(connector, partition_connectors(connector, running, self._context.registry()))
             raise
         self._publish(connector, feeds)
 

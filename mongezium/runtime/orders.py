@@ -15,7 +15,7 @@ from mongezium.position import Token
 Target = Literal["RUNNING", "PAUSED", "STOPPED"]
 Notes = dict[bytes, bytes | None]
 
-_KINDS = frozenset({"connector", "target", "restart", "topics", "reset", "request"})
+_KINDS = frozenset({"connector", "target", "restart", "topics", "reset", "request", "lineage"})
 
 
 def key(kind: str, subject: str) -> bytes:
@@ -61,6 +61,8 @@ class FeedOrders:
     requests: tuple[Request, ...] = ()
     # Raised to make the feed start again from its last commit.
     restart: int = 0
+    # The id that the feed's topic had when it was given to source partitions.
+    partitioned_topic: str | None = None
 
 
 @dataclass
@@ -73,6 +75,8 @@ class Orders:
     # By feed.
     resets: dict[str, Reset] = field(default_factory=dict)
     requests: dict[str, list[Request]] = field(default_factory=lambda: defaultdict(list))
+    # By topic: its id.
+    partitioned: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, notes: Mapping[bytes, bytes], topic: str) -> Self:
@@ -87,7 +91,8 @@ class Orders:
         return self.targets.get(name, "RUNNING")
 
     def for_feed(self, name: str, feed: str) -> FeedOrders:
-        return FeedOrders(self.resets.get(feed), tuple(self.requests.get(feed, ())), self.restarts.get(name, 0))
+        requests, topic = tuple(self.requests.get(feed, ())), feed.partition("|")[0]
+        return FeedOrders(self.resets.get(feed), requests, self.restarts.get(name, 0), self.partitioned.get(topic))
 
     def _take(self, kind: str, subject: str, fields: dict[str, Any]) -> None:
         match kind:
@@ -99,6 +104,8 @@ class Orders:
                 self.restarts[subject] = fields["id"]
             case "topics":
                 self.topics_reset_at[subject] = fields["at"]
+            case "lineage":
+                self.partitioned[subject] = fields["topic"]
             case "reset":
                 token = Token.of(bson.decode(b64decode(fields["token"]))) if fields["token"] else None
                 self.resets[subject] = Reset(fields["generation"], token)

@@ -9,7 +9,7 @@ from uuid import UUID
 from mongezium.faults import Fault
 from mongezium.kafka.ledger import Found
 from mongezium.position import Gap, Position, Snapshot, Token, iso, seconds_of
-from mongezium.runtime.lineage import require_same_collection
+from mongezium.runtime.lineage import broken, require_same_collection
 from mongezium.runtime.orders import Request
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import HISTORY_LOST
@@ -33,12 +33,7 @@ class Circumstances:
 
 
 def starting_position(given: Circumstances) -> Position:
-    if partition := given.spec.partition:
-        require_same_collection(given.spec.mapping, partition, given.collection)
-        if given.stored and given.stored.collection not in (None, given.collection):
-            # The control topic has lost the UUID, and the checkpoint has not.
-            pinned = partition.model_copy(update={"collection_uuid": str(UUID(bytes=given.stored.collection))})
-            require_same_collection(given.spec.mapping, pinned, given.collection)
+    _require_lineage(given)
     position = _last_position(given)
     request = next_request(given.spec, position)
     healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)
@@ -52,6 +47,18 @@ def starting_position(given: Circumstances) -> Position:
         log.info("%s: taking a snapshot, as asked.", given.spec.namespace)
         position = replace(position, request=request.id, snapshot=_snapshot_for(request, position.token))
     return position
+
+
+def _require_lineage(given: Circumstances) -> None:
+    spec, stored = given.spec, given.stored
+    if spec.partition:
+        require_same_collection(spec.mapping, spec.partition, given.collection)
+        if stored and stored.collection:
+            # The checkpoint knows the UUID even where the control topic has lost it.
+            pinned = spec.partition.model_copy(update={"collection_uuid": str(UUID(bytes=stored.collection))})
+            require_same_collection(spec.mapping, pinned, given.collection)
+    elif given.found.topic.id and given.found.topic.id == spec.orders.partitioned_topic:
+        raise broken(spec.mapping, "partition_removed", f"topic {spec.topic} had source partitions, and has none now")
 
 
 def _snapshot_for(request: Request, resume: Token) -> Snapshot:

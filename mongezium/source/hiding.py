@@ -104,10 +104,14 @@ class Hider:
                 shown.add(path)
             return rule, reached
 
-        for path, value in _members_of(members.get("updatedFields")):
-            if kept := follow(path)[0].applied(value):
-                updated[path] = kept
         removed = [each for each in _items(members.get("removedFields")) if not follow(_text(each))[0].dropped]
+        for path, value in _members_of(members.get("updatedFields")):
+            rule = follow(path)[0]
+            if kept := rule.applied(value):
+                updated[path] = kept
+            elif rule.inner:
+                # It no longer holds what is included, so it has left the document that is sent.
+                removed.append(rawbson.raw(path.encode(errors="surrogateescape").decode(errors="replace")))
         truncated = []
         for each in _items(members.get("truncatedArrays")):
             rule, reached = follow(_text(rawbson.elements(each[1:])["field"]))

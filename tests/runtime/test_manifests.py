@@ -7,7 +7,8 @@ from bson import Int64, json_util
 from confluent_kafka.admin import NewPartitions
 
 from mongezium.runtime.lineage import Lineage
-from tests.support.feeds import delete_topics, running
+from mongezium.sandbox import Proxy
+from tests.support.feeds import delete_topics, running, wait_error, wait_feed, wait_streaming
 from tests.verify.commands import mongezium, verify
 
 
@@ -125,6 +126,32 @@ def test_what_changed_while_the_worker_was_down_is_refused(rig):
     delete_topics(rig, f"{rig.name}.control", f"{rig.name}.state")
     rig.start().wait_for(lambda status: (status["mappings"][0]["error"] or {}).get("code") == "manifest_uuid_changed")
     assert placed(rig, topic, 1) == [(1, 1)]
+
+
+def test_no_edit_puts_one_collection_in_two_partitions(rig):
+    topic, first = rig.topic("orders", 2), descriptor(rig, 0)
+    top = {"connections": {"again": {"type": "mongodb", "config": {"url": rig.mongo_uri}}}}
+    worker = running(rig, {"name": "orders", "topic": topic, "sourcePartitions": [first]}, **top)
+    twice = [first, first | {"partitionId": 1, "sourceId": "again", "connectionRef": "again"}]
+    rig.registry([{"name": "orders", "topic": topic, "sourcePartitions": twice}], **top)
+    assert "one collection" in wait_broken(worker, "invalid")
+    rig.registry([{"name": "orders", "topic": topic, "namespace": f"{rig.name}.orders_0"}])
+    wait_error(worker, "manifest_partition_removed")
+
+
+def test_an_edit_applies_while_another_partitions_server_is_down(rig):
+    topic, partitions = rig.topic("orders", 2), [descriptor(rig, 0), descriptor(rig, 1, connectionRef="far")]
+    mapping = {"name": "orders", "topic": topic, "sourcePartitions": partitions}
+    with Proxy(rig.client.address[1]) as proxy:
+        url = f"mongodb://{proxy.address}/?directConnection=true&serverSelectionTimeoutMS=500"
+        top = {"connections": {"far": {"type": "mongodb", "config": {"url": url}}}}
+        worker = running(rig, mapping, **top)
+    before = wait_streaming(worker)["revision"]
+    worker.wait_state("RESTARTING")
+    rig.registry([mapping | {"fields": {"exclude": ["secret"]}}], **top)
+    wait_feed(worker, lambda feed: feed["revision"] != before and feed["state"] == "RUNNING")
+    rig.db.orders_0.insert_one({"_id": 1, "secret": 2})
+    assert rig.wait_records(topic, 1)[0].value["after"] == {"_id": 1}
 
 
 def test_a_snapshot_on_request_sweeps_only_its_own_partition(rig):

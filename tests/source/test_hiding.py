@@ -64,6 +64,11 @@ def test_an_update_description_tells_nothing_of_hidden_values():
     }
 
 
+def test_a_value_that_no_longer_holds_an_included_path_is_removed():
+    event = hidden({"include": ["a.b"]}, updateDescription={"updatedFields": {"a": None, "c": 1}, "removedFields": []})
+    assert event["updateDescription"] == {"updatedFields": {}, "removedFields": ["a"]}
+
+
 def test_digits_that_are_a_name_are_not_taken_for_a_place_and_a_shard_key_is_hidden_too():
     description = {"updatedFields": {"a.0.b": 1, "a.1.b": 2}, "disambiguatedPaths": {"a.0.b": ["a", "0", "b"]}}
     event = hidden({"include": ["a.b"]}, updateDescription=description, documentKey={"region.id": 1, "_id": 2})
