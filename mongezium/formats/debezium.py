@@ -24,30 +24,36 @@ class Debezium(Format):
         self._binding = binding
         self._options = options = binding.mapping.debezium
         self.server_name = server_name(binding)
-        # Debezium names its schemas after the topic that it would choose, wherever a transform then sends the record.
-        self._schema_name = self.server_name + _topic_suffix(binding)
+        self._schema_name = schema_name(binding)
         self._whole_key = binding.key_style is Style.DOCUMENT_KEY
         self._key_template = wrapped(b'{"id":%b}', self.key_schema() if options.key_schema else None)
+        self._null_id = b'"null"'
+        if options.key_string:
+            self._key_template, self._null_id = b"Struct{id=%b}", _NULL
         self._templates = {operation: (op, self._template(op)) for operation, op in OPS.items()}
         if not options.after:
             self.blind_spot = "its updates carry no document"
         # Debezium's key has only the id, so the document key is spelled only where it is needed.
         self.key_columns: list[Column] = [
             (("documentKey",), Style.DOCUMENT_KEY if self._whole_key else Style.TYPE),
-            (("documentKey", "_id"), Style.DEBEZIUM_RELAXED_QUOTED),
+            (("documentKey", "_id"), Style.DEBEZIUM_RELAXED if options.key_string else Style.DEBEZIUM_RELAXED_QUOTED),
         ]
-        self._columns: list[Column] = [
+        self._columns = self.columns(Style.DEBEZIUM_STRICT_QUOTED, Style.JAVA_RELAXED_QUOTED)
+
+    def columns(self, documents: Style, updates: Style) -> list[Column]:
+        """What a record is made of, in any encoding."""
+        return [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
             *self.key_columns,
-            (("fullDocumentBeforeChange",), Style.DEBEZIUM_STRICT_QUOTED if options.before else Style.TYPE),
-            (("fullDocument",), Style.DEBEZIUM_STRICT_QUOTED),
-            (("updateDescription", "updatedFields"), Style.JAVA_RELAXED_QUOTED),
+            (("fullDocumentBeforeChange",), documents if self._options.before else Style.TYPE),
+            (("fullDocument",), documents),
+            (("updateDescription", "updatedFields"), updates),
             (("updateDescription", "removedFields"), Style.PLAIN),
             (("updateDescription", "truncatedArrays"), Style.PLAIN),
             (("clusterTime",), Style.INT),
             (("wallTime",), Style.INT),
-            (("lsid",), Style.DEBEZIUM_STRICT_QUOTED),
+            (("lsid",), documents),
             (("txnNumber",), Style.INT),
             (("incomplete",), Style.INT),
             ((), Style.DAMAGED),
@@ -71,7 +77,11 @@ class Debezium(Format):
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
                 raise self.not_a_change(operation)
             op, template = self._templates[operation]
-            key = self.key(whole_key, identifier) if self._whole_key else self._key_template % (identifier or b'"null"')
+            key = (
+                self._key_template % identifier
+                if identifier and not self._whole_key
+                else self.key(whole_key, identifier)
+            )
             if not with_before or op in "cr":
                 before = _NULL
             if op == "d" or (operation == "update" and not with_after):
@@ -100,7 +110,7 @@ class Debezium(Format):
 
     def document_key(self, key: bytes) -> bytes:
         with suppress(ValueError, RecursionError):
-            match _payload(key):
+            match _struct_members(key) if self._options.key_string else _payload(key):
                 case {"id": str(identifier), "documentKey": str(whole)}:
                     fields = rawbson.elements(keys.document_key(whole.encode(), Style.DOCUMENT_KEY))
                 case {"id": str(identifier)}:
@@ -130,8 +140,10 @@ class Debezium(Format):
         raise ValueError("the record is not a Debezium envelope")
 
     def key(self, whole_key: Any, identifier: bytes | None) -> bytes:
-        members = identifier or b'"null"'
+        members = identifier or self._null_id
         if self._whole_key and not _is_only_id(whole_key):
+            if self._options.key_string:
+                return self._key_template % (b"%b,documentKey=%b" % (members, whole_key))
             members += b',"documentKey":' + as_jackson(json.dumps(whole_key.decode(), ensure_ascii=False).encode())
         return self._key_template % members
 
@@ -164,8 +176,22 @@ def server_name(binding: Binding) -> str:
     )
 
 
+def schema_name(binding: Binding) -> str:
+    """The topic that Debezium would choose, wherever a transform then sends the record."""
+    return server_name(binding) + _topic_suffix(binding)
+
+
 def _topic_suffix(binding: Binding) -> str:
-    return filled_topic(".{db}.{collection}", binding.db, binding.collection)
+    template = binding.mapping.debezium.topic_delimiter.join(("", "{db}", "{collection}"))
+    return filled_topic(template, binding.db, binding.collection)
+
+
+def _struct_members(key: bytes) -> dict[str, str]:
+    """The id is JSON, so its end can be found whatever it holds."""
+    text = key.decode().removeprefix("Struct{id=").removesuffix("}")
+    _, end = json.JSONDecoder().raw_decode(text)
+    whole = text[end:].removeprefix(",documentKey=")
+    return {"id": text[:end]} | ({"documentKey": whole} if whole else {})
 
 
 def _is_only_id(whole_key: bytes) -> bool:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 from mongezium.faults import Fault
 from mongezium.formats import rawbson
 from mongezium.formats.base import OPS, Binding, Change, Encoded, Format
-from mongezium.formats.debezium import server_name
+from mongezium.formats.debezium import schema_name
 from mongezium.formats.transcode import Column, Style, extract
 from mongezium.formats.unwrap_added import AddedFields
 from mongezium.formats.unwrap_json import payload, record_schema
-from mongezium.formats.unwrap_keys import readings
+from mongezium.formats.unwrap_keys import readings, struct_readings, struct_text
 from mongezium.formats.unwrap_values import STRUCT, Converter, Fields, Misfit, flattened
-from mongezium.registry.names import filled_topic
 from mongezium.registry.unwrap import DELETED
 
 _COLUMNS: list[Column] = [
@@ -46,7 +45,7 @@ class Unwrapped(Format):
         assert debezium.unwrap
         self._options = options = debezium.unwrap
         self._namespace = binding.namespace
-        self._schema_name = server_name(binding) + filled_topic(".{db}.{collection}", binding.db, binding.collection)
+        self._schema_name = schema_name(binding)
         self._added = AddedFields(binding, options.added)
         if not debezium.after:
             self.blind_spot = "its updates carry only the fields that changed"
@@ -99,6 +98,8 @@ class Unwrapped(Format):
         converter = Converter(self._options.array_encoding, narrow=True, key=True)
         try:
             value = converter.value(identifier[0], identifier[1:])
+            if self._debezium.key_string:
+                return struct_text({"id": value}).encode()
             key = f'{{"id":{payload(value, value)}}}'
         except Misfit as misfit:
             cure = "Give the document another `_id`, or remove `unwrap`."
@@ -150,7 +151,7 @@ class Unwrapped(Format):
 
     def _readings(self, key: bytes) -> list[bytes]:
         try:
-            return readings(key, self._debezium.key_schema)
+            return struct_readings(key) if self._debezium.key_string else readings(key, self._debezium.key_schema)
         except ValueError:
             return []
 

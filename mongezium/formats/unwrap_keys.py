@@ -12,6 +12,7 @@ from typing import Any
 from bson import Decimal128, Int64, ObjectId
 
 from mongezium.formats.rawbson import Kind, document, raw
+from mongezium.formats.unwrap_values import NULL, STRUCTS, Fields, Misfit, Value
 
 _MOST = 4096
 _HEX = re.compile("[0-9a-f]{24}")
@@ -27,6 +28,35 @@ def readings(key: bytes, wrapped: bool) -> list[bytes]:
         return _readings(struct_["id"], _field(schema, "id"))
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError, struct.error):
         raise ValueError("not an unwrapped key") from None
+
+
+def struct_text(fields: Fields) -> str:
+    """As StringConverter writes a struct."""
+    members = (f"{name}={_java_text(value)}" for name, value in fields.items() if value is not NULL)
+    return f"Struct{{{','.join(members)}}}"
+
+
+def _java_text(value: Value) -> str:
+    kind, body = value
+    if kind in STRUCTS:
+        return struct_text(body)
+    if kind in ("bytes", "date", "array"):
+        # Java prints an address for bytes, and a date in the worker's time zone.
+        raise Misfit("holds binary data, a date or an array, which `keyString` cannot write")
+    return str(json.loads(body) if body.startswith('"') else body)
+
+
+def struct_readings(key: bytes) -> list[bytes]:
+    """As `readings`, for a key that `struct_text` wrote."""
+    if key == b"Struct{}":
+        return [raw(None)]
+    if not (match := re.fullmatch(r"Struct\{id=(?!Struct\{)(.*)\}", key.decode(), re.S)):
+        raise ValueError("the key is not that of a scalar id")
+    found = [each for each in _strings(match[1]) if each[0] != Kind.BINARY]
+    with suppress(ValueError, OverflowError, RecursionError, struct.error):
+        if isinstance(scalar := json.loads(match[1]), int | float):
+            found.append(raw(Int64(scalar) if type(scalar) is int else scalar))
+    return found
 
 
 def _readings(node: Any, schema: dict[str, Any]) -> list[bytes]:

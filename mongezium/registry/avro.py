@@ -143,6 +143,8 @@ def combination_problems(mapping: "Mapping") -> Iterator[Finding]:
             ("debezium", "keySchema"),
             "JsonConverter's wrapper has no place in an Avro key. Remove it, or `avro.key`.",
         )
+    if debezium.key_string and mapping.avro.key:
+        yield ("debezium", "keyString"), "A key is a string or Avro. Remove this, or `avro.key`."
     if not installed():
         yield ("encoding",), " ".join(NOT_INSTALLED)
     elif schema is not None and mapping.format == "debezium":

@@ -221,3 +221,37 @@ def test_invalid_text_is_replaced_and_its_key_reported():
 def test_an_event_that_is_no_change_is_refused_by_name():
     with pytest.raises(ValueError, match=r"db\.orders: an event of type 'drop'"):
         made().encode([event("drop")])
+
+
+@pytest.mark.parametrize("unwrap", [{}, {"unwrap": {}}])
+def test_the_topic_delimiter_is_part_of_the_schemas_names(unwrap):
+    format_ = made("shop_db_orders", topicDelimiter="_", keySchema=True, valueSchema=True, **unwrap)
+    encoded = format_.encode([event("insert", fullDocument={"_id": 1})])
+    assert b'"name":"shop_db_orders' in encoded.values[0]
+    assert unwrap or b'"name":"shop_db_orders.Key"' in encoded.keys[0]
+
+
+@pytest.mark.parametrize(
+    ("document_key", "text"),
+    [
+        ({"_id": 42}, "42"),
+        ({"_id": None}, "null"),
+        ({"_id": "é%},documentKey="}, '"é%},documentKey="'),
+        ({"_id": ObjectId("a" * 24)}, '{"$oid": "' + "a" * 24 + '"}'),
+        ({"region": "eu", "_id": 42}, '42,documentKey={"region":"eu","_id":42}'),
+    ],
+)
+def test_a_string_key_is_a_printed_struct_that_names_its_document(document_key, text):
+    format_ = made(key="documentKey" if len(document_key) > 1 else "id", keyString=True)
+    key = key_of(format_, document_key)
+    assert key.decode() == f"Struct{{id={text}}}"
+    assert bson.decode(format_.document_key(key)) == document_key
+
+
+def test_an_unwrapped_string_key_has_the_bare_id():
+    format_ = made(keyString=True, unwrap={})
+    for id_, text in ((42, "42"), ("a b", "a b"), (1.5, "1.5"), (True, "true"), (ObjectId("a" * 24), "a" * 24)):
+        assert (key := key_of(format_, {"_id": id_})).decode() == f"Struct{{id={text}}}"
+        assert {"_id": id_} in map(bson.decode, format_.document_keys(key))
+    assert key_of(format_, {"_id": {"a": 1, "b": "x"}}) == b"Struct{id=Struct{a=1,b=x}}"
+    assert format_.encode([event("delete", {"_id": b"binary"})]).refused

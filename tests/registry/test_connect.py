@@ -109,6 +109,7 @@ def test_a_url_cannot_use_the_workers_files_or_identity(rest, tmp_path):
         ("mongodb://${file:/a/b:user}:s3cret@a", "mongodb://${file:/a/b:user}:***@a"),
         ("mongodb://u:${file:/a/b:key}@a", "mongodb://u:${file:/a/b:key}@a"),
         ("https://a, https://u:one@b,https://u:two@c", "https://a, https://u:***@b,https://u:***@c"),
+        ("http://u@x.y:top@tail@a:1", "http://u@x.y:***@a:1"),
         ("mongodb://u@a:1/", "mongodb://u@a:1/"),
         ("mongodb://${env:USER}@a:1/", "mongodb://${env:USER}@a:1/"),
     ],

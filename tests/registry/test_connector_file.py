@@ -130,3 +130,37 @@ def test_mongo_kafkas_file_converts_too(tmp_path):
     path.write_text("connector.class=MongoSourceConnector\nconnection.uri=mongodb://127.0.0.1:1\ndatabase=shop\n")
     assert dict(load(convert(path)[0])) == dict(load(path))
     assert load(path).mappings[0].format == "change_stream"
+
+
+@pytest.mark.parametrize("url", [None, "registry:8081", "http://u:top/s3cret@127.0.0.1:4"])
+def test_an_unusable_schema_registry_is_not_converted(file, url):
+    with pytest.raises(RegistryError, match=r"value\.converter\.schema\.registry\.url") as caught:
+        convert(file({"value.converter": "AvroConverter", "value.converter.schema.registry.url": url}))
+    assert "s3cret" not in str(caught.value)
+
+
+def test_a_password_with_an_at_sign_is_not_printed(file):
+    url = "http://u:top@s3cret@127.0.0.1:4"
+    _, printed, notes = convert(file({"value.converter": "AvroConverter", "value.converter.schema.registry.url": url}))
+    assert "SCHEMA_REGISTRY_URL" in notes and "s3cret" not in printed + notes
+
+
+def test_a_file_placeholder_reads_java_properties(file, tmp_path):
+    (tmp_path / "secrets").write_text('user : re\\\n  ader\npassword="a\\\\b\\u0041"\n')
+    registry = load(file({"mongodb.user": "${file:secrets:user}", "mongodb.password": "${file:secrets:password}"}))
+    assert registry.mongo().url.startswith("mongodb://reader:%22a%5CbA%22@")
+
+
+def test_additions_to_a_placeholder_url_are_described_in_words(file):
+    login = {"mongodb.user": "u", "mongodb.password": "s3cret"}
+    _, printed, notes = convert(file(login | {"mongodb.connection.string": "${env:SHOP_URL}"}))
+    assert json.loads(printed)["persistence"]["url"] == {"type": "env", "key": "MONGODB_URI"}
+    assert "before the hosts, and the options authSource=admin." in notes and "s3cret" not in notes
+
+
+@pytest.mark.parametrize("more", [{"mongodb.user": "\ud800"}, {"a\ud800": "b"}, {"topic.prefix": "\ud800"}])
+def test_a_lone_surrogate_in_a_file_is_refused(file, more):
+    for read in (load, convert):
+        with pytest.raises(RegistryError) as caught:
+            read(file(more))
+        assert str(caught.value).encode()

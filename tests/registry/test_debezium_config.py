@@ -198,14 +198,17 @@ def test_tuning_is_accepted_with_a_warning():
         ("mongodb.ssl.truststore", "/store.p12", "openssl pkcs12"),
         ("colection.include.list", "a.b", '"collection.include.list"'),
         ("collection.include.list", "shop.(", "cannot be read"),
-        ("snapshot.mode", "initial_only", "not supported"),
+        ("snapshot.mode", "initial_only", "stop it once"),
+        ("snapshot.mode", "always", "mongezium snapshot"),
+        ("mongodb.user", "\ud800", "surrogate"),
+        ("topic.prefix", "${file:\udc00:a}", "surrogate"),
         ("snapshot.include.collection.list", "shop.a", "all of its collections"),
         ("capture.start.op.time", "1700000000", "4294967296"),
         ("field.renames", "a.b.c:d", "not supported"),
         ("skipped.operations", "d", "not supported"),
         ("provide.transaction.metadata", "true", "not supported"),
         ("tombstones.on.delete", "no", "false"),
-        ("key.converter", "StringConverter", "JsonConverter"),
+        ("value.converter", "StringConverter", "JsonConverter"),
         ("value.converter", "io.confluent.connect.protobuf.ProtobufConverter", "not supported"),
         ("value.converter.schema.enable", "false", "schemas.enable"),
         ("topic.creation.default.partitions", "many", "integer"),
@@ -229,3 +232,34 @@ def test_a_rewrite_that_could_not_be_applied_is_refused_on_loading(pattern, repl
     rewrites = [{"pattern": pattern, "replacement": replacement}]
     with pytest.raises(ValueError, match="topicRewrites"):
         Mapping.model_validate({"namespace": "a.b", "topic": "a", "topicRewrites": rewrites})
+
+
+def test_the_delimiter_and_a_string_key_reach_the_format():
+    options = make({"topic.delimiter": "_", "key.converter": "StringConverter"}).mapping.debezium
+    assert (options.topic_delimiter, options.key_string, options.key_schema) == ("_", True, False)
+
+
+@pytest.mark.parametrize("password", ["top@tail", "top/tail", "top?a=tail", "1/@tail#"])
+def test_a_password_is_masked_up_to_the_last_at_sign(password):
+    assert masked({"schema.registry.url": f"http://u:{password}@a:1"}) == {"schema.registry.url": "http://u:***@a:1"}
+
+
+def test_unicode_adjustment_is_refused_unless_it_changes_no_avro_name():
+    avro = {"key.converter.schemas.enable": "false", "schema.name.adjustment.mode": "avro_unicode"}
+    avro |= {"value.converter": "AvroConverter", "value.converter.schema.registry.url": "http://127.0.0.1:4"}
+    assert make(avro | {"collection.include.list": "shop.a,shop.b"}).mapping.encoding == "avro"
+    for more in (
+        {},
+        {"collection.include.list": "shop.a_b"},
+        {"collection.include.list": "a.b", "topic.delimiter": "_"},
+    ):
+        assert problems(avro | more).keys() == {"schema.name.adjustment.mode"}
+
+
+def test_groups_and_predicates_are_tried_on_the_spelled_out_collections():
+    listed = {"collection.include.list": "shop.orders,shop.users"}
+    group = listed | {"topic.creation.groups": "g", "topic.creation.g.partitions": "3"}
+    for include in (r"cdc\.shop\..*", ".*orders,.*users"):
+        assert make(group | {"topic.creation.g.include": include}).create_topics.partitions == 3
+    assert problems(group | {"topic.creation.g.include": ".*orders"}).keys() == {"topic.creation.groups"}
+    assert make(listed | transform(UNWRAP) | when("TopicNameMatches", pattern="cdc.shop.*")).mapping.debezium.unwrap

@@ -10,7 +10,7 @@ from mongezium.formats.avro.wire import AvroFormat
 from mongezium.formats.base import OPS, Binding, Change, Encoded
 from mongezium.formats.debezium import VERSION, Debezium
 from mongezium.formats.debezium_schemas import as_jackson
-from mongezium.formats.transcode import Column, Style, extract
+from mongezium.formats.transcode import Style, extract
 
 
 class AvroDebezium(AvroFormat):
@@ -23,22 +23,7 @@ class AvroDebezium(AvroFormat):
         self._whole_key = len(key["fields"]) > 1
         self._with_before, self._with_after = binding.mapping.debezium.before, binding.mapping.debezium.after
         self._templates = {name: (op, _template(op, debezium.server_name, binding)) for name, op in OPS.items()}
-        self._columns: list[Column] = [
-            (("_id",), Style.RELAXED),
-            (("operationType",), Style.TEXT),
-            *debezium.key_columns,
-            (("fullDocumentBeforeChange",), Style.DEBEZIUM_STRICT if self._with_before else Style.TYPE),
-            (("fullDocument",), Style.DEBEZIUM_STRICT),
-            (("updateDescription", "updatedFields"), Style.JAVA_RELAXED),
-            (("updateDescription", "removedFields"), Style.PLAIN),
-            (("updateDescription", "truncatedArrays"), Style.PLAIN),
-            (("clusterTime",), Style.INT),
-            (("wallTime",), Style.INT),
-            (("lsid",), Style.DEBEZIUM_STRICT),
-            (("txnNumber",), Style.INT),
-            (("incomplete",), Style.INT),
-            ((), Style.DAMAGED),
-        ]
+        self._columns = debezium.columns(Style.DEBEZIUM_STRICT, Style.JAVA_RELAXED)
 
     def _encode(self, events: list[bytes], prefix: bytes) -> Encoded:
         encoded = Encoded()

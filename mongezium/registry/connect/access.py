@@ -10,8 +10,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote_plus
 
+from mongezium.registry.document import Document
+from mongezium.registry.files import read_text
 from mongezium.registry.problems import quoted
-from mongezium.registry.secrets import Reference
+from mongezium.registry.properties_text import read_properties
+from mongezium.registry.secrets import Reference, Resolved
 
 ALLOW_ENV = "MONGEZIUM_ALLOW_ENV"
 ALLOW_FILES = "MONGEZIUM_ALLOW_FILES"
@@ -92,10 +95,25 @@ def _provided(provider: str, subject: str) -> str:
     elif not _env_allows(subject):
         cause = f"Settings sent over HTTP may not read the variable {quoted(subject)}."
         raise ValueError(f"{cause} Add it to {ALLOW_ENV} on every worker.")
-    resolved = source.resolve(trust.folder if trust else Path())
+    folder = trust.folder if trust else Path()
+    if source.path and source.key:
+        resolved = _property((folder / source.path).absolute(), source.key)
+    else:
+        resolved = source.resolve(folder)
     if trust and resolved.file:
         trust.files_read.append(resolved.file)
     return resolved.value
+
+
+def _property(file: Path, key: str) -> Resolved:
+    """Kafka's FileConfigProvider reads Java properties, where quotes are text and a backslash escapes."""
+    try:
+        properties = read_properties(Document(str(file), read_text(file)))
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None
+    if key not in properties:
+        raise ValueError(f"The file {file} has no entry {quoted(key)}. Add a key=value line for it.")
+    return Resolved(properties[key], file)
 
 
 def _entries(variable: str) -> list[str]:

@@ -19,6 +19,11 @@ _MODES = (
     *("change_streams_update_full_with_pre_image", "change_streams_with_pre_image"),
 )
 _SNAPSHOTS = {"initial": "initial", "when_needed": "when_needed", "no_data": "never", "never": "never"}
+_NO_SUCH_SNAPSHOT = {
+    "initial_only": "A connector always goes on to stream. Use `initial`, and stop it once its snapshot is complete.",
+    "always": "A restart goes on where it stopped. Use `initial`, and run `mongezium snapshot` for another copy.",
+    "custom": "Java classes cannot run here. Use `no_data`, and `mongezium snapshot --query`.",
+}
 _NAMING = ("io.debezium.schema.DefaultTopicNamingStrategy", "io.debezium.schema.SchemaTopicNamingStrategy")
 _AVRO_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9]*(\.[a-zA-Z][a-zA-Z0-9]*)*")
 _ADJUSTMENT = "schema.name.adjustment.mode"
@@ -130,16 +135,28 @@ def _translate(config: Config) -> Draft:
 
 
 def _fit_converters(reader: Reader, converters: framework.Converters) -> None:
-    mapping = reader.draft.mapping
+    options = reader.draft.mapping["debezium"]
     for role, converter in (("key", converters.key), ("value", converters.value)):
-        if converter.kind in ("string", "bytes"):
+        if (role, converter.kind) == ("key", "string"):
+            options["keyString"] = True
+        elif converter.kind in ("string", "bytes"):
             cause = "Debezium's records are structs, which this converter does not write as JSON."
             reader.refuse(f"{role}.converter", f"{cause} Use JsonConverter with `schemas.enable=false`.")
-        mapping["debezium"][f"{role}Schema"] = converter.schemas
-    adjusted = reader.choice(_ADJUSTMENT, *_ADJUSTMENTS) != "none"
-    fit = _AVRO_NAME.fullmatch(f"{reader.text(_PREFIX)}.{mapping.get('namespace', '')}")
-    if adjusted and not fit and (converters.key.schemas or converters.value.schemas):
+        options[f"{role}Schema"] = converter.schemas
+    _check_adjustment(reader, converters)
+
+
+def _check_adjustment(reader: Reader, converters: framework.Converters) -> None:
+    mode = reader.choice(_ADJUSTMENT, *_ADJUSTMENTS)
+    template = reader.draft.mapping["topic"]
+    topics = [names.filled_topic(template, *each.partition(".")[::2]) for each in reader.draft.namespaces or ()]
+    if mode == "none" or (topics and all(map(_AVRO_NAME.fullmatch, topics))):
+        return
+    if converters.key.schemas or converters.value.schemas:
         reader.refuse(_ADJUSTMENT, "JsonConverter's schemas keep the names of the collections. Set this to none.")
+    elif mode == "avro_unicode" and "avro" in (converters.key.kind, converters.value.kind):
+        cause = "This could give the schemas other names than Mongezium does, and so Avro keys other bytes."
+        reader.refuse(_ADJUSTMENT, f"{cause} Set it to avro, and use new topics if a name changes.")
 
 
 def _sort_out(reader: Reader) -> None:
@@ -167,6 +184,9 @@ def _read_topic(reader: Reader) -> None:
 
 
 def _read_start(reader: Reader, captured: Captured) -> None:
+    if cure := _NO_SUCH_SNAPSHOT.get(given := reader.text("snapshot.mode").lower()):
+        reader.refuse("snapshot.mode", f"{quoted(given)} is not supported. {cure}")
+        return
     mode = reader.choice("snapshot.mode", *_SNAPSHOTS, "configuration_based")
     if mode == "configuration_based":
         if not reader.flag(f"{_BY_PARTS}start.stream"):
@@ -191,6 +211,8 @@ def _read_records(reader: Reader) -> None:
     post_image = reader.choice("capture.mode.full.update.type", "lookup", "post_image") == "post_image"
     reader.set("format", "debezium", "value.converter")
     reader.set("debezium", {"serverName": reader.text(_PREFIX) or None, "before": before, "after": after}, "transforms")
+    if (delimiter := reader.text("topic.delimiter", ".")) != ".":
+        reader.draft.mapping["debezium"]["topicDelimiter"] = delimiter
     reader.draft.properties["debezium.serverName"] = _PREFIX
     # Neither choice alters a collection.
     reader.set("images", "when_available" if before or (after and post_image) else "lookup", "capture.mode")

@@ -51,6 +51,7 @@ def read_collections(reader: Reader) -> Captured:
         reader.set("namespace", captured.namespaces[0], origin)
     else:
         reader.set("namespacePattern", pattern, origin)
+    reader.draft.namespaces = captured.namespaces
     return captured
 
 

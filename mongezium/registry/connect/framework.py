@@ -160,8 +160,7 @@ def _holds_the_topics(reader: Reader, group: str) -> bool:
         except ValueError as error:
             reader.refuse(name, str(error))
             return False
-        answers = {matches_every_topic(each, reader.draft.mapping) for each in patterns}
-        verdicts.append(True if True in answers else None if None in answers else False)
+        verdicts.append(matches_every_topic(patterns, reader.draft))
     included, excluded = verdicts
     if included is False or excluded:
         return False

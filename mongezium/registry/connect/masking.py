@@ -10,11 +10,13 @@ from mongezium.registry.redaction import HIDDEN
 _SECRET_NAME = re.compile(r"(?i)password|passphrase|secret|jaas|user\.info|\.token$|keystore\.key$")
 _URL_NAME = re.compile(r"(?i)\.(url|uri|connection\.string)$")
 # A placeholder may hold the characters that part a URL, so it is passed over whole.
+# A password runs to the last @, since it may hold an unescaped @ or /. An @ in MongoDB's options does not count.
 _PASSWORD = re.compile(
-    r"^(?P<label>(?:[^:/]*://)?+(?:\$\{[^}]*\}|[^:/?@])*+:)(?P<secret>(?:\$\{[^}]*\}|[^/?@])++)(?=@)"
+    r"(?is)^(?P<label>(?:(?P<http>\s*https?://)|[^:/]*://)?+(?:\$\{[^}]*\}|[^:/?])*+:)"
+    r"(?P<secret>(?>\$\{[^}]*\}|(?(http)|(?!\?\w+=)).)+)(?=@)"
 )
 _OPTION = re.compile(r"(?i)(?P<label>(?<=[?&;])(?:\w*password|authMechanismProperties)=)(?P<secret>[^&;]+)")
-_HOSTS = re.compile(r"^(?P<scheme>[^:/]*://)?(?:(?:\$\{[^}]*\}|[^/?@])*+@)?(?P<hosts>(?:\$\{[^}]*\}|[^/?])*+)")
+_HOSTS = re.compile(r"^(?P<scheme>[^:/]*://)?(?:(?:\$\{[^}]*\}|[^/?@])*+@)*+(?P<hosts>(?:\$\{[^}]*\}|[^/?])*+)")
 # A Schema Registry may have several.
 _BETWEEN_URLS = re.compile(r",(?=\s*https?://)")
 _ROUTING = re.compile(r"(?i)[?&;]((?:proxyHost|proxyPort|srvServiceName)=[^&;]*)")

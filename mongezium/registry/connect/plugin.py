@@ -39,6 +39,8 @@ class Draft:
     """Properties put in the registry's own terms, and not validated yet."""
 
     mapping: dict[str, Any] = field(default_factory=dict)
+    # The collections of a `namespacePattern` that spells them all out.
+    namespaces: list[str] | None = None
     url: str | None = field(default=None, repr=False)
     # As the registry's `createTopics`. None leaves it to the registry.
     create_topics: object = None

@@ -6,6 +6,7 @@ from typing import Any
 
 from mongezium.registry import names
 from mongezium.registry.connect import java_regex
+from mongezium.registry.connect.plugin import Draft
 from mongezium.registry.connect.reading import Reader
 from mongezium.registry.connect.unwrap import read_unwrap
 from mongezium.registry.problems import quoted
@@ -47,23 +48,32 @@ def read_transforms(reader: Reader) -> None:
             )
 
 
-def only_topic(mapping: dict[str, Any]) -> str | None:
-    """The topic of an unvalidated mapping after its rewrites so far, if it has just one."""
-    topic = str(mapping.get("topic", ""))
-    if namespace := mapping.get("namespace"):
-        topic = names.filled_topic(topic, *namespace.partition(".")[::2])
-    if names.PLACEHOLDER.search(topic):
+def known_topics(draft: Draft) -> list[str] | None:
+    """A draft's topics after its rewrites so far, if they can be told without listing collections."""
+    mapping = draft.mapping
+    template = str(mapping.get("topic", ""))
+    namespaces = [mapping["namespace"]] if mapping.get("namespace") else draft.namespaces or ()
+    topics = [names.filled_topic(template, *each.partition(".")[::2]) for each in namespaces] or [template]
+    if any(map(names.PLACEHOLDER.search, topics)):
         return None
     for each in mapping.get("topicRewrites", ()):
-        if match := re.fullmatch(each["pattern"], topic):
-            topic = match.expand(each["replacement"])
-    return topic
+        topics = [
+            match.expand(each["replacement"]) if (match := re.fullmatch(each["pattern"], topic)) else topic
+            for topic in topics
+        ]
+    return topics
 
 
-def matches_every_topic(python_pattern: str, mapping: dict[str, Any]) -> bool | None:
-    """False if it matches none, and None if that depends on the collection or cannot be told."""
-    if (topic := only_topic(mapping)) is not None:
-        return bool(re.fullmatch(python_pattern, topic))
+def matches_every_topic(python_patterns: list[str], draft: Draft) -> bool | None:
+    """Whether they do together. False if they match none, and None if only some, or if it cannot be told."""
+    if (topics := known_topics(draft)) is not None:
+        verdicts = {any(re.fullmatch(each, topic) for each in python_patterns) for topic in topics}
+        return verdicts.pop() if len(verdicts) == 1 else None
+    answers = {_matches_by_its_start(each, draft.mapping) for each in python_patterns}
+    return True if True in answers else None if None in answers else False
+
+
+def _matches_by_its_start(python_pattern: str, mapping: dict[str, Any]) -> bool | None:
     stem = python_pattern.removeprefix("^").removesuffix("$")
     start = "" if mapping.get("topicRewrites") else names.PLACEHOLDER.split(mapping.get("topic", ""))[0]
     # One entry for each character that the pattern begins with.
@@ -135,7 +145,7 @@ def _unwrap(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
     mapping = reader.draft.mapping
     if predicate:
         topics = predicate.topics and java_regex.pattern(predicate.topics)
-        matches = matches_every_topic(topics, mapping) if topics else None
+        matches = matches_every_topic([topics], reader.draft) if topics else None
         if matches is None:
             cause = "A connector unwraps all of its records or none, and this may choose only some."
             reader.refuse(f"{prefix}predicate", f"{cause} Remove it, or make a connector for each kind.")

@@ -1,8 +1,10 @@
 """From a connector's properties to a `Connector`, by way of its plugin."""
 
+import re
 from collections.abc import Callable, Container
 from copy import copy
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -26,6 +28,7 @@ PLUGINS: tuple[Plugin, ...] = (native.PLUGIN, debezium.PLUGIN, mongo_kafka.PLUGI
 Partitioner = Callable[[str, str], dict[str, str]]
 
 _MAX_NAME = 255
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _Model = TypeVar("_Model", bound=Settings)
 
 
@@ -95,13 +98,23 @@ def partitioner(config: Config) -> Partitioner:
 
 
 def _filled(config: Config, unfilled: Container[str]) -> tuple[Config, list[Objection]]:
-    properties, objections = {key: text for key, text in config.items() if key not in (NAME, CLASS, TASKS)}, []
-    for key, text in properties.items():
+    properties, objections = {}, []
+    for key, text in config.items():
         try:
-            properties[key] = text if key in unfilled else access.filled(text)
+            _require_unicode(key + text)
+            if key not in (NAME, CLASS, TASKS):
+                properties[key] = _require_unicode(text if key in unfilled else access.filled(text))
         except ValueError as error:
-            objections.append((key, str(error)))
+            objections.append((printable(key), str(error)))
+            if not _SURROGATE.search(key) and key not in (NAME, CLASS, TASKS):
+                properties[key] = _SURROGATE.sub("?", text)
     return properties, objections
+
+
+def _require_unicode(text: str) -> str:
+    if _SURROGATE.search(text):
+        raise ValueError("This holds half of a surrogate pair, which is no character. Write the whole character.")
+    return text
 
 
 def _check_name(name: str, config: Config) -> list[Objection]:
@@ -152,9 +165,11 @@ def _own_mongo(url: str, draft: Draft) -> MongoSettings | None:
     return MongoSettings(url=checked.url.value) if checked else None
 
 
-def validated(model: type[_Model], data: dict[str, Any], draft: Draft, *within: str) -> _Model | None:
+def validated(
+    model: type[_Model], data: dict[str, Any], draft: Draft, *within: str, folder: Path = Path()
+) -> _Model | None:
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context={"folder": folder})
     except ValidationError as failure:
         for error in failure.errors():
             object_at(draft, (*within, *error["loc"]) or ("namespace",), str(error["ctx"]["error"]))
