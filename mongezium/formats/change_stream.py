@@ -6,15 +6,21 @@ from typing import Any
 
 from mongezium.faults import Fault
 from mongezium.formats.base import OPS, Binding, Change, Encoded, Format
+from mongezium.formats.change_stream_struct import STRUCTS, Structs
 from mongezium.formats.change_stream_text import Keys, Values, unwrapped
 from mongezium.formats.transcode import Column, Style, extract
 from mongezium.registry.change_stream import OPERATIONS
 
 _NULL = b"null"
 _NOWHERE = ("",)
-_PARTS = (
-    *("_id", "documentKey", "clusterTime", "fullDocument", "fullDocumentBeforeChange", "updateDescription"),
-    *("updateDescription.disambiguatedPaths", "wallTime", "collectionUUID", "txnNumber", "lsid"),
+_PARTS = ("_id", "documentKey", "clusterTime", "fullDocument", "fullDocumentBeforeChange")
+_DETAILS = (
+    "updateDescription",
+    "updateDescription.disambiguatedPaths",
+    "wallTime",
+    "collectionUUID",
+    "txnNumber",
+    "lsid",
 )
 # Members are in the order that MongoDB 8.0 gives them; a snapshot's, in the connector's.
 _EVENT = '{%b"_id":%b,"operationType":"OP","clusterTime":%b%b%b%b,"ns":NS,"documentKey":%b%b%b}'
@@ -38,22 +44,26 @@ class ChangeStream(Format):
         self._namespace = binding.namespace
         self._options = options = binding.mapping.change_stream
         self._keys, self._values = Keys(binding), Values(binding)
+        self._structs = Structs(binding, self._values.style) if options.value_wrapping in STRUCTS else None
         self._templates = {operation: (op, self._template(operation, binding)) for operation, op in OPS.items()}
         self._before_mode = "off" if options.document_only else options.full_document_before_change
         self._optional = {name: self._values.template(text) for name, text in _OPTIONAL.items()}
         unwanted = {"fullDocumentBeforeChange": self._before_mode == "off", "collectionUUID": not options.expanded}
+        paths = _PARTS if self._structs else _PARTS + _DETAILS
         self._columns: list[Column] = [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
             *self._keys.columns,
             (("collectionUUID",), Style.TYPE),
             (("incomplete",), Style.INT),
-            *((_NOWHERE if unwanted.get(path) else tuple(path.split(".")), self._values.style) for path in _PARTS),
+            *((_NOWHERE if unwanted.get(path) else tuple(path.split(".")), self._values.style) for path in paths),
+            *(self._structs.columns if self._structs else ()),
             ((), Style.DAMAGED),
         ]
 
     def encode(self, events: list[bytes]) -> Encoded:
         encoded, key_of, parts_of = Encoded(), self._keys.key, self._values.parts
+        event_of = self._structs.event if self._structs else self._event
         for row in extract(events, self._columns):
             token, operation, document_key, token_key, from_stream, looked_up = row[:6]
             parts = parts_of(row[6:-1])
@@ -71,10 +81,12 @@ class ChangeStream(Format):
                 value, encoded.refused[len(encoded.keys)] = None, self._refusal(key, lacking[0])
             elif self._options.document_only:
                 value = None if after in (None, _NULL) else template % after
+            elif self._structs and op == "r":
+                value = self._structs.copy(template, whole_key, after)
             elif op == "r":
                 value = template % (whole_key[:-1], whole_key, after or _NULL)
             else:
-                value = self._event(template, parts, after, None if op == "c" else before)
+                value = event_of(template, parts, after, None if op == "c" else before)
             if lacking:
                 encoded.incomplete += 1
             if row[-1]:
@@ -89,7 +101,10 @@ class ChangeStream(Format):
         return self._keys.document_key(key)
 
     def read(self, value: bytes) -> Change:
-        event = json.loads(unwrapped(value, self._options.value_wrapping), parse_constant=str)
+        if self._structs:
+            event = self._structs.read(value)
+        else:
+            event = json.loads(unwrapped(value, self._options.value_wrapping), parse_constant=str)
         if self._options.document_only and isinstance(event, dict):
             return Change(None, None, event)
         match event:
@@ -134,11 +149,14 @@ class ChangeStream(Format):
 
     def _template(self, operation: str, binding: Binding) -> bytes | None:
         """None for an operation that gets no record."""
-        if ("insert" if operation == "read" else operation) not in self._options.operations:
+        shown = "insert" if operation == "read" else operation
+        if shown not in self._options.operations:
             return None
+        if self._structs:
+            return self._structs.template(shown)
         layout = "%b" if self._options.document_only else _COPY if operation == "read" else _EVENT
         namespace = self._values.constant({"db": binding.db, "coll": binding.collection})
-        return self._values.wrapper % self._values.template(layout.replace("OP", operation)).replace(b"NS", namespace)
+        return self._values.wrapped(self._values.template(layout.replace("OP", operation)).replace(b"NS", namespace))
 
     def _refusal(self, key: bytes, image: str) -> Fault:
         return Fault(

@@ -10,6 +10,7 @@ from bson.errors import BSONError
 
 from mongezium.formats import keys
 from mongezium.formats.base import Binding
+from mongezium.formats.change_stream_struct import KEY_WRAPPERS, STRUCTS
 from mongezium.formats.transcode import Column, Style, extract
 
 _STYLES = {
@@ -22,6 +23,7 @@ _WRAPPERS = {
     "string": b'"%b"',
     "schema": b'{"schema":{"type":"string","optional":false},"payload":"%b"}',
 }
+_KEY_WRAPPERS = _WRAPPERS | KEY_WRAPPERS
 _EXACT: Any = json_util.JSONOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_MS)
 
 
@@ -33,14 +35,18 @@ class Values:
         self._spaced = options.formatter != "none"
         self._quoted = options.value_wrapping != "none"
         self.style = _STYLES[options.formatter][self._quoted] if self._spaced else binding.json_style
-        self.wrapper = _WRAPPERS[options.value_wrapping]
+        self._wrapping = options.value_wrapping
+        self._spliced = self._quoted and self._wrapping not in STRUCTS
+
+    def wrapped(self, template: bytes) -> bytes:
+        return _WRAPPERS[self._wrapping] % template
 
     def template(self, compact: str) -> bytes:
         text = (compact.replace(",", ", ").replace(":", ": ") if self._spaced else compact).encode()
         return _escaped(text) if self._quoted else text
 
     def parts(self, cells: Sequence[Any]) -> Sequence[Any]:
-        return [cell and cell[1:-1] for cell in cells] if self._quoted else cells
+        return [cell and cell[1:-1] for cell in cells] if self._spliced else cells
 
     def constant(self, value: object) -> bytes:
         """A value's JSON, fit to stand in a template."""
@@ -65,8 +71,9 @@ class Keys:
         if self._only_id:
             key = b'{"_id": %b}' % key
         if self._options.token_as_key:
-            key = b'{"_id": %b}' % (key[:-1] + b', "copyingData": true}' if copied else token)
-        return key if wrapping == "none" else _WRAPPERS[wrapping] % _escaped(key)
+            name = key[:-1] + b', "copyingData": true}' if copied else token
+            key = name if wrapping in STRUCTS else b'{"_id": %b}' % name
+        return key if wrapping == "none" else _KEY_WRAPPERS[wrapping] % _escaped(key)
 
     def document_key(self, key: bytes) -> bytes:
         if self._options.token_as_key:

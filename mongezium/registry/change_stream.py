@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from mongezium.registry.values import Settings, reject
 
-Wrapping = Literal["none", "string", "schema"]
+Wrapping = Literal["none", "string", "schema", "struct", "structWithSchema"]
 Operation = Literal["insert", "update", "replace", "delete"]
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
@@ -29,7 +29,7 @@ class ChangeStreamOptions(Settings):
     token_as_key: bool = False
     """Key each record by its event's `_id`, so that no two share a key."""
     key_wrapping: Wrapping = "none"
-    """As JsonConverter does: write the key's JSON as a JSON `string`, or as that with a `schema`."""
+    """As JsonConverter does: write the key's JSON as a `string`, that with a `schema`, or in the connector's struct."""
     value_wrapping: Wrapping = "none"
     """The same for values."""
 
@@ -39,4 +39,8 @@ class ChangeStreamOptions(Settings):
             theirs = {"token_as_key", "key_wrapping", "value_wrapping"}
             given = self.model_dump(include=theirs, exclude_defaults=True, by_alias=True)
             reject(((key,), 'This imitates MongoDB\'s connector. Set "formatter" too, or remove it.') for key in given)
+        if self.key_wrapping.startswith("struct") and not self.token_as_key:
+            reject([(("keyWrapping",), 'This struct holds the resume token. Set "tokenAsKey" too, or remove it.')])
+        if self.value_wrapping.startswith("struct") and self.document_only:
+            reject([(("valueWrapping",), 'This struct holds a whole event. Remove it, or "documentOnly".')])
         return self

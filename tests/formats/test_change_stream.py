@@ -91,6 +91,26 @@ def test_with_document_only_an_event_without_a_document_has_no_record():
     assert form.read(encoded.values[0]).after == DOCUMENT
 
 
+@pytest.mark.parametrize("wrapping", ["struct", "structWithSchema"])
+def test_a_struct_says_what_the_plain_event_does(wrapping):
+    events = [event(each, fullDocument=DOCUMENT) for each in ("insert", "read", "replace")]
+    events += [event("update", updateDescription=UPDATE), event("delete", fullDocumentBeforeChange=DOCUMENT)]
+    plain, struct = (
+        made("change_stream", "a%b", changeStream={"formatter": "DefaultJson", "valueWrapping": each})
+        for each in ("none", wrapping)
+    )
+    assert list(map(struct.read, struct.encode(events).values)) == list(map(plain.read, plain.encode(events).values))
+    for foreign in (b"[]", b"{}", b'{"payload": 1}', plain.encode(events).values[0]):
+        with pytest.raises(ValueError):
+            struct.read(foreign)
+
+
+@pytest.mark.parametrize("options", [{"keyWrapping": "struct"}, {"valueWrapping": "struct", "documentOnly": True}])
+def test_a_struct_is_refused_for_what_its_schema_does_not_describe(options):
+    with pytest.raises(ValueError, match="This struct holds"):
+        stream(formatter="DefaultJson", **options)
+
+
 def test_the_connectors_options_need_its_formatter():
     with pytest.raises(ValueError, match='Set "formatter" too'):
         stream(valueWrapping="string")

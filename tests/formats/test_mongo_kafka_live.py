@@ -20,9 +20,16 @@ VALUES = {
     "nested": {"0": {}, "list": [1, 2, 3]},
 }
 COPY = {"startup.mode": "copy_existing"}
+STRUCTS = {
+    "output.format.key": "schema",
+    "output.format.value": "schema",
+    "key.converter": JSON,
+    "value.converter": JSON,
+}
+ODD = 'q"\\u001f\n\x1fé😀'
 # The settings, the topic's name after the prefix, and how many records the writes give.
 CASES = {
-    "bare": ({}, ".{db}.orders", 7),
+    "bare": ({}, ".{db}.orders", 8),
     "images": (
         {
             **COPY,
@@ -36,7 +43,7 @@ CASES = {
             "topic.suffix": "v1",
         },
         "-{db}-orders-v1",
-        9,
+        10,
     ),
     "documents": (
         {
@@ -46,7 +53,27 @@ CASES = {
             "output.json.formatter": f"{FORMATTER}SimplifiedJson",
         },
         ".{db}.orders",
-        9,
+        10,
+    ),
+    "structs": (
+        {
+            **COPY,
+            **STRUCTS,
+            "change.stream.full.document": "whenAvailable",
+            "change.stream.full.document.before.change": "whenAvailable",
+        },
+        ".{db}.orders",
+        10,
+    ),
+    "payloads": (
+        {
+            **STRUCTS,
+            "key.converter.schemas.enable": "false",
+            "value.converter.schemas.enable": "false",
+            "output.json.formatter": f"{FORMATTER}SimplifiedJson",
+        },
+        ".{db}.orders",
+        8,
     ),
     "chosen": (
         {
@@ -58,7 +85,7 @@ CASES = {
             "topic.namespace.map": json.dumps({"*": "rest", r"/.*\.orders": "{coll}{sep}{db}"}),
         },
         ".orders.{db}",
-        7,
+        8,
     ),
 }
 
@@ -67,8 +94,9 @@ def write(rig):
     """No document changes after its update, so that a look-up finds the same whenever it is made."""
     orders = rig.db.orders
     rig.db.others.insert_one({})
-    orders.insert_one({"_id": {"a": Int64(1), "b": "é"}, **VALUES})
+    orders.insert_one({"_id": {"a": Int64(1), "b": "é"}, **VALUES, ODD: 1, "long": list(range(50))})
     orders.update_one({"_id": 1}, {"$set": {"nested.0.x": VALUES["times"]}, "$unset": {"text": 1}})
+    orders.update_one({"_id": {"a": Int64(1), "b": "é"}}, [{"$set": {"long": list(range(40))}}, {"$unset": ODD}])
     with rig.client.start_session() as session, session.start_transaction():
         orders.insert_many([{"_id": 'a"b'}, {"_id": 2}], session=session)
         orders.replace_one({"_id": 2}, VALUES, session=session)
@@ -124,6 +152,8 @@ def test_the_same_settings_give_the_same_topics_keys_and_values(rig):
             # The one listed difference: the connector's old driver leaves the plus sign out of an exponent.
             ours = [(key, value and value.replace(b"E+21", b"E21")) for key, value in records("ours", name, count)]
             assert ours == records("theirs", name, count), name
+        shrunk = json.loads(records("theirs", "payloads", 8)[2][1])["updateDescription"]
+        assert (shrunk["removedFields"], shrunk["truncatedArrays"]) == ([ODD], [{"field": "long", "newSize": 40}])
         connect.request("PUT", "/connectors/bare/stop")
         [theirs] = rig.wait_until(lambda: connect.request("GET", "/connectors/bare/offsets")["offsets"])
     worker.http.put("/connectors/bare/stop").raise_for_status()
@@ -131,4 +161,4 @@ def test_the_same_settings_give_the_same_topics_keys_and_values(rig):
     assert handed.is_success, handed.text
     orders.insert_one({"_id": "later"})
     worker.http.put("/connectors/bare/resume").raise_for_status()
-    assert [key for key, _ in records("ours", "bare", 8)[7:]] == [b'{"_id": "later"}']
+    assert [key for key, _ in records("ours", "bare", 9)[8:]] == [b'{"_id": "later"}']

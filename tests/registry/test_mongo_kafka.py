@@ -113,7 +113,7 @@ def test_the_connectors_own_error_settings_come_first():
     [
         ("connection.uri", ""),
         ("database", "admin"),
-        ("output.format.value", "schema"),
+        ("output.format.value", "bson"),
         ("output.format.key", "bson"),
         ("output.json.formatter", "com.example.Mine"),
         ("value.converter", "org.apache.kafka.connect.converters.ByteArrayConverter"),
@@ -140,6 +140,22 @@ def test_the_connectors_own_error_settings_come_first():
 def test_a_setting_that_cannot_be_honoured_is_refused_by_name(name, text):
     draft = PLUGIN.translate(BASE | {"startup.mode": "copy_existing", name: text})
     assert [place for place, _ in draft.objections] == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("output.schema.key", '{"type": "record"}'),
+        ("output.schema.value", '{"type": "record"}'),
+        ("output.schema.infer.value", "true"),
+        ("publish.full.document.only", "true"),
+        *STRINGS.items(),
+    ],
+)
+def test_schema_output_takes_only_the_default_schemas_and_json_converter(name, text):
+    structs = dict.fromkeys(STRINGS, "JsonConverter") | {"output.format.key": "schema", "output.format.value": "schema"}
+    assert mapping(structs | {"output.schema.infer.value": "false"}).change_stream.token_as_key
+    assert [place for place, _ in PLUGIN.translate(BASE | structs | {name: text}).objections] == [name]
 
 
 def test_a_setting_that_only_tunes_the_connector_gets_a_warning():

@@ -29,7 +29,7 @@ _TUNING = (
     *("server.api.version", "server.api.strict", "server.api.deprecation.errors"),
     *(prefix + name for prefix in _COPY_PREFIXES for name in ("max.threads", "queue.size", "allow.disk.use")),
 )
-_FOR_SCHEMAS = ("output.schema.key", "output.schema.value", "output.schema.infer.value")
+_FOR_SCHEMAS = {"output.schema.key": "key", "output.schema.value": "value", "output.schema.infer.value": "value"}
 _STORES = "Java's key stores cannot be read. Name PEM files in the URI, with tlsCAFile and tlsCertificateKeyFile."
 # Refused unless they are empty or false.
 _UNSUPPORTED = {
@@ -65,8 +65,8 @@ _DEFINITIONS = (
     _defined(_ONLY, "Write the document in place of the event.", "false"),
     _defined(_TOMBSTONE, "With that, write a null value for a delete.", "false"),
     _defined(_DOCUMENT_KEY, "Key records by document, not by resume token.", "true"),
-    _defined("output.format.key", "Only JSON is supported.", "json"),
-    _defined("output.format.value", "Only JSON is supported.", "json"),
+    _defined("output.format.key", "JSON text, or a struct of the default schema.", "json", "schema"),
+    _defined("output.format.value", "JSON text, or a struct of the default schema.", "json", "schema"),
     _defined("output.json.formatter", "How BSON types are written.", *_FORMATTERS),
     _defined("offset.partition.name", "The source partition's name in the offsets API."),
 )
@@ -95,7 +95,11 @@ def _translate(config: Config) -> Draft:
         draft.mapping["onHistoryLost"] = "fail"
     converters = framework.read_framework(shared, draft)
     for role, converter in (("key", converters.key), ("value", converters.value)):
-        if converter.kind == "json":
+        if _is_struct(reader, role):
+            options[f"{role}Wrapping"] = "structWithSchema" if converter.schemas else "struct"
+            if converter.kind != "json":
+                reader.refuse(f"{role}.converter", f"`output.format.{role}=schema` needs JsonConverter. Use that.")
+        elif converter.kind == "json":
             options[f"{role}Wrapping"] = "schema" if converter.schemas else "string"
         elif converter.kind != "string":
             reader.refuse(f"{role}.converter", "This connector writes JSON text. Use StringConverter or JsonConverter.")
@@ -107,6 +111,10 @@ def _chosen(reader: Reader, name: str) -> str:
     return reader.choice(name, *_CHOICES[name])
 
 
+def _is_struct(reader: Reader, role: str) -> bool:
+    return reader.text(f"output.format.{role}").lower() == "schema"
+
+
 def _read_output(reader: Reader, operations: list[str]) -> dict[str, Any]:
     for name in ("output.format.key", "output.format.value"):
         _chosen(reader, name)
@@ -114,9 +122,15 @@ def _read_output(reader: Reader, operations: list[str]) -> dict[str, Any]:
     options: dict[str, Any] = {"formatter": _chosen(reader, "output.json.formatter").rpartition(".")[2]}
     if tuple(operations) != OPERATIONS:
         options["operations"] = operations
-    if not reader.flag(_DOCUMENT_KEY, default=True):
+    if not reader.flag(_DOCUMENT_KEY, default=True) or _is_struct(reader, "key"):
         options["tokenAsKey"] = True
+    if _is_struct(reader, "key") and reader.text(_DOCUMENT_KEY).lower() == "true":
+        reader.warn(_DOCUMENT_KEY, "This has no effect with `output.format.key=schema`: keys are resume tokens.")
     if reader.flag(_ONLY):
+        if _is_struct(reader, "value"):
+            reader.refuse(
+                _ONLY, "The default schema describes an event. Remove this, or use `output.format.value=json`."
+            )
         after, before, options["documentOnly"] = "updateLookup", "off", True
         if reader.flag(_TOMBSTONE) and "delete" in operations:
             reader.set("tombstone", True, _TOMBSTONE)
@@ -177,8 +191,10 @@ def _read_the_rest(reader: Reader) -> None:
             reader.refuse(name, _UNSUPPORTED[name])
         elif name in _TUNING:
             reader.warn(name, NO_EFFECT)
-        elif name in _FOR_SCHEMAS:
+        elif name in _FOR_SCHEMAS and not _is_struct(reader, _FOR_SCHEMAS[name]):
             reader.warn(name, "This has no effect on JSON output.")
+        elif name in _FOR_SCHEMAS and reader.text(name).lower() not in ("", "false"):
+            reader.refuse(name, "Only the connector's default schemas are supported. Remove this.")
     if reader.number("heartbeat.interval.ms") > 0:
         reader.warn("heartbeat.interval.ms", "No heartbeat topic is written. A quiet position is saved without one.")
 
