@@ -134,6 +134,13 @@ def _check_against(registry: Registry, mapping: Mapping, draft: Draft) -> None:
     if mapping.encoding == "avro" and not (draft.schema_registry or registry.schema_registry):
         cure = "Give the converter's `schema.registry.url`, or the registry's `schemaRegistry`."
         _object(draft, "encoding", f"Avro needs a Schema Registry. {cure}")
+    manifest = mapping.partition_manifest
+    named = [each.connection_ref for each in mapping.source_partitions or ()]
+    known = [name for name, each in registry.connections.items() if isinstance(each, MongoConnection)]
+    for name in [manifest.connection_ref, *manifest.connection_refs] if manifest else named:
+        if name and name not in known:
+            cause = f"The registry has no MongoDB connection {quoted(name)}. {suggestion(name, known, 'names')}"
+            _object(draft, "partitionManifest" if manifest else "sourcePartitions", cause)
     if draft.exactly_once and registry.delivery != "exactly_once":
         _object(draft, "exactly.once.support", "This worker delivers at least once. Change its `delivery`, or this.")
 
