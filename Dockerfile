@@ -18,7 +18,7 @@ RUN cargo fetch --locked --manifest-path native/Cargo.toml \
     && /opt/tools/bin/pip wheel --verbose --no-build-isolation --no-deps --wheel-dir /wheels .
 RUN python -m venv --without-pip /opt/mongezium \
     && /opt/tools/bin/pip --python /opt/mongezium/bin/python install --constraint requirements-dev.txt \
-        "$(echo /wheels/*.whl)[avro]"
+        "$(echo /wheels/*.whl)[all]"
 
 FROM ${PYTHON_IMAGE}
 RUN groupadd --gid 10001 mongezium \

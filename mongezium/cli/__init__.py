@@ -18,6 +18,7 @@ from mongezium.cli.schema import schema
 from mongezium.cli.snapshot import snapshot
 from mongezium.cli.status import status
 from mongezium.cli.tail import tail
+from mongezium.cli.try_pipeline import try_pipeline
 from mongezium.cli.verify import verify
 from mongezium.faults import Fault
 from mongezium.registry import RegistryError, redact
@@ -25,6 +26,7 @@ from mongezium.registry import RegistryError, redact
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for verb in (run, check, status, snapshot, verify, resend, tail, offset, convert, avro_schema, demo, schema, sandbox):
     app.command()(verb)
+app.command("try")(try_pipeline)
 
 
 def _print_version(asked: bool) -> None:

@@ -35,7 +35,7 @@ class Records:
     """Records for one topic, in order, as parallel lists."""
 
     topic: str
-    keys: list[bytes] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
     # Each record's `resumeToken` header, if it has one.
     tokens: list[bytes | None] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Records:
     # By index: the further headers of the few records that have any.
     headers: dict[int, Headers] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, key: bytes, value: bytes | None, token: bytes | None = None) -> None:
+    def add(self, key: bytes | None, value: bytes | None, token: bytes | None = None) -> None:
         """One more record, for the client to place unless `spread` follows."""
         self.keys.append(key)
         self.values.append(value)
@@ -52,7 +52,7 @@ class Records:
 
     def spread(self, count: int) -> None:
         """Place each key where a Java client would."""
-        self.partitions = [murmur2(key, count) for key in self.keys] if count > 1 else [0] * len(self.keys)
+        self.partitions = [murmur2(key or b"", count) for key in self.keys] if count > 1 else [0] * len(self.keys)
 
     def first_in_each_partition(self) -> list[int]:
         return [self.partitions.index(partition) for partition in set(self.partitions)]

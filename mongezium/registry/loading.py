@@ -23,6 +23,9 @@ def load(path: Path | None = None) -> Registry:
     """Read a registry or a connector's file, and resolve its secrets. Raises `RegistryError`."""
     path = path or default_path()
     document = read_document(path)
+    if isinstance(document.data, list) and len(document.data) == 1 and "application" in str(document.data[0]):
+        # JSON Streams also takes a list of applications.
+        [document.data] = document.data
     if is_connector(document.data):
         # Imported late, so that a registry does not pay for the connector classes.
         from mongezium.registry.connect.file import load_connector

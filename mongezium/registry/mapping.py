@@ -11,6 +11,7 @@ from mongezium.registry.avro import AvroOptions, combination_problems
 from mongezium.registry.change_stream import ChangeStreamOptions
 from mongezium.registry.debezium import DebeziumOptions
 from mongezium.registry.partitions import DEFAULT_MOST, ManifestSource, SourcePartitions
+from mongezium.registry.pipelines import Pipeline
 from mongezium.registry.problems import Finding
 from mongezium.registry.rewrites import Rewrite, rewritten
 from mongezium.registry.selection import Fields, Filter
@@ -72,6 +73,8 @@ class Mapping(Settings):
     """How BSON types are written in record values."""
     encoding: Literal["json", "avro"] = "json"
     avro: AvroOptions = Field(default_factory=AvroOptions)
+    pipeline: Pipeline = None
+    """Stages that keep no state, applied to each record's value."""
     connection: Text | None = None
     """A MongoDB entry of `connections`. By default, `persistence`."""
     cursor_group: Text | None = None
@@ -111,6 +114,10 @@ class Mapping(Settings):
             yield ("startAt",), 'A source partition starts at its own "initialOffset". Remove "startAt".'
         if self.partitioned and (self.topic_rewrites or names.PLACEHOLDER.search(self.topic)):
             yield ("topic",), "All source partitions go to one topic. Write out its name."
+        if self.pipeline and self.pipeline.stateful:
+            yield ("pipeline",), f'{self.pipeline.stateful} keeps state. Put it in one of "parts", reading this topic.'
+        if self.pipeline and self.encoding == "avro":
+            yield ("pipeline",), "A pipeline's output follows no schema, so it cannot be Avro. Remove one of the two."
         if self.encoding == "avro":
             yield from combination_problems(self)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from mongezium.faults import Fault
 from mongezium.registry import names, relations
@@ -19,9 +19,11 @@ from mongezium.registry.connections import (
 )
 from mongezium.registry.kafka_properties import CONNECTION_PROPERTY, SERVER_PROPERTIES
 from mongezium.registry.mapping import Mapping
+from mongezium.registry.parts import Part, StageSettings, part_problems
+from mongezium.registry.pipelines import Written
 from mongezium.registry.problems import Finding
 from mongezium.registry.secrets import Resolved
-from mongezium.registry.values import Count, Scalar, Seconds, Settings, Text, scalar_text
+from mongezium.registry.values import Count, Scalar, Seconds, Settings, Text, reject, scalar_text
 
 BROKER_DEFAULT = -1
 
@@ -85,10 +87,25 @@ class Registry(Settings):
     connections: dict[Text, Connection] = Field(default_factory=dict)
     """Named MongoDB and Kafka connections."""
     mappings: tuple[Mapping, ...] = Field(default=(), alias="collectionMappings")
+    parts: tuple[Part, ...] = ()
+    """Pipelines from topic to topic."""
+    stages: StageSettings = Field(default_factory=StageSettings)
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterable[Finding]:
         return relations.complete(data)
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        taken = {each.name for each in self.mappings}
+        found = part_problems(self.parts, taken, self.name, self.delivery == "exactly_once")
+        reject((("parts", *place), message) for place, message in found)
+        return self
+
+    @property
+    def pipelines(self) -> list[Written]:
+        owners: tuple[Mapping | Part, ...] = (*self.mappings, *self.parts)
+        return [each.pipeline for each in owners if each.pipeline]
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -125,6 +142,7 @@ class Registry(Settings):
         for each in self.connections.values():
             secrets += each.config.values() if isinstance(each, KafkaConnection) else [each.config.url]
         files = [secret.file for secret in secrets if secret and secret.file]
+        files += [file for each in self.pipelines for file in each.secret_files]
         return tuple(dict.fromkeys(files + (self.schema_registry.secret_files() if self.schema_registry else [])))
 
     def _kafka(self, own: dict[str, Resolved]) -> dict[str, str]:

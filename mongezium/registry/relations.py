@@ -22,6 +22,10 @@ Data = dict[str, Any]
 
 def complete(data: Data) -> Iterator[Finding]:
     data.pop("$schema", None)
+    if "application" in data:
+        # An application file of JSON Streams.
+        data.setdefault("name", data.pop("application"))
+        data.pop("version", None)
     if MAPPINGS_ALIAS in data:
         if MAPPINGS in data:
             yield (MAPPINGS_ALIAS,), f'This is another name for "{MAPPINGS}". Keep one list.'
@@ -65,6 +69,8 @@ def _default_name(data: Data, entries: dict[int, Data]) -> Iterator[Finding]:
             yield ("name",), f"From MONGEZIUM_NAME: {error}"
     elif topic := _topic(entries.get(0, {})):
         data["name"] = names.derived_name(topic, source_of(entries[0]) or "")
+    elif topic := _text((part := _object(_items(data.get("parts")).get(0))).get("fromTopic")):
+        data["name"] = names.derived_name(f"{topic}.{part.get('name')}", "")
     elif not data.get(MAPPINGS):
         yield (), f'There is no topic to derive a name from. Add "{MAPPINGS}", or "name" (or MONGEZIUM_NAME).'
 
@@ -75,11 +81,19 @@ def _default_mongo(data: Data, entries: dict[int, Data]) -> Iterator[Finding]:
         return
     if os.environ.get("MONGODB_URI"):
         data["persistence"] = persistence | {"url": {"type": "env", "key": "MONGODB_URI"}}
-    elif not entries or any(entry.get("connection") is None for entry in entries.values()):
+    elif _needs_default_mongo(data, entries):
         yield (
             ("persistence",),
             'No MongoDB is named. Give "url" or "connectionName" here, or set MONGODB_URI.',
         )
+
+
+def _needs_default_mongo(data: Data, entries: dict[int, Data]) -> bool:
+    parts = [_object(each) for each in _items(data.get("parts")).values()]
+    evaluates = parts or any(each.get("pipeline") for each in entries.values())
+    if evaluates and "connection" not in _object(data.get("stages")):
+        return True
+    return not (entries or parts) or any(entry.get("connection") is None for entry in entries.values())
 
 
 def _default_kafka(data: Data) -> Iterator[Finding]:
@@ -107,6 +121,7 @@ def _check_connection_names(data: Data, entries: dict[int, Data]) -> Iterator[Fi
     stream = _object(data.get("stream"))
     uses: list[tuple[Place, object, str, str]] = [
         (("persistence",), data.get("persistence"), "connectionName", "mongodb"),
+        (("stages",), data.get("stages"), "connection", "mongodb"),
         *((("stream", role), stream.get(role), "connectionName", "kafka") for role in ("producer", "consumer")),
         *(((MAPPINGS, index), entry, "connection", "mongodb") for index, entry in entries.items()),
     ]

@@ -166,7 +166,7 @@ class Publisher(threading.Thread):
         deliveries = [commit.delivery() for commit in commits]
         state = None
         if self._ledger.state.topic:
-            keys = [state_key(feed.spec.id) for feed in self._in_hand]
+            keys: list[bytes | None] = [state_key(feed.spec.id) for feed in self._in_hand]
             values: list[bytes | None] = [delivery.checkpoint for delivery in deliveries]
             state = Records(self._ledger.state.name, keys, values, [None] * len(keys), [0] * len(keys))
         try:

@@ -6,6 +6,7 @@ import re
 from bson import ObjectId
 
 from tests.support.feeds import running
+from tests.support.load import Load
 from tests.verify.commands import found, mongezium, produce
 
 READABLE = {
@@ -30,6 +31,7 @@ def test_each_format_is_verified_and_shown_or_said_to_be_out_of_reach(rig):
     running(
         rig,
         *({"name": name, "namespace": orders.full_name, "topic": topics[name], **options[name]} for name in options),
+        heartbeatSeconds=0.3,
     )
     for topic in topics.values():
         rig.wait_records(topic, 3)
@@ -38,7 +40,8 @@ def test_each_format_is_verified_and_shown_or_said_to_be_out_of_reach(rig):
     for name in READABLE:
         untouched = rig.wait_records(topics[name], 5)[2]
         produce(rig, topics[name], {untouched.key_bytes: None})
-    seen = reports(rig)
+    with Load(rig.db.clock, writers=1):
+        seen = reports(rig)
     assert {name: {kind: len(keys) for kind, keys in found(seen[name]).items()} for name in READABLE} == {
         name: {"missing": 1} for name in READABLE
     }

@@ -1,0 +1,5 @@
+"""`mongezium try`."""
+
+
+def try_pipeline() -> None:
+    raise NotImplementedError
