@@ -25,6 +25,12 @@ _OTHER_OPTIONS: dict[str, dict[str, Any]] = {
     "filter": {"filter": {"number": {"$gte": 0}}},
     "fields": {"fields": {"exclude": ["gift"], "mask": ["customer.id"]}},
 }
+_PIPELINES = {
+    "$match": [{"$match": {"after.number": {"$gte": 0}}}],
+    "$set and $unset": [{"$set": {"after.total": {"$sum": "$after.lines.price"}}}, {"$unset": "source"}],
+    "$redact": [{"$redact": {"$cond": [{"$eq": ["$quantity", 1]}, "$$PRUNE", "$$DESCEND"]}}],
+    "$jq": [{"$jq": ".after"}],
+}
 
 # Takes the run's number, from 0, and returns None to sit that run out.
 Entry = Callable[[int], Run | None]
@@ -119,6 +125,15 @@ def formats(bench: Bench) -> Iterator[Heat]:
             entries |= bench.ours(lambda _, who=worker, limit=limit: bench.drain(who, backlog, limit=limit), label)
         note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(40_000):,}."
         yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
+
+
+def stages(bench: Bench) -> Iterator[Heat]:
+    backlog, limit = _inserts(bench), bench.scaled(20_000)
+    entries = bench.ours(lambda _: bench.drain(bench.worker, backlog), "no pipeline")
+    for label, pipeline in _PIPELINES.items():
+        worker = replace(bench.worker, options={"pipeline": pipeline})
+        entries |= bench.ours(lambda _, who=worker: bench.drain(who, backlog, limit=limit), label)
+    yield Heat(f"A mapping's pipeline: {_of(backlog, 'inserts')}", entries, f"Timed on the first {limit:,}.")
 
 
 def small_heap(bench: Bench) -> Iterator[Heat]:
@@ -224,6 +239,7 @@ SCENARIOS = {
         ("status", status, {"mongezium"}),
         ("python", python_encoder, {"mongezium"}),
         ("formats", formats, {"mongezium"}),
+        ("stages", stages, {"mongezium"}),
         ("small-heap", small_heap, set(PEERS)),
         ("updates", updates, _ALL),
         ("small-documents", partial(_sized, 200, 150_000, 40_000), _ALL),

@@ -63,7 +63,7 @@ def _summary(data: bytes | None, formats: Sequence[Format]) -> tuple[str, str, s
     if data is None:
         return "tombstone", "dim", ""
     if (change := _change(data, formats)) is None:
-        return "record", "", f"(not in its mapping's format) {_compact(_parsed(data))}"
+        return "record", "", "(not in its mapping's format) " * bool(formats) + _compact(_parsed(data))
     before, after, verb = change.before, change.after, _OPS.get(change.op or "", ("record", ""))
     if isinstance(before, dict) and isinstance(after, dict):
         return *verb, _changes(before, after)

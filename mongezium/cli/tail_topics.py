@@ -55,7 +55,7 @@ class Selection:
                     each.mapping, each.mongo, "db", "collection", topic, schema_registry=each.schema_registry
                 ).new_format()
                 for each in file_connectors(self.registry)
-                if _could_write(each.mapping, topic)
+                if _could_write(each.mapping, topic) and not each.mapping.pipeline
             ]
         return self._formats[topic]
 

@@ -1,5 +1,8 @@
 """How far each consumer group is behind."""
 
+from concurrent.futures import Future
+from typing import Any
+
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
@@ -9,7 +12,7 @@ def consumer_lags(cluster: Cluster) -> dict[str, dict[str, dict[str, int]]]:
     """By group, topic and partition, for the groups that this user may describe."""
     admin = cluster.admin
     groups = cluster.settle({"": admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)})[""].result().valid
-    asked = {}
+    asked: dict[str, Future[Any]] = {}
     for each in groups:
         request = [ConsumerGroupTopicPartitions(each.group_id)]
         asked |= admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)

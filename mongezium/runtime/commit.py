@@ -51,6 +51,8 @@ class FeedCommit:
         # Why the feed stops once this commit is made.
         self.fault: Fault | None = None
         self.dead_letters = Records(feed.spec.dead_letter_topic or "")
+        # What a pipeline sends elsewhere, by topic.
+        self.sent: dict[str, Records] = {}
         self._stubbed: list[Fault] = []
         self._client_limit = client_limit
         self._records = Records(feed.spec.topic)
@@ -60,6 +62,10 @@ class FeedCommit:
         self._damaged: list[bytes] = []
         self._first: Part | None = None
         self._current_at = feed.tally.current_at
+
+    @property
+    def extras(self) -> list[Records]:
+        return [self.dead_letters, *self.sent.values()]
 
     @property
     def empty(self) -> bool:
@@ -136,12 +142,17 @@ class FeedCommit:
             self._append(encoded.without(refused), part.start)
             return part.end
         index = min(refused)
-        self.fault = refused[index]
-        count, end = position_before(part.events, index, part.start, part.end, part.kind == "snapshot")
+        count, end = self._halt(part, index, refused[index])
         if count:
             self._append(self.feed.format.encode(part.events[:count]), part.start)
+        return end
+
+    def _halt(self, part: Part, index: int, fault: Fault) -> tuple[int, Position]:
+        """Stop short of this event. Returns how many can be sent, and the position after them."""
+        self.fault = fault
+        count, end = position_before(part.events, index, part.start, part.end, part.kind == "snapshot")
         # Under a run of its own, the shortened part cannot be taken for the whole one.
-        return replace(end, number=part.end.number, run=secrets.token_hex(4))
+        return count, replace(end, number=part.end.number, run=secrets.token_hex(4))
 
     def _refused(self, encoded: Encoded, part: Part) -> dict[int, Fault]:
         """By index: the records that cannot be delivered, and why."""
@@ -157,7 +168,7 @@ class FeedCommit:
             if size > limit
         }
 
-    def _dead_letter(self, encoded: Encoded, index: int, fault: Fault) -> None:
+    def _dead_letter(self, encoded: Encoded, index: int, fault: Fault, more: dict[str, object] | None = None) -> None:
         spec, key, token = self.feed.spec, encoded.keys[index], encoded.tokens[index]
         stub = {
             "mapping": spec.mapping.name,
@@ -169,7 +180,7 @@ class FeedCommit:
             "size": len(encoded.values[index] or b""),
             "reason": fault.cause,
         }
-        self.dead_letters.add(key, json.dumps(stub).encode(), token)
+        self.dead_letters.add(key, json.dumps(stub | (more or {})).encode(), token)
         self._stubbed.append(fault)
 
     def _append(self, encoded: Encoded, start: Position) -> None:
@@ -187,10 +198,13 @@ class FeedCommit:
             records.keys += encoded.keys
             records.values += encoded.values
             records.tokens += encoded.tokens
-        if start.gap and start.gaps > self.checkpoint.gaps_announced and len(records.keys) > first:
-            records.headers[first].append((GAP_HEADER, json.dumps(start.gap.describe())))
-            self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)
+        self._announce_gap(first, start)
         self._count(encoded)
+
+    def _announce_gap(self, first: int, start: Position) -> None:
+        if start.gap and start.gaps > self.checkpoint.gaps_announced and len(self._records.keys) > first:
+            self._records.headers[first].append((GAP_HEADER, json.dumps(start.gap.describe())))
+            self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)
 
     def _count(self, encoded: Encoded) -> None:
         counts = Counter(encoded.ops)

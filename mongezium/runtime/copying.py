@@ -48,7 +48,9 @@ class Copying:
     def add(self, feed: Feed, shaper: Shaper) -> None:
         spec, position = feed.spec, feed.position
         if position.snapshot:
-            sizer = BatchSizer(spec.mapping.snapshot_chunk_size)
+            sizer = BatchSizer(
+                lambda: min(filter(None, (spec.mapping.snapshot_chunk_size, feed.batch_limit)), default=None)
+            )
             source = Source(
                 self._client, spec.db, spec.collection, position.collection, feed.sharded, feed.share, shaper, sizer
             )

@@ -15,6 +15,8 @@ from mongezium.runtime.tally import Tally
 from mongezium.source.slicing import Share
 from mongezium.source.snapshot import KeySupply
 
+_UNTIL_OPENED = 10
+
 
 @dataclass(eq=False)
 class Feed:
@@ -49,10 +51,15 @@ class Feed:
     # Kept here, so that a long replay of the topic outlasts the lane that began it.
     suspects: KeySupply | None = None
     sweep_trouble: Fault | None = None
+    stage_trouble: Fault | None = None
+    # The most events in one part, where slow stages would keep a commit waiting.
+    batch_limit: int | None = None
     format: Format = field(init=False)
 
     def __post_init__(self) -> None:
         self.format = self.spec.new_format()
+        if self.spec.mapping.pipeline:
+            self.batch_limit = _UNTIL_OPENED
 
     @property
     def drained(self) -> bool:

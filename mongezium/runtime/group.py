@@ -55,7 +55,7 @@ class Group(threading.Thread):
         self._wake = threading.Event()
         folder = services.spool_folder(name)
         self.backlog = Backlog(Spool(FrameQueue(services.spool, folder)) if services.spool and folder else None)
-        self.publisher = Publisher(name, services.ledger, self.backlog, may_publish, self._wake.set)
+        self.publisher = Publisher(name, services.ledger, services.registry, self.backlog, may_publish, self._wake.set)
         context = LaneContext(
             self.backlog, services.ledger, lambda: services.registry().heartbeat_seconds, self._wake.set
         )

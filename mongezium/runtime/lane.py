@@ -29,6 +29,7 @@ _GATHER_SECONDS = 0.005
 _IDLE_WAIT_MS = 500
 _SNAPSHOT_WAIT_MS = 1
 _CONGESTED_WAIT_MS = 10
+_PARTS_AHEAD = 3
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Lane(threading.Thread):
         self._shapers: dict[Feed, Shaper] = {}
         self._copying = Copying(client, context.ledger)
         self._replaced = [feed for feed in feeds if feed.replaced_by]
+        self._piped = [feed for feed in feeds if feed.spec.mapping.pipeline]
         self._next_heartbeat = 0.0
 
     def run(self) -> None:
@@ -90,7 +92,8 @@ class Lane(threading.Thread):
                 self._copying.add(feed, self._shapers[feed])
         with open_cursor(self._client, self.watch, self.token) as cursor:
             while self._wait_for_room():
-                began, batch = time.monotonic(), cursor.next_batch(self._wait_ms())
+                most = min((feed.batch_limit for feed in self._piped if feed.batch_limit), default=None)
+                began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
                 self._route(batch)
                 self._notice_silent_replacements()
                 self._copy_a_chunk()
@@ -105,8 +108,16 @@ class Lane(threading.Thread):
     def _wait_for_room(self) -> bool:
         while not self.stopping and not self._context.backlog.wait_for_room(0.2):
             self.held_back = True
+        while not self.stopping and self._outruns_stages():
+            self.held_back = True
+            time.sleep(0.005)
         self.held_back = False
         return not self.stopping
+
+    def _outruns_stages(self) -> bool:
+        """A pause or an edit waits for all that is read, which slow stages could take hours over."""
+        unspooled = self._context.backlog.spool is None
+        return unspooled and any(feed.batch_limit and feed.sent - feed.settled > _PARTS_AHEAD for feed in self._piped)
 
     def _wait_ms(self) -> int:
         if self.freshness.current_at is None:

@@ -20,7 +20,7 @@ Namespace = tuple[str, str]
 
 # The options that decide what a record looks like.
 _SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}
-_SHAPING |= {"filter", "fields", "debezium", "change_stream", "avro"}
+_SHAPING |= {"filter", "fields", "debezium", "change_stream", "avro", "pipeline"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class FeedSpec:
 
     @cached_property
     def group(self) -> str:
-        group = self.mapping.cursor_group or f"{self.mapping.connection or 'default'}.{self.db}"
+        group = f"{self.mapping.connection or 'default'}.{self.db}"
+        # A slow stage holds up its whole group.
+        group = self.mapping.cursor_group or (f"{group}.{self.mapping.name}" if self.mapping.pipeline else group)
         return group if self.mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{self.mapping.slices}"
 
     @cached_property

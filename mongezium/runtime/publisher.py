@@ -4,17 +4,24 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.ledger import Found, Ledger, state_key
 from mongezium.kafka.writer import Records, TopicRefused, Writer
+from mongezium.registry import Registry
 from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.commit import FeedCommit
 from mongezium.runtime.feed import Feed, Part
 from mongezium.runtime.policy import Backoff, Reporter, explain
 from mongezium.runtime.slices import other_slicings
 
+if TYPE_CHECKING:
+    from mongezium.runtime.piping import Piping
+
 _COMMIT_BYTES = 8 << 20
+_STAGE_SECONDS = 1.0
 _SLOW_SECONDS = 3.0
 _UNASSIGNED = TransientFault(
     "kafka_unreachable",
@@ -29,7 +36,13 @@ class _GiveUp(Exception):
 
 class Publisher(threading.Thread):
     def __init__(
-        self, group: str, ledger: Ledger, backlog: Backlog, may_publish: Callable[[], bool], changed: Callable[[], None]
+        self,
+        group: str,
+        ledger: Ledger,
+        registry: Callable[[], Registry],
+        backlog: Backlog,
+        may_publish: Callable[[], bool],
+        changed: Callable[[], None],
     ) -> None:
         super().__init__(name=f"publisher-{group}", daemon=True)
         settings = ledger.cluster.settings
@@ -39,6 +52,8 @@ class Publisher(threading.Thread):
         self.fault: Fault | None = None
         self.alive_at = time.monotonic()
         self._ledger = ledger
+        self._registry = registry
+        self._pipings: dict[Feed, Piping] = {}
         self._backlog = backlog
         self._may_publish = may_publish
         self._changed = changed
@@ -50,6 +65,7 @@ class Publisher(threading.Thread):
         self._stop_at: float | None = None
         self._backoff = Backoff()
         self._reporter = Reporter(f"Publishing group {group}")
+        self._stage_reporter = Reporter(f"A pipeline of group {group}")
 
     @property
     def connected(self) -> bool:
@@ -70,6 +86,8 @@ class Publisher(threading.Thread):
                 self._disconnect()
                 self._recover_from(explain(error))
         self._disconnect()
+        for piping in self._pipings.values():
+            piping.close()
 
     def _finished(self) -> bool:
         return self._stop_at is not None and (self._backlog.empty or time.monotonic() > self._stop_at)
@@ -83,8 +101,12 @@ class Publisher(threading.Thread):
                 # Without transactions, this is all that stops a worker whose work has moved.
                 self._await_assignment()
             self._verify(parts)
-            self._commit(writer, self._prepare(parts))
-            self._backlog.settle(len(parts))
+            commits, taken = self._prepare(parts)
+            self._busy_since = time.monotonic()
+            self._commit(writer, commits)
+            self._backlog.settle(taken)
+        for feed in [feed for feed in self._pipings if feed.leaving and feed.drained]:
+            self._pipings.pop(feed).close()
         if self.fault:
             self.fault = None
             self._backoff.reset()
@@ -140,23 +162,53 @@ class Publisher(threading.Thread):
         self._in_doubt.pop(feed, None)
         feed.topic, feed.epoch = found.topic, self.epoch
 
-    def _prepare(self, parts: list[Part]) -> list[FeedCommit]:
+    def _prepare(self, parts: list[Part]) -> tuple[list[FeedCommit], int]:
+        """Also returns how many of the parts they take. Stages run here, before a transaction is open."""
         commits: dict[Feed, FeedCommit] = {}
+        taken, deadline = 0, time.monotonic() + _STAGE_SECONDS
         for part in parts:
-            feed = part.feed
+            if self._pipings and taken and time.monotonic() > deadline:
+                break
+            feed, taken = part.feed, taken + 1
             if feed.abandoned:
                 continue
-            if feed.topic.limit < self._batch_limit:
-                # The broker measures whole batches, and a producer's batch size is fixed when it is made.
-                self._batch_limit = feed.topic.limit
-                raise _GiveUp
-            if feed not in commits:
-                commits[feed] = FeedCommit(feed, self._ledger.cluster.settings.client_limit)
+            self._fit_batches(feed.topic.limit)
             try:
+                if feed not in commits:
+                    commits[feed] = self._new_commit(feed)
                 commits[feed].add(part)
+            except _GiveUp:
+                feed.abandon()
             except Exception as error:
                 feed.abandon(explain(error))
-        return [commit for feed, commit in commits.items() if not commit.empty and not feed.abandoned]
+            feed.stage_trouble = None
+        for piping in self._pipings.values():
+            self._fit_batches(piping.destinations.smallest_limit or self._batch_limit)
+        return [commit for feed, commit in commits.items() if not commit.empty and not feed.abandoned], taken
+
+    def _fit_batches(self, limit: int) -> None:
+        # The broker measures whole batches, and a producer's batch size is fixed when it is made.
+        if limit < self._batch_limit:
+            self._batch_limit = limit
+            raise _GiveUp
+
+    def _new_commit(self, feed: Feed) -> FeedCommit:
+        limit = self._ledger.cluster.settings.client_limit
+        if not feed.spec.mapping.pipeline:
+            return FeedCommit(feed, limit)
+        if feed not in self._pipings:
+            from mongezium.runtime.piping import Piping
+
+            self._pipings[feed] = Piping(feed, self._registry(), self._ledger, partial(self._stage_waits, feed))
+        return self._pipings[feed].commit(feed, limit)
+
+    def _stage_waits(self, feed: Feed, fault: Fault | None) -> None:
+        self._alive()
+        if self._finished() or feed.abandoned or (fault and feed.leaving):
+            raise _GiveUp
+        feed.stage_trouble = fault
+        if fault:
+            self._stage_reporter.report(fault)
 
     def _commit(self, writer: Writer, commits: list[FeedCommit]) -> None:
         if not commits:
@@ -170,10 +222,14 @@ class Publisher(threading.Thread):
             values: list[bytes | None] = [delivery.checkpoint for delivery in deliveries]
             state = Records(self._ledger.state.name, keys, values, [None] * len(keys), [0] * len(keys))
         try:
-            writer.commit(deliveries, [commit.dead_letters for commit in commits], state, self._waiting)
+            writer.commit(
+                deliveries, [records for commit in commits for records in commit.extras], state, self._waiting
+            )
         except TopicRefused as refusal:
             culprits = [
-                feed for feed in self._in_hand if refusal.topic in (feed.spec.topic, feed.spec.dead_letter_topic)
+                commit.feed
+                for commit in commits
+                if refusal.topic in (commit.feed.spec.topic, *(records.topic for records in commit.extras))
             ]
             topic = self._ledger.topics({refusal.topic}, None)[refusal.topic]
             for feed in culprits:

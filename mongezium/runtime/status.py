@@ -128,7 +128,7 @@ def _fault_of(group: Group, slot: Slot, lane: Lane | None) -> Fault | None:
     shared = (
         group.backlog.trouble or group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
     )
-    return feed.fault or earlier or shared or feed.trouble
+    return feed.fault or earlier or shared or feed.stage_trouble or feed.trouble
 
 
 def _stall(lane: Lane | None, sharded: bool) -> Fault | None:

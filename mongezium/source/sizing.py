@@ -1,15 +1,21 @@
 """MongoDB limits a batch by count; this keeps batches near a size in bytes."""
 
+from collections.abc import Callable
+
 _TARGET_BYTES = 2 << 20
 _FIRST_COUNT = 200
 _MOST = 10_000
 
 
 class BatchSizer:
-    def __init__(self, most: int | None = None) -> None:
-        self._most = most or _MOST
-        self.count = min(_FIRST_COUNT, self._most)
+    def __init__(self, most: Callable[[], int | None] = lambda: None) -> None:
+        self._most = most
+        self._fitting = _FIRST_COUNT
+
+    @property
+    def count(self) -> int:
+        return min(self._fitting, self._most() or _MOST)
 
     def observe(self, count: int, size: int) -> None:
         if count:
-            self.count = max(1, min(self._most, _TARGET_BYTES * count // size))
+            self._fitting = max(1, _TARGET_BYTES * count // size)

@@ -89,13 +89,13 @@ class ChangeCursor:
         # Starting by time works with any filter; starting by token fails once the filter has changed.
         self._start: dict[str, Any] = {"startAtOperationTime": timestamp(start.time)}
 
-    def next_batch(self, wait_ms: int) -> StreamBatch:
+    def next_batch(self, wait_ms: int, most: int | None = None) -> StreamBatch:
         if not self._id:
             self._open()
         reply = self._command(
             getMore=Int64(self._id),
             collection="$cmd.aggregate" if self._watch.target == 1 else self._watch.target,
-            batchSize=self._sizer.count,
+            batchSize=min(self._sizer.count, most or self._sizer.count),
             maxTimeMS=wait_ms,
         )
         self._id, data, raw, server_time = extract([reply], _REPLY)[0]

@@ -44,7 +44,7 @@ class Comparison:
         self._topic = deployment.topic(feeds[0].topic)
         self._replay = Replay(deployment.cluster, self._topic)
         for spec in feeds:
-            if blind_spot := spec.new_format().blind_spot:
+            if blind_spot := "a pipeline makes its records" if spec.mapping.pipeline else spec.new_format().blind_spot:
                 cause = f"The topic of {spec.mapping.name} cannot be compared with its collection: {blind_spot}."
                 raise Fault("not_verifiable", cause, "To leave it out, name the others with --mapping.")
         self._records = RecordReader(feeds)

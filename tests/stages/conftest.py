@@ -54,7 +54,7 @@ def db(mongo):
 
 @pytest.fixture
 def opened(db, tmp_path):
-    """Opens stages, and gives a function that runs a batch through them. Keywords replace parts of the `Environment`."""
+    """Opens stages, and gives a function that runs a batch. Keywords replace parts of the `Environment`."""
     pipelines = []
 
     def open_pipeline(stages, **parts):
