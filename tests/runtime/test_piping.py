@@ -83,7 +83,7 @@ def test_a_pipeline_is_checked_by_mongodb_and_never_shown_or_taken_over_http(rig
     assert json.loads(config["pipeline"])["stages"] == ["$set"] and "SECRET" not in str(config)
     wanted = config | {"name": "again", "topic": f"{topic}2", "pipeline": '[{"$out": "x"}]'}
     reply = worker.http.post("/connectors", json={"name": "again", "config": wanted})
-    assert (reply.status_code, "cannot be set over HTTP" in reply.text) == (400, True)
+    assert (reply.status_code, "in the registry file" in reply.text) == (400, True)
 
 
 @pytest.mark.parametrize(
