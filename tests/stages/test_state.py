@@ -156,7 +156,8 @@ def test_final_values_are_those_of_mongodb_however_the_batches_fall(db, tmp_path
     cuts = sorted(rng.sample(range(80), 3))
     for number, (first, last) in enumerate(zip([0, *cuts], [*cuts, 80], strict=True), 1):
         messages = [Message(None, bson.encode(each), (), 0) for each in documents[first:last]]
-        finals |= {each.key: each.document() for each in stage.run(messages, Batch())}
+        groups = [each.document() for each in stage.run(messages, Batch())]
+        finals |= {identity(each["_id"]): each for each in groups}
         store.apply(number, store.touched())
     expected = db.with_options(CODEC).aggregate([{"$documents": {"$literal": documents}}, {name: spec}])
     ours, theirs = (sorted(each, key=lambda group: rank(group["_id"])) for each in (finals.values(), expected))
