@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import HTTPException
 
 from mongezium import __version__
+from mongezium.api.parts import part_config
 from mongezium.api.shapes import Info, State, Status, TaskState
 from mongezium.faults import TransientFault
 from mongezium.registry.connect import Config, config_of, masked
@@ -25,12 +26,11 @@ class Catalog:
 
     def names(self) -> list[str]:
         self._await_loading()
-        view = self.worker.view
-        return [*view.connectors, *view.broken]
+        return self.worker.view.names
 
     def has(self, name: str) -> bool:
         view = self.worker.view
-        return name in view.connectors or name in view.broken
+        return name in view.connectors or name in view.broken or name in view.parts
 
     def catch_up(self) -> None:
         self._await_loading()
@@ -43,15 +43,24 @@ class Catalog:
         if not self.has(name):
             raise HTTPException(404, missing or f"Connector {name} not found")
 
+    def require_mapping(self, name: str) -> None:
+        self.require(name, current=True)
+        if name in self.worker.view.parts:
+            raise HTTPException(
+                400, f"Connector {name} reads a topic, not a collection. Set its offsets to read again."
+            )
+
     def is_in_file(self, name: str) -> bool:
         connector = self.worker.view.connectors.get(name)
-        return connector is not None and connector.config is None
+        return name in self.worker.view.parts or (connector is not None and connector.config is None)
 
     def config(self, name: str) -> Config:
         """With its secrets."""
         view = self.worker.view
         if connector := view.connectors.get(name):
             return connector.config or config_of(connector.mapping)
+        if unit := view.parts.get(name):
+            return part_config(unit, name)
         if name not in view.orders.configs:
             raise HTTPException(404, f"Connector {name} not found")
         return view.orders.configs[name]
@@ -62,8 +71,8 @@ class Catalog:
     def info(self, name: str) -> Info:
         config = masked(self.config(name))
         if self.target(name) == "STOPPED":
-            return Info(name=name, config=config, tasks=[], type="source")
-        return Info(name=name, config=config, tasks=[{"connector": name, "task": 0}], type="source")
+            return Info(name=name, config=config, tasks=[], type=self._type(name))
+        return Info(name=name, config=config, tasks=[{"connector": name, "task": 0}], type=self._type(name))
 
     def statuses(self) -> dict[str, Status]:
         return {mapping["name"]: self._status(mapping) for mapping in self.worker.status()["mappings"]}
@@ -89,7 +98,12 @@ class Catalog:
             task["trace"] = f"{error['cause']} {error['cure']}"
             if name in self.worker.view.broken:
                 connector.update({"state": "FAILED", "trace": task["trace"]})
-        return Status(name=name, connector=connector, tasks=[] if task["state"] == "STOPPED" else [task], type="source")
+        return Status(
+            name=name, connector=connector, tasks=[] if task["state"] == "STOPPED" else [task], type=self._type(name)
+        )
+
+    def _type(self, name: str) -> Literal["source", "sink"]:
+        return "sink" if name in self.worker.view.parts else "source"
 
     def _await_loading(self) -> None:
         if not _wait(lambda: self.worker.loaded):

@@ -128,7 +128,8 @@ def _store(catalog: Catalog, name: str, config: Config, target: Target | None) -
 def _refuse_file_mapping(catalog: Catalog, name: str) -> None:
     if catalog.is_in_file(name):
         cure = "Edit that file; the worker applies it without a restart."
-        raise HTTPException(409, f"Connector {name} is a mapping of {catalog.worker.registry_path}. {cure}")
+        kind = "part" if name in catalog.worker.view.parts else "mapping"
+        raise HTTPException(409, f"Connector {name} is a {kind} of {catalog.worker.registry_path}. {cure}")
 
 
 def _created(catalog: Catalog, name: str, request: Request, response: Response) -> Info:

@@ -12,11 +12,13 @@ from bson.errors import BSONError
 from fastapi import APIRouter, HTTPException
 
 from mongezium.api.catalog import Catalog
+from mongezium.api.parts import sink_offset, sink_partition
 from mongezium.api.shapes import Body, Message, Name
 from mongezium.position import Token, iso, seconds_of
 from mongezium.registry import StartToken
 from mongezium.registry.connect.file import ConnectorRegistry
 from mongezium.registry.connect.translation import partitioner
+from mongezium.runtime.parts.offsets import NoSuchOffsetError, read_offsets, set_offsets
 from mongezium.runtime.plan import FeedSpec
 
 Json = dict[str, Any]
@@ -48,6 +50,13 @@ def router(catalog: Catalog) -> APIRouter:
     @routes.get("")
     def get_offsets(name: Name) -> Offsets:
         catalog.require(name, current=True)
+        if unit := catalog.worker.view.parts.get(name):
+            stored = read_offsets(catalog.worker.site.ledger, unit).items()
+            return Offsets(
+                offsets=[
+                    Offset(partition=sink_partition(unit, each), offset={"kafka_offset": at}) for each, at in stored
+                ]
+            )
         tokens, entries = catalog.operations.offsets(name), []
         for partition, feeds in _partitions(catalog, name):
             # Feeds that share a partition have all reached the oldest of their positions.
@@ -60,23 +69,37 @@ def router(catalog: Catalog) -> APIRouter:
         if not body.offsets:
             raise HTTPException(400, "Partitions / offsets need to be provided for an alter offsets request")
         _require_stopped(catalog, name)
-        partitions, tokens = _partitions(catalog, name), dict[str, Token | None]()
-        for entry in body.offsets:
-            feeds = next((feeds for partition, feeds in partitions if partition == entry.partition), None)
-            if feeds is None:
-                valid = ", ".join(json.dumps(partition) for partition, _ in partitions[:10]) or "none"
-                raise HTTPException(400, f"Connector {name} has no such partition. Its partitions: {valid}.")
-            tokens |= {feed.base: None if entry.offset is None else token_of(entry.offset) for feed in feeds}
-        catalog.operations.set_offsets(name, tokens)
+        if unit := catalog.worker.view.parts.get(name):
+            changes = dict(sink_offset(unit, entry.partition, entry.offset) for entry in body.offsets)
+            try:
+                set_offsets(catalog.worker.site.ledger, unit, changes)
+            except NoSuchOffsetError as error:
+                raise HTTPException(400, str(error)) from None
+        else:
+            catalog.operations.set_offsets(name, _tokens(catalog, name, body.offsets))
         return Message(message="The offsets for this connector have been altered successfully")
 
     @routes.delete("")
     def reset_offsets(name: Name) -> Message:
         _require_stopped(catalog, name)
-        catalog.operations.set_offsets(name, {feed.base: None for feed in catalog.operations.feeds(name)})
+        if unit := catalog.worker.view.parts.get(name):
+            set_offsets(catalog.worker.site.ledger, unit, None)
+        else:
+            catalog.operations.set_offsets(name, {feed.base: None for feed in catalog.operations.feeds(name)})
         return Message(message="The offsets for this connector have been reset successfully")
 
     return routes
+
+
+def _tokens(catalog: Catalog, name: str, entries: list[Offset]) -> dict[str, Token | None]:
+    partitions, tokens = _partitions(catalog, name), dict[str, Token | None]()
+    for entry in entries:
+        feeds = next((feeds for partition, feeds in partitions if partition == entry.partition), None)
+        if feeds is None:
+            valid = ", ".join(json.dumps(partition) for partition, _ in partitions[:10]) or "none"
+            raise HTTPException(400, f"Connector {name} has no such partition. Its partitions: {valid}.")
+        tokens |= {feed.base: None if entry.offset is None else token_of(entry.offset) for feed in feeds}
+    return tokens
 
 
 def token_of(offset: Json) -> Token:
@@ -145,6 +168,8 @@ def _partitions(catalog: Catalog, name: str) -> list[tuple[dict[str, str], list[
 
 def _require_stopped(catalog: Catalog, name: str) -> None:
     catalog.require(name, current=True)
+    if (unit := catalog.worker.view.parts.get(name)) and unit.name != name:
+        raise HTTPException(400, f"Connector {name} shares the offsets of {unit.name}. Change them there.")
     if catalog.target(name) != "STOPPED":
         raise HTTPException(400, _NOT_STOPPED.format(name))
     if fault := catalog.worker.view.broken.get(name):

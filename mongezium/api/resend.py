@@ -32,7 +32,7 @@ def router(catalog: Catalog) -> APIRouter:
     @routes.post("/connectors/{name}/resend", status_code=202)
     def request_resend(name: Name, body: ResendRequest) -> ResendAccepted:
         """For each record key, send its document again, or a delete if there is none, while streaming goes on."""
-        catalog.require(name, current=True)
+        catalog.require_mapping(name)
         feeds = catalog.operations.feeds(name)
         feed = next((each for each in feeds if (each.namespace, each.topic) == (body.namespace, body.topic)), None)
         if feed is None:

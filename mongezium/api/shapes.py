@@ -50,7 +50,7 @@ class Info(TypedDict):
     name: str
     config: dict[str, str]
     tasks: list[TaskId]
-    type: Literal["source"]
+    type: Literal["source", "sink"]
 
 
 class State(TypedDict):
@@ -68,7 +68,7 @@ class Status(TypedDict):
     name: str
     connector: State
     tasks: list[TaskState]
-    type: Literal["source"]
+    type: Literal["source", "sink"]
 
 
 class Expanded(TypedDict):

@@ -45,7 +45,7 @@ def router(catalog: Catalog) -> APIRouter:
     def request_snapshot(name: Name, body: SnapshotRequest | None = None) -> Accepted:
         """Send every document again, or those that match `query` (Extended JSON), while streaming goes on."""
         query = _encoded(body.query) if body and body.query else None
-        catalog.require(name, current=True)
+        catalog.require_mapping(name)
         feeds = catalog.operations.feeds(name)
         if not feeds:
             raise HTTPException(409, f"Connector {name} has no collection to copy. See its status.")

@@ -17,6 +17,7 @@ from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Mapping, Registry, redact
 from mongezium.registry.connector import file_connectors
 from mongezium.registry.names import PLACEHOLDER
+from mongezium.runtime.parts.plan import written_by
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
 from mongezium.source.catalog import list_namespaces
@@ -32,10 +33,17 @@ class Selection:
         self.registry = registry
         self._connections = Connections()
         named = [each for each in registry.mappings if each.name in names or not names]
-        self._wanted = set(names) - {each.name for each in named}
-        for name in self._wanted:
+        parts = [each for each in registry.parts if each.name in names or not names]
+        if silent := [each.name for each in parts if each.name in names and not each.to_topic]:
+            raise typer.BadParameter(f'Part "{silent[0]}" has no `toTopic`. Name a part that has one.')
+        self._wanted = set(names) - {each.name for each in named} - {each.name for each in parts}
+        self._wanted |= {each.to_topic for each in parts if each.to_topic}
+        for name in self._wanted - {topic for each in registry.parts for topic in written_by(each)}:
             if not any(_could_write(mapping, name) for mapping in registry.mappings):
-                known = ", ".join(each.name for each in registry.mappings) or "none"
+                known = (
+                    ", ".join([each.name for each in registry.mappings] + [each.name for each in registry.parts])
+                    or "none"
+                )
                 raise typer.BadParameter(printable(f'No mapping or mapped topic is named "{name}". Mappings: {known}.'))
         self._mappings = named
         self._formats: dict[str, list[Format]] = {}

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition, murmur2
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, TOKEN_HEADER
@@ -17,6 +18,8 @@ from mongezium.kafka.settings import KafkaSettings
 Headers = list[tuple[str, str | bytes | None]]
 # Called about once a second while Kafka keeps the writer waiting. It raises to give up.
 Waiting = Callable[[Fault], None]
+# The consumer that read a commit's inputs, and where its group resumes.
+Consumed = tuple[Consumer, list[TopicPartition]]
 
 _ANY_PARTITION = -1
 _SLICE_SECONDS = 1.0
@@ -83,6 +86,12 @@ class TopicRefused(Fault):
         self.topic = topic
 
 
+def raise_partition_error(partitions: Iterable[TopicPartition]) -> None:
+    for each in partitions:
+        if each.error:
+            raise KafkaException(each.error)
+
+
 class _Failures:
     """Failed delivery reports. `flush()` returns 0 even when every record failed."""
 
@@ -124,13 +133,16 @@ class Writer:
         extras: Sequence[Records],
         state: Records | None,
         waiting: Waiting,
+        consumed: Consumed | None = None,
     ) -> None:
         """Write the feeds' records, `extras` that belong with them, and the `state` that describes both."""
         try:
             if self._transactional:
-                self._commit_atomically(deliveries, [*extras, *filter(None, [state])], waiting)
+                self._commit_atomically(deliveries, [*extras, *filter(None, [state])], consumed, waiting)
             else:
                 self._commit_in_order(deliveries, extras, state, waiting)
+                if consumed:
+                    raise_partition_error(consumed[0].commit(offsets=consumed[1], asynchronous=False))
         except KafkaException:
             # A delivery report says more than the failed commit does.
             self._producer.poll(0)
@@ -146,7 +158,9 @@ class Writer:
         with suppress(KafkaException, SystemError):
             self._producer.poll(0)
 
-    def _commit_atomically(self, deliveries: Sequence[Delivery], others: Sequence[Records], waiting: Waiting) -> None:
+    def _commit_atomically(
+        self, deliveries: Sequence[Delivery], others: Sequence[Records], consumed: Consumed | None, waiting: Waiting
+    ) -> None:
         self._producer.begin_transaction()
         self._in_transaction, self._began = True, time.monotonic()
         for delivery in deliveries:
@@ -155,6 +169,11 @@ class Writer:
         for records in [*(delivery.records for delivery in deliveries), *others]:
             self._produce(records, slice(None), waiting)
         self._flush(waiting)
+        if consumed:
+            send = partial(
+                self._producer.send_offsets_to_transaction, consumed[1], consumed[0].consumer_group_metadata()
+            )
+            self._insist(send, waiting)
         self._insist(self._producer.commit_transaction, waiting)
         self._in_transaction = False
 

@@ -139,7 +139,7 @@ def _of_feed(feed: Json) -> Iterator[Reading]:
 
 def _feed_labels(feed: Json) -> Labels:
     # There is no `namespace` label, because Kubernetes service discovery sets one of its own.
-    database, _, collection = feed["namespace"].partition(".")
+    database, _, collection = ("" if "input" in feed else feed["namespace"]).partition(".")
     labels = {key: feed[key] for key in ("mapping", "connection", "topic", "slice") if feed[key]}
     return labels | {"database": database, "collection": collection}
 

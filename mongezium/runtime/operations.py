@@ -11,6 +11,7 @@ from mongezium.kafka.ledger import Found
 from mongezium.kafka.notes import encode_note
 from mongezium.position import Token
 from mongezium.runtime.orders import Notes, Request, Reset, Target, key
+from mongezium.runtime.parts.plan import written_by
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.slices import delivered_through
 from mongezium.runtime.worker import Worker
@@ -130,6 +131,10 @@ class Operations:
         """The topics in use: all of the connector's, or after a reset those written to since."""
         since = self._worker.view.orders.topics_reset_at.get(name)
         feeds = self._worker.feeds_of(name)
+        if unit := self._worker.view.parts.get(name):
+            part = unit.part(name)
+            named = [unit.topic, *(written_by(part) if part else ())] if since is None else []
+            return sorted({*named, *(topic for topic, at in feeds[0]["writtenAt"].items() if at > (since or 0))})
         return sorted({feed["topic"] for feed in feeds if since is None or (feed["lastRecordAt"] or 0) > since})
 
     def reset_topics(self, name: str) -> None:

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 from pymongo.database import Database
 from pymongo.errors import OperationFailure
 
 from mongezium.faults import Fault
-from mongezium.kafka.cluster import Cluster, Topic
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.journal import journal_topic
 from mongezium.kafka.lags import consumer_lags
 from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.writer import Records
@@ -19,6 +21,7 @@ from mongezium.stages.evaluation import Evaluator
 from mongezium.stages.message import Document, Record
 
 _FRESH_SECONDS = 5.0
+_WEEK_MS = 7 * 24 * 3600 * 1000
 # Kafka's framing of a batch, a record and its headers.
 _FRAMING_BYTES = 384
 
@@ -55,22 +58,36 @@ class Destinations:
     def __init__(self, ledger: Ledger, create: CreateTopics | None) -> None:
         self._ledger = ledger
         self._create = create
+        self._delay_topic = f"{ledger.cluster.settings.name}.delay"
+        # A producer's batches must fit every topic that it writes to.
+        self.smallest_limit: int | None = None
         self._known: dict[str, Topic | Fault] = {}
         self._known_at = time.monotonic()
 
-    @property
-    def smallest_limit(self) -> int | None:
-        """A producer's batches must fit every topic that it writes to."""
-        return min((each.limit for each in self._known.values() if isinstance(each, Topic)), default=None)
+    @cached_property
+    def _reader(self) -> Cluster:
+        return Cluster(self._ledger.cluster.settings, read_only=True)
+
+    def source(self, name: str) -> Topic:
+        """A topic that is only read. Its writer creates it, unless it is the delay topic."""
+        found = self._delays() if name == self._delay_topic else self._reader.describe([name])[name]
+        if isinstance(found, Fault):
+            cure = "Create it, or start what writes to it; the part starts by itself once it exists."
+            raise Fault(found.code, found.cause, cure) if is_missing(found) else found
+        return found
 
     def topic(self, name: str) -> Topic | Fault:
         if time.monotonic() - self._known_at > _FRESH_SECONDS:
             self._known, self._known_at = {}, time.monotonic()
         if name not in self._known:
-            self._known[name] = self._look_up(name)
+            self._known[name] = found = self._look_up(name)
+            if isinstance(found, Topic):
+                self.smallest_limit = min(found.limit, self.smallest_limit or found.limit)
         return self._known[name]
 
     def objection(self, name: str, record: Record, more_bytes: int = 0) -> Fault | None:
+        if name == self._delay_topic and (fault := self._objection_when_due(record)):
+            return fault
         topic = self.topic(name)
         if isinstance(topic, Fault):
             return topic
@@ -83,11 +100,35 @@ class Destinations:
             return Fault("output_too_large", cause, "Raise its max.message.bytes, or make the message smaller.")
         return None
 
+    def _objection_when_due(self, record: Record) -> Fault | None:
+        """A record that the relay could not forward would hold up all behind it."""
+        from mongezium.stages.routing import TOPIC_HEADER
+
+        final = (dict(record.headers).get(TOPIC_HEADER) or b"").decode(errors="replace")
+        return _reserved(self._delay_topic) if final in ("", self._delay_topic) else self.objection(final, record)
+
+    def _delays(self) -> Topic | Fault:
+        return self._ledger.topics({self._delay_topic}, delay_topic_settings())[self._delay_topic]
+
     def _look_up(self, name: str) -> Topic | Fault:
         settings = self._ledger.cluster.settings
-        if name in (settings.state_topic, settings.control_topic) or name.startswith("__"):
-            return Fault("topic_reserved", f"Topic {name} is the worker's or Kafka's own.", "Send to another.")
+        journals = journal_topic(settings.name, "")
+        if name in (settings.state_topic, settings.control_topic) or name.startswith(("__", journals)):
+            return _reserved(name)
+        if name == self._delay_topic:
+            return self._delays()
         return self._ledger.topics({name}, self._create)[name]
+
+
+def delay_topic_settings() -> CreateTopics:
+    from mongezium.stages.routing import DELAY_PARTITIONS, LONGEST_DELAY_MS
+
+    config = {"cleanup.policy": "delete", "retention.ms": str(LONGEST_DELAY_MS + _WEEK_MS), "retention.bytes": "-1"}
+    return CreateTopics(partitions=DELAY_PARTITIONS, config=config)
+
+
+def _reserved(name: str) -> Fault:
+    return Fault("topic_reserved", f"Topic {name} is the worker's or Kafka's own.", "Send to another.")
 
 
 def add_record(records: Records, record: Record) -> None:

@@ -12,12 +12,15 @@ from mongezium.faults import Fault, TransientFault
 from mongezium.kafka import preflight as kafka
 from mongezium.kafka.cluster import Cluster, Topic
 from mongezium.kafka.internal import InternalTopic, require_compacted
+from mongezium.kafka.journal import journal_topic
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry, redact
 from mongezium.registry.connector import Connector, file_connectors
 from mongezium.runtime.lineage import Lineage
 from mongezium.runtime.manifests import next_lineage, partition_connectors
+from mongezium.runtime.orders import Orders
+from mongezium.runtime.parts.plan import UnitSpec, plan_units
 from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
 from mongezium.runtime.policy import explain
 from mongezium.source import preflight as source
@@ -98,7 +101,7 @@ def check_registry(registry: Registry) -> list[Finding]:
         registry.mongo(each.connection): _Service(f"MongoDB {each.connection or ''}".strip())
         for each in registry.mappings
     }
-    others = _Service("MongoDB")
+    others, evaluator = _Service("MongoDB"), _Service("MongoDB for stages")
     try:
         # Side by side, so that several dead services cost one timeout.
         with ThreadPoolExecutor(len(servers) + 1) as pool:
@@ -106,12 +109,17 @@ def check_registry(registry: Registry) -> list[Finding]:
             topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
             kafka_checked.result()
             listed = _check_manifests(others, registry, cluster, connections)
-            _check_topics(brokers, cluster, sorted(listed.union(*topics)), registry.create_topics)
+            units = plan_units(registry, Orders())
+            written = listed.union(*topics, *(unit.outputs for unit in units))
+            _check_topics(brokers, cluster, sorted(written), registry.create_topics)
+            if units or registry.pipelines:
+                _check_pipelines(evaluator, registry, cluster, connections)
+                _check_units(brokers, cluster, units, written)
     finally:
         connections.keep_only(set())
     for warning in registry.warnings:
         others.findings.append(Finding("settings", registry.name, "warning", warning, "setting_ignored"))
-    services = (*servers.values(), others, brokers, _check_schema_registry(registry))
+    services = (*servers.values(), others, evaluator, brokers, _check_schema_registry(registry))
     return list(dict.fromkeys(finding for service in services for finding in service.findings))
 
 
@@ -155,6 +163,29 @@ def _check_manifests(service: _Service, registry: Registry, cluster: Cluster, co
             ).specs():
                 _check_collection(service, connections, spec)
     return {each.mapping.topic for each in connectors}
+
+
+def _check_pipelines(service: _Service, registry: Registry, cluster: Cluster, connections: Connections) -> None:
+    from mongezium.runtime.parts.preflight import try_pipeline
+
+    pipelines = {each.name: each.pipeline for each in registry.mappings if each.pipeline}
+    for owner, written in (pipelines | {each.name: each.pipeline for each in registry.parts if each.pipeline}).items():
+        service.test("pipeline", owner, partial(try_pipeline, registry, connections, cluster, owner, written))
+
+
+def _check_units(service: _Service, cluster: Cluster, units: list[UnitSpec], written: set[str]) -> None:
+    from mongezium.runtime.outlets import delay_topic_settings
+    from mongezium.runtime.parts.preflight import try_group
+
+    reader = Cluster(cluster.settings, read_only=True)
+    for unit in units:
+        if not unit.parts:
+            _check_topics(service, cluster, [unit.topic], delay_topic_settings())
+        elif unit.topic not in written:
+            _check_topics(service, reader, [unit.topic], None)
+        if unit.stateful:
+            _check_topics(service, cluster, [journal_topic(cluster.settings.name, unit.name)], kafka.INTERNAL_TOPIC)
+        service.test("consumer_group", unit.consumer_group, partial(try_group, cluster.settings, unit))
 
 
 def _check_schema_registry(registry: Registry) -> _Service:

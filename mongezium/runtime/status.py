@@ -17,7 +17,7 @@ from mongezium.source.oplog import Oplog
 Json = dict[str, Any]
 
 _OPS = ("c", "r", "u", "d")
-_CATCHING_UP_SECONDS = 5.0
+CATCHING_UP_SECONDS = 5.0
 # An idle replica set writes a no-op every 10 s, and a quiet sharded cluster needs two of them.
 _STALL_SECONDS = {False: 15.0, True: 35.0}
 _WORST_FIRST = ("FAILED", "RESTARTING", "UNASSIGNED", "PAUSED", "STOPPED", "RUNNING")
@@ -63,21 +63,30 @@ def describe_feed(group: Group, slot: Slot, oplog: Oplog | None) -> Json:
 
 
 def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
-    state, phase = _idle_state(spec, fault)
+    state, phase = idle_state(spec.target, fault)
     return {
         "id": spec.id,
         "mapping": spec.mapping.name,
         "namespace": spec.namespace,
         "topic": spec.topic,
         "group": spec.group,
-        "worker": None,
+        **blank_feed(),
         "revision": spec.revision,
-        "local": False,
         "connection": spec.mapping.connection or "default",
         "slice": f"{spec.slice + 1}/{spec.mapping.slices}" if spec.mapping.slices > 1 else None,
         "partition": spec.partition.partition_id if spec.partition else None,
         "state": state,
         "phase": phase,
+        "error": describe_fault(fault) if spec.target == "RUNNING" else None,
+    }
+
+
+def blank_feed() -> Json:
+    return {
+        "worker": None,
+        "local": False,
+        "slice": None,
+        "partition": None,
         "lastRecordAt": None,
         "deadLetters": 0,
         "oplog": None,
@@ -92,7 +101,6 @@ def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
         "incomplete": 0,
         "damaged": 0,
         "errors": {},
-        "error": describe_fault(fault) if spec.target == "RUNNING" else None,
         "lastError": None,
         "notes": [],
     }
@@ -143,9 +151,9 @@ def _stall(lane: Lane | None, sharded: bool) -> Fault | None:
     )
 
 
-def _idle_state(spec: FeedSpec, fault: Fault | None) -> tuple[str, str]:
-    if spec.target != "RUNNING":
-        return spec.target, spec.target.lower()
+def idle_state(target: str, fault: Fault | None) -> tuple[str, str]:
+    if target != "RUNNING":
+        return target, target.lower()
     if fault is None:
         return "UNASSIGNED", "starting"
     return state_of_fault(fault), "stalled" if isinstance(fault, TransientFault) else "failed"
@@ -185,10 +193,10 @@ def _state_and_phase(slot: Slot, fault: Fault | None, lag: float) -> tuple[str, 
     if feed and feed.leaving and not fault:
         return "UNASSIGNED", "stopping"
     if fault or feed is None or not feed.started:
-        return _idle_state(slot.spec, fault)
+        return idle_state(slot.spec.target, fault)
     if feed.checkpoint.position.snapshot:
         return "RUNNING", "snapshot"
-    return "RUNNING", "catching_up" if lag > _CATCHING_UP_SECONDS else "streaming"
+    return "RUNNING", "catching_up" if lag > CATCHING_UP_SECONDS else "streaming"
 
 
 def _describe_position(slot: Slot) -> Json:

@@ -9,6 +9,7 @@ from mongezium.registry.connect import connector_from
 from mongezium.registry.connector import Connector, file_connectors
 from mongezium.runtime.manifests import Manifests
 from mongezium.runtime.orders import Notes, Orders, key
+from mongezium.runtime.parts.plan import UnitSpec, plan_units
 from mongezium.runtime.patterns import Patterns
 from mongezium.runtime.plan import Plan, make_plan
 from mongezium.runtime.status import Json
@@ -23,6 +24,16 @@ class View:
     # Connectors made over HTTP whose settings no longer work, such as for a secret that is gone.
     broken: dict[str, Fault] = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
+    # By connector name: the unit that each part runs in.
+    parts: dict[str, UnitSpec] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.connectors, *self.broken, *self.parts]
+
+    @property
+    def units(self) -> dict[str, UnitSpec]:
+        return {unit.group: unit for unit in self.parts.values()}
 
     def warnings(self) -> list[str]:
         return [f"{name}: {warning}" for name, each in self.connectors.items() for warning in each.warnings]
@@ -33,15 +44,16 @@ class View:
 
 def make_view(registry: Registry, orders: Orders, patterns: Patterns, manifests: Manifests, earlier: View) -> View:
     connectors = {each.mapping.name: each for each in file_connectors(registry)}
+    parts = {name: unit for unit in plan_units(registry, orders) for name in unit.targets}
     broken = {}
-    # A mapping of the file hides a connector of the same name, which is how one is moved into the file.
-    for name in sorted(orders.configs.keys() - connectors.keys()):
+    # A mapping or part of the file hides a connector of the same name, which is how one is moved into the file.
+    for name in sorted(orders.configs.keys() - connectors.keys() - parts.keys()):
         try:
             connectors[name] = connector_from(name, orders.configs[name], registry)
         except Fault as fault:
             broken[name] = fault
     sources = [*connectors.values(), *manifests.follow(connectors.values())]
-    view = View(orders, connectors, broken, make_plan(sources, patterns.follow(sources), registry.name, orders))
+    view = View(orders, connectors, broken, make_plan(sources, patterns.follow(sources), registry.name, orders), parts)
     for warning in sorted({*view.warnings()} - {*earlier.warnings()}):
         log.warning("%s", warning)
     for name, problem in view.faults().items():

@@ -18,6 +18,7 @@ from mongezium.runtime.crew import Crew
 from mongezium.runtime.group import Services
 from mongezium.runtime.manifests import Manifests, WatchContext
 from mongezium.runtime.orders import Orders
+from mongezium.runtime.parts.status import part_as_of_now
 from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
 from mongezium.runtime.periodic import Periodic
 from mongezium.runtime.reload import RegistryFile
@@ -129,7 +130,9 @@ class Worker:
             self.view = make_view(self.registry, orders, self._patterns, self._manifests, self.view)
             self._loaded = loaded
             others = {group for peer in self.site.peers() for group in peer["planned"]}
-            self._crew.run(self.view.plan, loaded and not self.orders_fault, self._all_listed(), others)
+            self._crew.run(
+                self.view.plan, self.view.units, loaded and not self.orders_fault, self._all_listed(), others
+            )
 
     def sickness(self) -> str | None:
         """Why this process should be restarted. An outage of MongoDB or Kafka is never a reason."""
@@ -160,7 +163,7 @@ class Worker:
             "registry": self._file.describe(),
             "warnings": self.site.warnings() + view.warnings(),
             "groups": self._crew.describe_groups(),
-            "mappings": [self._describe(view, name, feeds[name]) for name in (*view.connectors, *view.broken)],
+            "mappings": [self._describe(view, name, feeds[name]) for name in view.names],
         }
 
     def _feeds(self, view: View, peers: list[Json]) -> dict[str, list[Json]]:
@@ -172,6 +175,8 @@ class Worker:
             feeds[spec.mapping.name].append(
                 as_of_now(known[spec.id], spec) if spec.id in known else unassigned_feed(spec, fault)
             )
+        for name, unit in view.parts.items():
+            feeds[name].append(part_as_of_now(known.get(f"part:{name}"), unit, name, fault))
         return feeds
 
     def _describe(self, view: View, name: str, feeds: list[Json]) -> Json:
@@ -227,7 +232,8 @@ class Worker:
         return all(map(self._covers, self.view.connectors.values()))
 
     def _report(self) -> Json:
-        return {"worker": self.address, "planned": sorted(self.view.plan.groups), "feeds": self._crew.describe_feeds()}
+        planned = sorted([*self.view.plan.groups, *self.view.units])
+        return {"worker": self.address, "planned": planned, "feeds": self._crew.describe_feeds()}
 
     def _do_chores(self) -> None:
         view = self.view

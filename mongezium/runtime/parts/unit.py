@@ -1,0 +1,228 @@
+"""The loop of one unit: read, run the stages, and commit outputs, state and offsets together."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.bookmark import Bookmark, Offsets
+from mongezium.kafka.cluster import ClientErrors, Topic
+from mongezium.kafka.intake import Intake, group_consumer, written_at
+from mongezium.kafka.ledger import Ledger
+from mongezium.kafka.writer import Records, Writer
+from mongezium.runtime.outlets import Destinations, add_record
+from mongezium.runtime.parts.plan import UnitSpec
+from mongezium.runtime.parts.status import Progress
+from mongezium.runtime.parts.work import Product, Work
+from mongezium.runtime.policy import UNKNOWN, Backoff, Reporter, explain
+
+log = logging.getLogger(__name__)
+
+_REVIEW_SECONDS = 3.0
+_SLOW_SECONDS = 3.0
+# Trying these again unasked would only fail again at the same record, and repeat its side effects.
+_AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused"})
+_MENDED_IN_KAFKA = frozenset({"topic_missing", "topic_denied"})
+_UNASSIGNED = TransientFault(
+    "kafka_unreachable",
+    "Kafka has not confirmed that this part is still this worker's.",
+    "Check the brokers and the network; the worker keeps trying.",
+)
+
+
+class _GiveUp(BaseException):
+    """Drop what is in hand, and start again from the last commit. No stage may take this for its own failure."""
+
+
+class Unit(threading.Thread):
+    def __init__(self, spec: UnitSpec, ledger: Ledger, may_publish: Callable[[], bool]) -> None:
+        super().__init__(name=spec.group, daemon=True)
+        self.wanted = spec
+        self.progress = Progress(spec)
+        self.stopping = False
+        self.alive_at = time.monotonic()
+        self._ledger = ledger
+        self._may_publish = may_publish
+        self._batch_bytes = 1 << 20
+        self._busy_since = self._retry_at = 0.0
+        self._backoff = Backoff(first=0.25, longest=3.0)
+        self._reporter = Reporter(spec.name)
+
+    def want(self, spec: UnitSpec) -> None:
+        if spec != self.wanted:
+            self.wanted = spec
+
+    def stop(self) -> None:
+        self.stopping = True
+
+    def run(self) -> None:
+        progress = self.progress
+        while not self.stopping:
+            self.alive_at = time.monotonic()
+            if self.wanted is not progress.spec:
+                progress.started, progress.fault, self._retry_at = False, None, 0.0
+                progress.spec = self.wanted
+            if progress.spec.resting or self.alive_at < self._retry_at:
+                time.sleep(0.05)
+                continue
+            try:
+                with ExitStack() as cleanup:
+                    self._work(progress.spec, cleanup)
+            except _GiveUp:
+                pass
+            except Exception as error:
+                self._fail(explain(error))
+
+    def _work(self, spec: UnitSpec, cleanup: ExitStack) -> None:
+        """After any error all of this is made anew, so only what is committed lasts."""
+        self._await_assignment()
+        cluster, errors = self._ledger.cluster, ClientErrors()
+        destinations = Destinations(self._ledger, spec.registry.create_topics)
+        topic = destinations.source(spec.topic)
+        for name in sorted(spec.outputs):
+            if isinstance(found := destinations.topic(name), Fault):
+                raise found
+        self._fit_batches(destinations)
+        writer = self._take_over(spec, cleanup)
+        consumer = group_consumer(cluster.settings, spec.consumer_group, errors)
+        cleanup.callback(consumer.close)
+        bookmark = Bookmark(self._ledger, consumer, spec.name, topic)
+        committed = self.progress.offsets = self._within(topic, bookmark.read())
+        work: Work
+        if spec.parts:
+            from mongezium.runtime.parts.streams import Streams
+
+            work = Streams(spec, cluster, destinations, self._waiting_in_stage, cleanup)
+            intake, time_of = Intake(consumer, topic.name, committed), written_at
+        else:
+            from mongezium.runtime.parts.relay import Relay, due_at
+
+            work = Relay(destinations)
+            intake, time_of = Intake(consumer, topic.name, committed, due_at), due_at
+        review_at = time.monotonic() + _REVIEW_SECONDS
+        while True:
+            self._await_assignment()
+            if time.monotonic() > review_at:
+                self._review(topic, destinations)
+                review_at = time.monotonic() + _REVIEW_SECONDS
+            messages = intake.take(work.batch_limit)
+            errors.raise_refusal()
+            if messages:
+                self.progress.working_on(min(map(time_of, messages)))
+            product = work.run(messages)
+            if self._fit_batches(destinations):
+                raise _GiveUp
+            offsets = intake.offsets(messages[max(0, product.halt.origin) :] if product.halt else [])
+            if product.outputs or product.journal or offsets != committed:
+                self._busy_since = time.monotonic()
+                bookmark.commit(writer, offsets, _by_topic(product), self._waiting)
+                self._count(product, committed := offsets)
+                work.committed()
+            if product.halt:
+                self._fail(product.halt.fault, for_good=product.halt.fault.code not in _MENDED_IN_KAFKA)
+                return
+            # A part that failed at a message is not well just because it has yet to fetch it again.
+            if (current_at := intake.current_at()) is not None:
+                self._recover(current_at)
+
+    def _take_over(self, spec: UnitSpec, cleanup: ExitStack) -> Writer:
+        def waiting(fault: Fault) -> None:
+            self._waiting(fault)
+            self._require_assignment()
+
+        settings = self._ledger.cluster.settings
+        writer_id = settings.transactional_id(spec.group) if settings.transactional else None
+        writer = Writer(settings, writer_id, self._batch_bytes)
+        cleanup.callback(writer.close)
+        # A timeout and real fencing look the same, so only the assignment says whether to take the id back.
+        self._require_assignment()
+        writer.take_over(waiting)
+        self._require_assignment()
+        return writer
+
+    def _fit_batches(self, destinations: Destinations) -> bool:
+        """Returns whether a new producer is needed: its batch size is fixed when it is made."""
+        earlier = self._batch_bytes
+        self._batch_bytes = min(earlier, destinations.smallest_limit or earlier)
+        return self._batch_bytes < earlier
+
+    def _within(self, topic: Topic, offsets: Offsets) -> Offsets:
+        bounds = self._ledger.cluster.offsets([(topic.name, partition) for partition in offsets])
+        for (_, partition), (first, end) in bounds.items():
+            if not first <= (offset := offsets[partition]) <= end:
+                offsets[partition] = first
+                if offset:
+                    note = (
+                        f"Partition {partition} of topic {topic.name} no longer had offset {offset}, so reading went "
+                        f"on from its first, {first}. Raise the topic's retention."
+                    )
+                    self.progress.notes = self.progress.notes | {partition: note}
+                    log.warning("%s: %s", self.progress.spec.name, note, extra={"code": "offset_gone"})
+        return offsets
+
+    def _review(self, topic: Topic, destinations: Destinations) -> None:
+        """A consumer by assignment notices neither new partitions nor a recreated topic."""
+        found = destinations.source(topic.name)
+        if (found.id, found.partitions) != (topic.id, topic.partitions):
+            raise _GiveUp
+
+    def _count(self, product: Product, offsets: Offsets) -> None:
+        self.progress.offsets, self.progress.committed_at = offsets, time.monotonic()
+        now = time.time()
+        for owner, topic, record, fault in product.outputs:
+            count = self.progress.counts[owner]
+            count.written_at[topic] = now
+            if fault:
+                count.dead_letters += 1
+            else:
+                count.records += 1
+                count.bytes += len(record.key or b"") + len(record.value or b"")
+        if letters := [each for each in product.outputs if each.fault]:
+            _, topic, _, fault = letters[0]
+            log.warning("Dead letters: %d. The first is on topic %s: %s", len(letters), topic, fault)
+
+    def _await_assignment(self) -> None:
+        self._busy_since = time.monotonic()
+        self._waiting_in_stage(None)
+        while not self._may_publish():
+            self._waiting(_UNASSIGNED)
+            time.sleep(0.05)
+
+    def _require_assignment(self) -> None:
+        if not self._may_publish():
+            raise _GiveUp
+
+    def _waiting(self, fault: Fault) -> None:
+        self._waiting_in_stage(fault if time.monotonic() - self._busy_since > _SLOW_SECONDS else None)
+
+    def _waiting_in_stage(self, fault: Fault | None) -> None:
+        self.alive_at = time.monotonic()
+        if self.stopping or self.wanted is not self.progress.spec:
+            raise _GiveUp
+        if fault:
+            self.progress.fail(fault)
+            self._reporter.report(fault)
+
+    def _fail(self, fault: Fault, for_good: bool = False) -> None:
+        self.progress.fail(fault)
+        self._reporter.report(fault)
+        wait = float("inf") if for_good or fault.code in _AWAIT_OPERATOR else self._backoff.step()
+        self._retry_at = time.monotonic() + wait
+
+    def _recover(self, current_at: float) -> None:
+        self.progress.current_at, self.progress.started = current_at, True
+        if self.progress.fault:
+            self.progress.fault = None
+            self._backoff.reset()
+            self._reporter.recovered()
+
+
+def _by_topic(product: Product) -> list[Records]:
+    topics: dict[str, Records] = {}
+    for _, topic, record, _ in product.outputs:
+        if topic not in topics:
+            topics[topic] = Records(topic)
+        add_record(topics[topic], record)
+    return [*topics.values(), *filter(None, [product.journal])]

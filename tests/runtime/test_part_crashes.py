@@ -1,0 +1,127 @@
+"""Parts stay exact through crashes, takeovers and slow stages."""
+
+import random
+import threading
+import time
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import accumulate
+
+import pytest
+
+from tests.support.parts import configure, offsets, part, produce, values
+
+SUMS = {"$group": {"_id": "$shop", "total": {"$sum": "$price"}, "sales": {"$sum": 1}, "top": {"$max": "$price"}}}
+
+
+def sales(count):
+    dice = random.Random(7)
+    return [{"shop": dice.randrange(5), "price": dice.randint(1, 99)} for _ in range(count)]
+
+
+def assert_exact(rig, target, inputs):
+    outputs = defaultdict(list)
+    for each in values(rig, target, len(inputs)):
+        outputs[each["_id"]].append(each)
+    rig.db.sales.insert_many([dict(each) for each in inputs])
+    for final in rig.db.sales.aggregate([SUMS]):
+        prices = (each["price"] for each in inputs if each["shop"] == final["_id"])
+        assert [each["total"] for each in outputs[final["_id"]]] == list(accumulate(prices))
+        assert outputs[final["_id"]][-1] == final
+
+
+@pytest.mark.slow
+def test_running_sums_are_exact_through_sigkills(rig):
+    source, target, inputs, dice = rig.topic("in"), rig.topic("out", 3), sales(30_000), random.Random(1)
+    configure(rig, part("sums", source, target, [SUMS]))
+    for start in range(0, len(inputs), 6000):
+        produce(rig, source, inputs[start : start + 6000])
+        worker = rig.start()
+        worker.wait_for(lambda status: status["mappings"][0]["feeds"][0]["records"]["c"])
+        time.sleep(dice.uniform(0, 0.2))
+        worker.kill()
+    rig.start()
+    assert_exact(rig, target, inputs)
+
+
+def test_state_that_kafka_committed_and_mongodb_never_got_is_written_at_the_next_start(rig):
+    source, target, inputs = rig.topic("in"), rig.topic("out"), sales(40)
+    rig.db.create_collection("sums", validator={"never": True})
+    configure(rig, part("sums", source, target, [{"$group": SUMS["$group"] | {"_collection": "sums"}}]))
+    produce(rig, source, inputs[:20])
+    worker = rig.start()
+    worker.wait_state("FAILED")
+    worker.kill()
+    assert rig.records(target)
+    assert rig.db.sums.count_documents({}) == 0
+    rig.db.command("collMod", "sums", validator={})
+    produce(rig, source, inputs[20:])
+    rig.start()
+    assert_exact(rig, target, inputs)
+
+
+def test_a_commit_that_kafka_refuses_leaves_no_state(rig):
+    # Only the broker can tell that this topic refuses every record.
+    source, inputs = rig.topic("in"), sales(20)
+    refusing = rig.topic("refusing", config={"message.timestamp.before.max.ms": 0, "message.timestamp.after.max.ms": 0})
+    produce(rig, source, inputs)
+    configure(rig, part("sums", source, refusing, [SUMS]))
+    rig.start().wait_state("FAILED")
+    configure(rig, part("sums", source, target := rig.topic("out"), [SUMS]))
+    assert_exact(rig, target, inputs)
+
+
+@pytest.mark.slow
+def test_a_second_worker_takes_over_the_sums(rig):
+    source, target, inputs = rig.topic("in"), rig.topic("out"), sales(200)
+    configure(rig, part("sums", source, target, [SUMS]))
+    workers = [rig.start(), rig.start()]
+    produce(rig, source, inputs[:100])
+    rig.wait_records(target, 100)
+    for worker in workers:
+        worker.wait_for(lambda status: len(status["workers"]) == 2 and status["mappings"][0]["state"] == "RUNNING")
+    owner = rig.wait_until(lambda: next((each for each in workers if each.mapping("sums")["feeds"][0]["local"]), None))
+    owner.kill()
+    produce(rig, source, inputs[100:])
+    assert_exact(rig, target, inputs)
+
+
+@pytest.mark.slow
+def test_a_delayed_message_outlives_a_sigkill_and_comes_once_and_not_early(rig):
+    source, target = rig.topic("in"), rig.topic("out")
+    configure(rig, part("later", source, None, [{"$delay": {"duration": "$wait", "topic": target}}]))
+    worker = rig.start()
+    worker.wait_running()
+    due = time.time() + 8
+    produce(rig, source, [{"wait": 8000}, {"wait": 10}], headers={"trace": b"t"})
+    rig.wait_until(lambda: offsets(worker, "later") == {0: 2})
+    rig.wait_records(target, 1)
+    worker.kill()
+    rig.start()
+    records = rig.wait_records(target, 2)
+    assert time.time() >= due
+    assert [(each.key, each.headers) for each in records] == [(1, {"trace": b"t"}), (0, {"trace": b"t"})]
+
+
+@pytest.mark.slow
+def test_a_slow_stage_never_times_out_a_transaction(rig):
+    calls = []
+
+    class Slow(BaseHTTPRequestHandler):
+        def do_GET(self):
+            calls.append(self.path)
+            # Brokers look for expired transactions every 10 s.
+            time.sleep(14)
+            self.send_response(204)
+            self.end_headers()
+
+    source, target = rig.topic("in"), rig.topic("out")
+    with HTTPServer(("127.0.0.1", 0), Slow) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        call = {"$http": {"url": f"http://127.0.0.1:{server.server_port}/", "method": "GET"}}
+        stream = {"producer": rig.kafka_config | {"transaction.timeout.ms": 3000}}
+        configure(rig, part("slow", source, target, [call]), stream=stream)
+        produce(rig, source, [{"n": 1}])
+        worker = rig.start()
+        assert values(rig, target, 1) == [{"n": 1}]
+    assert (len(calls), worker.mapping("slow")["feeds"][0]["errors"]) == (1, {})
