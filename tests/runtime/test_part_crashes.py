@@ -1,5 +1,6 @@
 """Parts stay exact through crashes, takeovers and slow stages."""
 
+import json
 import random
 import threading
 import time
@@ -8,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import accumulate
 
 import pytest
+from confluent_kafka import Producer
 
 from tests.support.parts import configure, offsets, part, produce, values
 
@@ -32,18 +34,26 @@ def assert_exact(rig, target, inputs):
 
 @pytest.mark.slow
 def test_running_sums_are_exact_through_sigkills(rig):
-    source, target, inputs, dice = rig.topic("in"), rig.topic("out", 3), sales(30_000), random.Random(1)
+    source, target, inputs, dice = rig.topic("in"), rig.topic("out", 3), sales(600), random.Random(1)
     configure(rig, part("sums", source, target, [SUMS]))
-    for start in range(0, len(inputs), 6000):
-        produce(rig, source, inputs[start : start + 6000])
+    producer = Producer(rig.kafka_config | {"enable.idempotence": True, "linger.ms": 0})
+    for start in range(0, len(inputs), 100):
         worker = rig.start()
-        worker.wait_for(lambda status: status["mappings"][0]["feeds"][0]["records"]["c"])
-        time.sleep(dice.uniform(0, 0.2))
-        worker.kill()
+        worker.wait_running()
+        # Under a steady trickle the worker is nearly always inside a commit when the kill comes.
+        last = dice.randrange(30, 100)
+        for index, sale in enumerate(inputs[start : start + 100]):
+            producer.produce(source, json.dumps(sale))
+            if index < last:
+                time.sleep(0.005)
+            elif index == last:
+                worker.kill()
+    assert producer.flush(30) == 0
     rig.start()
     assert_exact(rig, target, inputs)
 
 
+@pytest.mark.slow
 def test_state_that_kafka_committed_and_mongodb_never_got_is_written_at_the_next_start(rig):
     source, target, inputs = rig.topic("in"), rig.topic("out"), sales(40)
     rig.db.create_collection("sums", validator={"never": True})
@@ -61,14 +71,15 @@ def test_state_that_kafka_committed_and_mongodb_never_got_is_written_at_the_next
 
 
 def test_a_commit_that_kafka_refuses_leaves_no_state(rig):
-    # Only the broker can tell that this topic refuses every record.
-    source, inputs = rig.topic("in"), sales(20)
-    refusing = rig.topic("refusing", config={"message.timestamp.before.max.ms": 0, "message.timestamp.after.max.ms": 0})
+    source, target, inputs = rig.topic("in"), rig.topic("out"), sales(20)
+    configure(rig, part("sums", source, target, [SUMS]))
+    worker = rig.start()
+    worker.wait_running()
+    # The worker learns that it is fenced only when it commits, after the stages have run.
+    Producer(rig.kafka_config | {"transactional.id": f"{rig.name}.part:sums"}).init_transactions(30)
     produce(rig, source, inputs)
-    configure(rig, part("sums", source, refusing, [SUMS]))
-    rig.start().wait_state("FAILED")
-    configure(rig, part("sums", source, target := rig.topic("out"), [SUMS]))
     assert_exact(rig, target, inputs)
+    assert worker.mapping("sums")["feeds"][0]["errors"]
 
 
 @pytest.mark.slow

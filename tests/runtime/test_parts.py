@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 from confluent_kafka.admin import NewPartitions
+from rich.console import Console
 
+from mongezium.cli.status_view import view
+from mongezium.cli.tail_topics import Selection
 from mongezium.registry import load
 from mongezium.runtime.preflight import check_registry
 from tests.support.parts import configure, offsets, part, produce, values
@@ -75,7 +78,11 @@ def test_a_part_is_a_connector_that_pauses_and_takes_offsets(rig):
 
     http.put("/connectors/leaf/pause").raise_for_status()
     worker.wait_state("PAUSED")
-    assert "rests while leaf" in worker.mapping("root")["feeds"][0]["notes"][0]
+    console = Console(width=200, record=True)
+    console.print(view(worker.status()))
+    assert "It rests while leaf does" in console.export_text()
+    assert Selection(load(rig.registry_path), ["leaf"]).topics() == {target}
+    assert http.post("/connectors/root/snapshot").status_code == 400
     produce(rig, source, [{"n": 3}])
     http.put("/connectors/root/stop").raise_for_status()
     assert offsets(worker, "root") == {0: 3}
