@@ -29,14 +29,28 @@ _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICA
 _CHATTY = ("pymongo", "httpx", "httpx2", "httpcore", "httpcore2", "uvicorn", "asyncio")
 
 
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    """What was logged with `extra={"fields": ...}`."""
+    return {name: _redacted(value) for name, value in getattr(record, "fields", {}).items()}
+
+
+def _redacted(value: object) -> object:
+    if isinstance(value, dict):
+        return {redact(name): _redacted(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
+        line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,
             "logger": record.name,
             "message": redact(record.getMessage()),
         }
+        line |= _fields(record)
         if code := getattr(record, "code", None):
             line["code"] = code
         if record.exc_info:
@@ -49,8 +63,10 @@ class _Readable(logging.Formatter):
         level = f"{record.levelname:<7}"
         if "NO_COLOR" not in os.environ:
             level = f"\x1b[{_COLOURS.get(record.levelname, '0')}m{level}\x1b[0m"
+        text = redact(record.getMessage())
+        text += "".join(f" {name}={json.dumps(value)}" for name, value in _fields(record).items())
         # A collection's name or a key must not be able to drive the terminal.
-        message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in redact(record.getMessage()))
+        message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
         trace = f"\n{redact(self.formatException(record.exc_info))}" if record.exc_info else ""
         return f"{self.formatTime(record, '%H:%M:%S')} {level} {message}{trace}"
 
