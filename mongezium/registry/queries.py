@@ -22,8 +22,8 @@ def extended_json(written: object) -> Any:
 
 
 def _value(members: dict[str, Any]) -> Any:
-    # The driver would take the `$regex` operator for a value, and drop any operator beside it.
-    return members if "$regex" in members else json_util.object_hook(members, _OPTIONS)
+    # The driver would take the `$regex` operator, and a `$validate` condition's `$code`, for values.
+    return members if members.keys() & {"$regex", "$code"} else json_util.object_hook(members, _OPTIONS)
 
 
 def words_in(written: object) -> Iterator[str]:

@@ -60,18 +60,24 @@ class _PipedCommit(FeedCommit):
         encoded, halting = self.feed.format.encode(part.events), not self.feed.spec.dead_letter_topic
         refused = [Rejection(Record(None, None, (), index), fault) for index, fault in encoded.refused.items()]
         stop = min(encoded.refused) if halting and refused else len(encoded.keys)
-        outcome = self._piping.pipeline.run(list(self._inputs(encoded, stop)), halting)
-        outcome = self._deliverable(outcome, len(replace(self.checkpoint, position=part.end).encode()))
+        outcome = self._run(part, encoded, stop)
         rejected, end = sorted(refused + outcome.rejected, key=lambda each: each.record.origin), part.end
         if halting and rejected:
             record, fault = rejected[0]
             cure = f"{fault.cure} Then restart the mapping. Or set `onError: dead_letter` to go on without it."
             count, end = self._halt(part, record.origin, Fault("pipeline_halted", fault.cause, cure))
+            if self._piping.pipeline.sums_up and not (again := self._run(part, encoded, count)).rejected:
+                outcome = again
             outcome, rejected = outcome.before(count), []
         for record, fault in rejected:
             self._dead_letter(encoded, record.origin, fault, self._payload(record))
         self._append_outcome(outcome, encoded, part.start)
         return end
+
+    def _run(self, part: Part, encoded: Encoded, stop: int) -> Outcome:
+        halting = not self.feed.spec.dead_letter_topic
+        outcome = self._piping.pipeline.run(list(self._inputs(encoded, stop)), halting)
+        return self._deliverable(outcome, len(replace(self.checkpoint, position=part.end).encode()))
 
     def _inputs(self, encoded: Encoded, stop: int) -> Iterator[Record]:
         tombstones = self.feed.spec.mapping.tombstone

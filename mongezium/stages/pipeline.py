@@ -65,6 +65,8 @@ class Pipeline:
             if written
         ]
         self.stateful = any(stage.stateful for _, stage in self._stages)
+        # Whether a halted batch must run again without its rest, since a stage has summed up all of it.
+        self.sums_up = self.stateful or bool(written and "$probe" in written.names)
         self.batch_limit = min((stage.batch_limit for _, stage in self._stages if stage.batch_limit), default=None)
 
     def open(self, environment: Environment) -> None:

@@ -44,17 +44,19 @@ def test_the_position_moves_on_when_everything_is_filtered_out(rig):
 
 
 def test_a_rejected_record_stops_the_mapping_before_it_or_is_dead_lettered_with_its_payload(rig):
-    orders, topic, mapping = mapped(rig, pipeline=[HALVE])
+    counts = rig.topic("counts")
+    orders, topic, mapping = mapped(rig, pipeline=[{"$probe": {"name": "all", "topic": counts}}, HALVE])
     worker = running(rig, mapping)
     wait_streaming(worker)
     orders.insert_many([{"_id": 1, "n": 4}, {"_id": 2, "n": "SECRET"}, {"_id": 3, "n": 6}])
-    assert "stage 1 ($set)" in wait_error(worker, "pipeline_halted")["error"]["cause"]
+    assert "stage 2 ($set)" in wait_error(worker, "pipeline_halted")["error"]["cause"]
     assert [each.value["after"] for each in rig.records(topic)] == [{"_id": 1, "n": 4, "half": 2}]
     letters = rig.topic("letters")
     rig.registry([mapping | {"onError": "dead_letter", "deadLetterTopic": letters}])
     assert [each.key["_id"] for each in rig.wait_records(topic, 2)] == [1, 3]
     [letter] = rig.wait_records(letters, 1)
     assert (letter.key, letter.value["payload"]["after"]["n"]) == ({"_id": 2}, "SECRET")
+    assert sum(each.value["count"] for each in rig.records(counts)) == 3
     assert "SECRET" not in worker.log
 
 

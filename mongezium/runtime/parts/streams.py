@@ -54,15 +54,16 @@ class Streams:
 
     def run(self, messages: list[Message]) -> Product:
         product = self._attempt(messages)
-        if self._store is None:
+        if not any(each.sums_up for each in self._pipelines.values()):
             return product
         halt = product.halt
         # The state holds the whole batch, so it is made again of just what can be committed.
         while product.halt:
-            self._store.discard()
+            if self._store:
+                self._store.discard()
             halt = product.halt
             product = self._attempt(messages[: halt.origin]) if halt.origin > 0 else Product()
-        self._touched = self._store.touched()
+        self._touched = self._store.touched() if self._store else []
         return Product(product.outputs, halt, self._journal.next(self._touched) if self._touched else None)
 
     def committed(self) -> None:
