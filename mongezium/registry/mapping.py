@@ -116,6 +116,11 @@ class Mapping(Settings):
             yield ("topic",), "All source partitions go to one topic. Write out its name."
         if self.pipeline and self.pipeline.stateful:
             yield ("pipeline",), f'{self.pipeline.stateful} keeps state. Put it in one of "parts", reading this topic.'
+        if self.pipeline and self.tombstone and "$delay" in self.pipeline.names:
+            yield (
+                ("tombstone",),
+                "A tombstone would overtake the records that $delay holds back. Remove one of the two.",
+            )
         if self.pipeline and self.encoding == "avro":
             yield ("pipeline",), "A pipeline's output follows no schema, so it cannot be Avro. Remove one of the two."
         if self.encoding == "avro":

@@ -90,7 +90,7 @@ class Destinations:
             return fault
         topic = self.topic(name)
         if isinstance(topic, Fault):
-            return topic
+            return Fault(topic.code, topic.cause, "Create it, or set `createTopics`.") if is_missing(topic) else topic
         if record.key is None and "compact" in (topic.config or {}).get("cleanup.policy", ""):
             return Fault("key_missing", f"Topic {name} is compacted, and a record for it has no key.", "Use $setKey.")
         headers = sum(len(header) + len(value or b"") + 8 for header, value in record.headers)

@@ -44,8 +44,8 @@ class Per(Stateful):
 
     def __init__(self, spec: Any, place: Place) -> None:
         options = self._options = _Options.model_validate(spec)
-        # A new amount or timeout must not strand the messages that wait.
-        self.keep_in(options.collection, options.into, place)
+        # No edit of the stage may strand the messages that wait.
+        self.keep_in(options.collection, "", place)
 
     def run(self, messages: list[Message], batch: Batch) -> list[Message]:
         [stored] = self.load([_HEAD])

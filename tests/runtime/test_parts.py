@@ -46,6 +46,18 @@ def test_keys_headers_and_tombstones_pass_through_a_tree_of_parts(rig, delivery)
     assert 'mongezium_lag_seconds{collection="",database=""' in worker.get("/metrics").text
 
 
+def test_an_array_that_fits_no_topic_stops_the_part_and_loses_none_of_its_messages(rig):
+    source, rejects = rig.topic("in"), rig.topic("rejects")
+    produce(rig, source, [{"n": n, "text": "x" * 300_000} for n in range(5)])
+    gather = [{"$per": {"amount": 5, "as": "all"}}]
+    configure(rig, part("gather", source, rig.topic("out"), gather, onError="dead_letter", deadLetterTopic=rejects))
+    rig.start().wait_state("FAILED")
+    roomy = rig.topic("roomy", config={"max.message.bytes": 4 << 20})
+    configure(rig, part("gather", source, roomy, [{"$per": {"amount": 5, "as": "renamed"}}]))
+    assert [each["n"] for each in values(rig, roomy, 1)[0]["renamed"]] == [0, 1, 2, 3, 4]
+    assert rig.records(rejects) == []
+
+
 def test_a_rejection_commits_all_before_it_with_its_state_and_an_edit_goes_on_from_there(rig):
     source, target, rejects = rig.topic("in"), rig.topic("out"), rig.topic("rejects", 1)
     produce(rig, source, [{"n": 1}, {"n": 2}, {"n": -3}, {"n": 4}])

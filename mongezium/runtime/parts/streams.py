@@ -34,6 +34,7 @@ class Streams:
         registry, connections = spec.registry, Connections()
         cleanup.callback(connections.keep_only, set())
         self._parts = spec.parts
+        self._gathers = any(each.pipeline and "$per" in each.pipeline.names for each in spec.parts)
         self._destinations = destinations
         self._journal = Journal(cluster, spec.name)
         self._store: Store | None = None
@@ -101,7 +102,8 @@ class Streams:
         candidates = [record]
         if source is not None:
             reason |= {"source": f"{source.topic()}:{source.partition()}:{source.offset()}"}
-            # What a stage has made too large for its topic may be so for this one too.
+        # What a stage has made too large may be so for this topic too. But no one input stands for an array of `$per`.
+        if source is not None and not self._gathers:
             candidates.append(record_of(source, record.origin))
         headers = tuple((f"mongezium.{name}", text.encode()) for name, text in reason.items())
         objection = fault

@@ -24,7 +24,6 @@ _REVIEW_SECONDS = 3.0
 _SLOW_SECONDS = 3.0
 # Trying these again unasked would only fail again at the same record, and repeat its side effects.
 _AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused"})
-_MENDED_IN_KAFKA = frozenset({"topic_missing", "topic_denied"})
 _UNASSIGNED = TransientFault(
     "kafka_unreachable",
     "Kafka has not confirmed that this part is still this worker's.",
@@ -121,7 +120,8 @@ class Unit(threading.Thread):
                 self._count(product, committed := offsets)
                 work.committed()
             if product.halt:
-                self._fail(product.halt.fault, for_good=product.halt.fault.code not in _MENDED_IN_KAFKA)
+                # Only the relay has no side effect that trying again would repeat.
+                self._fail(product.halt.fault, for_good=bool(spec.parts))
                 return
             # A part that failed at a message is not well just because it has yet to fetch it again.
             if (current_at := intake.current_at()) is not None:
