@@ -26,7 +26,8 @@ _NAMES = {LEVELS[name]: name for name in ("DEBUG", "INFO", "WARN", "ERROR", "FAT
 _modified_ms: dict[str, int] = {}
 _COLOURS = {"DEBUG": "2", "INFO": "32", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
 # At DEBUG the driver logs whole commands and replies, which hold users' documents.
-_CHATTY = ("pymongo", "httpx", "httpx2", "httpcore", "httpcore2", "uvicorn", "asyncio")
+_CHATTY: tuple[str, ...] = ("pymongo", "httpx", "httpx2", "httpcore", "httpcore2", "uvicorn", "asyncio")
+_CHATTY += ("boto3", "botocore", "urllib3", "turbopuffer")
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:
