@@ -1,5 +1,5 @@
 PYTHON ?= python3
-JOBS ?= 3
+JOBS ?= 4
 BIN := .venv/bin
 CARGO := $(shell command -v cargo)
 RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs native/src/*.rs native/src/*/*.rs)

@@ -94,6 +94,9 @@ class Lane(threading.Thread):
             while self._wait_for_room():
                 most = min((feed.batch_limit for feed in self._piped if feed.batch_limit), default=None)
                 began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
+                if self.stopping:
+                    # What was written after the order to stop is the next lane's, if there is to be one.
+                    return
                 self._route(batch)
                 self._notice_silent_replacements()
                 self._copy_a_chunk()

@@ -1,6 +1,5 @@
 """Mirrors change envelopes into a turbopuffer namespace, with writes that never replace a newer row."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -19,10 +18,6 @@ _PASSING = (408, 409, 429)
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_ASKED_WAIT = 0.1, 10.0, 60.0
 _ANY_ID = {"string": "0", "uint": 0, "uuid": str(UUID(int=0))}
 _UNVERSIONED = (VERSION, "Eq", None)
-
-# The client's debug log holds whole rows, and its transport logs every request.
-for _library in ("turbopuffer", "httpx2", "httpcore2"):
-    logging.getLogger(_library).setLevel(logging.WARNING)
 
 
 class Turbopuffer(Stage):
