@@ -61,6 +61,8 @@ def choose(file: Path, name: str | None, url: str | None, side_effects: bool) ->
         raise typer.BadParameter(f"Choose a pipeline with --name: {', '.join(pipelines)}.")
     if (name := name or next(iter(pipelines))) not in pipelines:
         raise typer.BadParameter(f"No pipeline is named {quoted(name)}. {suggestion(name, pipelines, 'names')}")
+    if "$turbopuffer" in pipelines[name].names:
+        raise typer.BadParameter("$turbopuffer needs each record's resume token, which no sample has. Try it without.")
     if (acting := SIDE_EFFECTS.intersection(pipelines[name].names)) and not side_effects:
         raise typer.BadParameter(f"{', '.join(sorted(acting))} would act for real. Allow it with --side-effects.")
     return Chosen(file, registry, name, pipelines[name])

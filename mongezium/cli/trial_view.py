@@ -4,6 +4,7 @@ import json
 
 from mongezium.cli.terminal import printable
 from mongezium.registry import redact
+from mongezium.registry.redaction import without_secrets
 from mongezium.stages.message import Document, Record
 from mongezium.stages.pipeline import Outcome
 
@@ -14,7 +15,9 @@ def as_json(outcome: Outcome) -> str:
         for record, fault in outcome.rejected
     ]
     sent = [{"topic": topic} | _members(each) for topic, each in outcome.sent]
-    return redact(json.dumps({"outputs": list(map(_members, outcome.outputs)), "sent": sent, "rejected": rejected}))
+    return without_secrets(
+        json.dumps({"outputs": list(map(_members, outcome.outputs)), "sent": sent, "rejected": rejected})
+    )
 
 
 def as_text(outcome: Outcome, inputs: int) -> str:
@@ -24,7 +27,7 @@ def as_text(outcome: Outcome, inputs: int) -> str:
         *(f"#{record.origin + 1} rejected: {fault}" for record, fault in outcome.rejected),
         f"{inputs} in, {len(outcome.outputs)} out, {len(outcome.sent)} sent, {len(outcome.rejected)} rejected.",
     ]
-    return "\n".join(printable(redact(each)) for each in lines)
+    return "\n".join(printable(without_secrets(each)) for each in lines)
 
 
 def _members(record: Record) -> Document:

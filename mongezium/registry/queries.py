@@ -14,11 +14,21 @@ _OPTIONS = json_util.JSONOptions(tz_aware=True, datetime_conversion=bson.Datetim
 def extended_json(written: object) -> Any:
     """With `{"$oid": ...}` and the like as BSON values. Raises ValueError with cause and cure."""
     try:
-        value = json.loads(json.dumps(written), object_hook=_value)
+        value = json.loads(json.dumps(_with_exact_integers(written)), object_hook=_value)
         bson.encode({"": value})
     except (ValueError, TypeError, LookupError, ArithmeticError, BSONError) as error:
         raise ValueError(f"This is not valid Extended JSON: {str(error).rstrip('.')}. Correct that value.") from None
     return value
+
+
+def _with_exact_integers(written: object) -> object:
+    if isinstance(written, dict):
+        return {name: _with_exact_integers(member) for name, member in written.items()}
+    if isinstance(written, list | tuple):
+        return list(map(_with_exact_integers, written))
+    if isinstance(written, int | float) and abs(written) >= 2**53 and (digits := str(written)).lstrip("-").isdigit():
+        return int(digits) if -(2**63) <= int(digits) < 2**63 else {"$numberDecimal": digits}
+    return written
 
 
 def _value(members: dict[str, Any]) -> Any:

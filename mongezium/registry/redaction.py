@@ -20,9 +20,14 @@ _patterns: tuple[re.Pattern[str], ...] | None = ()
 
 def redact(text: str) -> str:
     """Hide every secret that a registry resolved, and the password of any URL."""
+    return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", without_secrets(text))
+
+
+def without_secrets(text: str) -> str:
+    """For a user's data, in which only a secret that a registry resolved may be altered."""
     for pattern in _current_patterns():
         text = pattern.sub(rf"\g<label>{HIDDEN}", text)
-    return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", text)
+    return text
 
 
 def remember_url(url: str) -> None:

@@ -10,7 +10,8 @@ from mongezium.stages.message import Document
 UUID_HEAD = "mongeziumUuid"
 
 _SLASHED = re.compile(r"/(.*)/([imsx]*)", re.DOTALL)
-_COMPARISONS = ("$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in")
+_RANGES = ("$gt", "$gte", "$lt", "$lte")
+_COMPARISONS = ("$eq", "$ne", "$in", *_RANGES)
 
 
 def _digit(choices: str) -> Document:
@@ -29,8 +30,9 @@ def translated(written: Any, variables: Collection[str] = ()) -> Any:
         return written
     if "$jes-uuid" in written:
         return _UUID
-    if isinstance(pattern := written.get("$regex"), str) and (slashed := _SLASHED.fullmatch(pattern)):
-        return written | {"$regex": slashed[1], "$options": slashed[2] + written.get("$options", "")}
+    pattern, options = written.get("$regex"), written.get("$options", "")
+    if isinstance(pattern, str) and isinstance(options, str) and (slashed := _SLASHED.fullmatch(pattern)):
+        return written | {"$regex": slashed[1], "$options": slashed[2] + options}
     if isinstance(lookup := written.get("$lookup"), dict) and isinstance(lookup.get("let"), dict):
         variables = {*variables, *lookup["let"]}
     if variables and isinstance(query := written.get("$match"), dict):
@@ -61,7 +63,12 @@ def _compared(field: str, operator: str, operand: Any, variables: Collection[str
         return {"$expr": {"$not": {"$in": [f"${field}", operand]}}}
     if operator not in _COMPARISONS:
         raise ValueError(f"{operator} cannot take a variable of `let`. Write that condition inside $expr.")
-    return {"$expr": {operator: [f"${field}", operand]}}
+    sides = [f"${field}", operand]
+    if operator not in _RANGES:
+        return {"$expr": {operator: sides}}
+    # A query's range stays within one type, while to `$expr` a missing field is less than any number.
+    kinds = [{"$cond": [{"$isNumber": [each]}, "number", {"$type": [each]}]} for each in sides]
+    return {"$and": [{"$expr": {operator: sides}}, {"$expr": {"$eq": kinds}}]}
 
 
 def _mentions(value: Any, variables: Collection[str]) -> bool:

@@ -1,9 +1,11 @@
 """A record while it passes through stages: its value is BSON, so MongoDB takes it as it is."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import DecimalException
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import bson
@@ -22,6 +24,8 @@ _WRAPPERS = frozenset(
     {"$oid", "$date", "$binary", "$uuid", "$timestamp", "$regularExpression", "$minKey", "$maxKey"}
     | {f"$number{kind}" for kind in ("Int", "Long", "Double", "Decimal")}
 )
+_DEEPEST = 150
+_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"{}\[\]]++')
 _UNFIT = (ValueError, TypeError, LookupError, AssertionError, ArithmeticError, RecursionError, BSONError)
 
 
@@ -77,7 +81,14 @@ def from_json(text: bytes) -> bytes:
         raise ValueError(f"it is not JSON that BSON can hold ({type(error).__name__})") from None
     if value[0] != rawbson.Kind.DOCUMENT:
         raise ValueError("it is JSON, but not an object")
+    if text.count(b"{") + text.count(b"[") > _DEEPEST and _is_too_deep(text):
+        raise ValueError(f"it is nested more than {_DEEPEST} levels deep, which MongoDB cannot store")
     return value[1:]
+
+
+def _is_too_deep(text: bytes) -> bool:
+    brackets = _ALL_BUT_BRACKETS.sub(b"", text)
+    return max(accumulate(1 if each in b"{[" else -1 for each in brackets)) > _DEEPEST
 
 
 def to_json(value: object) -> bytes:

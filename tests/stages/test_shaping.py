@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from mongezium.faults import Fault
+from mongezium.registry.document import number
 
 STAGES = [
     {"$addFields": {"total": {"$add": [{"$ifNull": ["$n", 0]}, 1]}}},
@@ -50,6 +51,14 @@ def test_types_and_large_integers_survive(run):
     assert run([{"$set": {"year": {"$year": "$at"}}}], [message]).values == [
         message | {"huge": {"$numberDecimal": str(2**70)}, "year": 2026}
     ]
+    huge = number(str(2**64 - 1))
+    assert len(run([{"$match": {"n": huge}}], [{"n": 2**64 - 1}, {"n": 2**64}]).values) == 1
+
+
+def test_a_message_that_is_nested_too_deep_is_rejected_alone(run):
+    deep, wide = b'{"a":%b}' % (b"[" * 300 + b"]" * 300), {"a": [["[{\\"]] * 300}
+    result = run([{"$lag": {"as": "lag"}}], [deep, wide])
+    assert (list(result.rejected), len(result.values)) == ([0], 1)
 
 
 @pytest.mark.parametrize("last", [{"$unset": "x"}, {"$unwind": "$n"}])
@@ -111,6 +120,12 @@ def test_a_lookup_compares_fields_with_its_variables_and_joins_as_asked(db, run)
         assert found(unwind=True) == [{"_id": 0}, {"_id": 1}, {"_id": 3}]
     finally:
         db.client.drop_database(f"{db.name}_other")
+
+
+def test_a_range_on_a_variable_stays_within_its_type(db, run):
+    db.prices.insert_many([{"_id": 1, "price": 4.5}, {"_id": 2}, {"_id": 3, "price": None}, {"_id": 4, "price": 6}])
+    lookup = {"from": "prices", "as": "found", "let": {"a": "$a"}, "pipeline": [{"$match": {"price": {"$lt": "$$a"}}}]}
+    assert run([{"$lookup": lookup}], [{"a": 5}]).values[0]["found"] == [{"_id": 1, "price": 4.5}]
 
 
 def test_a_stage_that_mongodb_refuses_is_named_before_any_message(opened):
