@@ -257,4 +257,7 @@ class Worker:
             loop for loop in (*self.site.loops, *self._patterns.loops(), *self._manifests.loops()) if not loop.stopping
         ]
         loops = (*self._companions, *periodic, *self._crew.loops())
-        return next((loop.name for loop in loops if loop.ident is not None and not loop.is_alive()), None)
+        # Not `is_alive`, which is false for a moment after a starting thread has got its `ident`.
+        started = [loop for loop in loops if loop.ident is not None]
+        living = set(threading.enumerate())
+        return next((loop.name for loop in started if loop not in living), None)
