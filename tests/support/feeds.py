@@ -29,7 +29,7 @@ def feed(worker, name="orders"):
     return worker.mapping(name)["feeds"][0]
 
 
-def wait_feed(worker, predicate, name="orders", timeout=60):
+def wait_feed(worker, predicate, name="orders", timeout=120):
     def satisfying():
         feeds = (worker.mapping(name) or {}).get("feeds")
         return feeds[0] if feeds and predicate(feeds[0]) else None

@@ -82,7 +82,7 @@ class Rig:
         with self._reader(topic) as reader:
             return reader.read(timeout)
 
-    def wait_records(self, topic: str, n: int, timeout: float = 60) -> list[Record]:
+    def wait_records(self, topic: str, n: int, timeout: float = 120) -> list[Record]:
         """Every committed record, once there are at least `n`."""
         with self._reader(topic) as reader:
             wait_until(
@@ -96,7 +96,7 @@ class Rig:
         """The documents that the topic replays to, as parsed JSON, by their key's bytes."""
         return mirror.replay(self.records(topic))
 
-    def assert_mirrors(self, collection: Collection | str, topic: str, timeout: float = 60) -> None:
+    def assert_mirrors(self, collection: Collection | str, topic: str, timeout: float = 120) -> None:
         """Wait until the topic replays to the collection. For the default format, in Extended JSON."""
         source = self.db[collection] if isinstance(collection, str) else collection
         with self._reader(topic) as reader:

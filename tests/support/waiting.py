@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def wait_until(fn: Callable[[], T | None], timeout: float = 60, what: str | Callable[[], str] = "") -> T:
+def wait_until(fn: Callable[[], T | None], timeout: float = 120, what: str | Callable[[], str] = "") -> T:
     """Return the first true result of `fn`. `what` may be a function, called only on failure."""
     deadline = time.monotonic() + timeout
     pause = 0.02

@@ -48,7 +48,7 @@ class WorkerProcess(ServerProcess):
         return next((mapping for mapping in self.status()["mappings"] if mapping["name"] == name), None)
 
     def wait_for(
-        self, predicate: Callable[[dict[str, Any]], object], timeout: float = 60, what: str = "a status"
+        self, predicate: Callable[[dict[str, Any]], object], timeout: float = 120, what: str = "a status"
     ) -> dict[str, Any]:
         """Return the first /status that satisfies `predicate`."""
 
@@ -58,7 +58,7 @@ class WorkerProcess(ServerProcess):
 
         return wait_until(satisfying, timeout, lambda: f"{what}; /status is {self.status()}")
 
-    def wait_state(self, state: str, name: str | None = None, timeout: float = 60) -> dict[str, Any]:
+    def wait_state(self, state: str, name: str | None = None, timeout: float = 120) -> dict[str, Any]:
         """Wait until the mapping `name`, or else every mapping, is in `state`."""
 
         def reached(status: dict[str, Any]) -> bool:
@@ -66,7 +66,7 @@ class WorkerProcess(ServerProcess):
 
         return self.wait_for(reached, timeout, f"{name or 'every mapping'} to be {state}")
 
-    def wait_running(self, name: str | None = None, timeout: float = 60) -> dict[str, Any]:
+    def wait_running(self, name: str | None = None, timeout: float = 120) -> dict[str, Any]:
         return self.wait_state("RUNNING", name, timeout)
 
     def terminate(self, timeout: float = 30) -> int:

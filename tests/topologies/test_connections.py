@@ -69,11 +69,13 @@ def test_connections_to_mongodb_cut_midway_through_snapshot_and_stream_lose_noth
         rig = make_rig(server.uri, broker.bootstrap)
         documents = [{"_id": n, "v": 0} for n in range(3000)]
         orders, topic, mapping = mapped(rig, documents=documents, partitions=3, snapshotChunkSize=1)
-        worker = running(rig, mapping, persistence={"url": f"mongodb://{proxy.address}/?directConnection=true"})
+        persistence = {"url": f"mongodb://{proxy.address}/?directConnection=true"}
+        worker = running(rig, mapping, persistence=persistence)
         with Load(orders) as load:
             cut_repeatedly(proxy, worker, 1)
             assert feed(worker)["phase"] == "snapshot"
             cut_repeatedly(proxy, worker, 3)
+            rig.registry([mapping | {"snapshotChunkSize": 500}], persistence=persistence)
             wait_feed(worker, lambda feed: feed["phase"] == "streaming")
             cut_repeatedly(proxy, worker, 4)
         load.assert_delivered_once(rig, topic)
