@@ -4,7 +4,10 @@ BIN := .venv/bin
 CARGO := $(shell command -v cargo)
 RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs native/src/*.rs native/src/*/*.rs)
 INSTALLED := .venv/.installed-$(if $(CARGO),native,python)
-PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+
+# The tests start hundreds of workers, and without cached bytecode each one compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-slow lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
 

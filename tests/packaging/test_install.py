@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 ROOT = Path(__file__).parents[2]
 BEST_ENCODER = "native" if shutil.which("cargo") else "python"
 ENV = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+ENV["CARGO_PROFILE_RELEASE_OPT_LEVEL"] = "0"  # these builds only have to load, and optimising takes minutes
 
 
 def run(*command, cwd, env=ENV):
