@@ -5,6 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import httpx
+
 from mongezium.sandbox.process import HOST
 from tests.support import WorkerProcess
 
@@ -59,7 +61,10 @@ class Pod(WorkerProcess):
     def probe(self, name):
         probe = self.container[name]
         assert probe["httpGet"]["port"] in self._ports
-        return self.get(probe["httpGet"]["path"], timeout=probe["timeoutSeconds"]).is_success
+        try:
+            return self.get(probe["httpGet"]["path"], timeout=probe["timeoutSeconds"]).is_success
+        except httpx.TimeoutException:
+            return False
 
     def _environment(self):
         env = {"PATH": os.defpath, "TMPDIR": str(self.local("/tmp")), **API_LINKS}
