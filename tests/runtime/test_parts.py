@@ -146,6 +146,22 @@ def test_a_part_outlives_its_groups_offsets_and_follows_new_partitions_and_a_rec
     assert values(rig, target, 4) == [{"n": n} for n in range(4)]
 
 
+def test_an_input_that_is_recreated_unseen_is_read_once_from_its_start(rig):
+    source, target = rig.topic("in"), rig.topic("out")
+    produce(rig, source, [{"n": 0}])
+    configure(rig, part("copy", source, target))
+    worker = rig.start()
+    sent = [{"n": 0}]
+    for count in range(2, 6):  # each topic outgrows the last, so the old offset is valid in it
+        assert values(rig, target, len(sent)) == sent
+        worker.freeze()
+        rig.admin.delete_topics([source])[source].result(30)
+        produce(rig, rig.topic("in"), fresh := [{"n": len(sent) + n} for n in range(count)])
+        worker.thaw()
+        sent += fresh
+    assert values(rig, target, len(sent)) == sent
+
+
 def test_the_applications_of_json_streams_give_their_recorded_messages(rig):
     if "MONGEZIUM_TESTDATA" not in os.environ:
         pytest.skip("MONGEZIUM_TESTDATA does not name the folder with the JSON Streams cases.")

@@ -103,11 +103,12 @@ class Unit(threading.Thread):
         review_at = time.monotonic() + _REVIEW_SECONDS
         while True:
             self._await_assignment()
-            if time.monotonic() > review_at:
-                self._review(topic, destinations)
-                review_at = time.monotonic() + _REVIEW_SECONDS
             messages = intake.take(work.batch_limit)
             errors.raise_refusal()
+            # Before any stage sees them: the consumer carries its old offsets into a recreated topic.
+            if messages or time.monotonic() > review_at:
+                self._review(topic, destinations)
+                review_at = time.monotonic() + _REVIEW_SECONDS
             if messages:
                 self.progress.working_on(min(map(time_of, messages)))
             product = work.run(messages)
