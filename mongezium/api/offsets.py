@@ -134,6 +134,9 @@ def _read_token(offset: Json) -> Token:
             document = {"_data": text}
         case {"resume_token": text}:
             document = bson.decode(b64decode(text, validate=True))
+        case {"resumeToken": {"_typeBits": str(bits)} as given}:
+            # The header of a record in another tool's format.
+            document = {**given, "_typeBits": b64decode(bits, validate=True)}
         case {"resumeToken": given}:
             document = json_util.loads(json.dumps(given))
         case _:

@@ -11,8 +11,9 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition, murmur2
 
 from mongezium.faults import Fault, TransientFault
-from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, TOKEN_HEADER
+from mongezium.kafka.checkpoint import TOKEN_HEADER
 from mongezium.kafka.cluster import ClientErrors
+from mongezium.kafka.headers import checkpoint_header
 from mongezium.kafka.settings import KafkaSettings
 
 Headers = list[tuple[str, str | bytes | None]]
@@ -165,7 +166,7 @@ class Writer:
         self._in_transaction, self._began = True, time.monotonic()
         for delivery in deliveries:
             for index in delivery.records.last_in_each_partition():
-                delivery.records.headers[index].append((CHECKPOINT_HEADER, delivery.checkpoint))
+                delivery.records.headers[index].append(checkpoint_header(delivery.checkpoint))
         for records in [*(delivery.records for delivery in deliveries), *others]:
             self._produce(records, slice(None), waiting)
         self._flush(waiting)
@@ -191,7 +192,7 @@ class Writer:
             # The first ones too: records without any checkpoint would be taken for another tool's.
             for index in {*records.first_in_each_partition(), *records.last_in_each_partition()}:
                 checkpoint = delivery.checkpoint if index == len(records.keys) - 1 else previous
-                records.headers[index].append((CHECKPOINT_HEADER, checkpoint))
+                records.headers[index].append(checkpoint_header(checkpoint))
             self._produce(records, slice(-1), waiting)
         for records in extras:
             self._produce(records, slice(None), waiting)

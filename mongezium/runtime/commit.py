@@ -13,6 +13,7 @@ from mongezium.formats import Encoded
 from mongezium.formats.key_text import key_text
 from mongezium.kafka.checkpoint import GAP_HEADER, Checkpoint
 from mongezium.kafka.cluster import Topic
+from mongezium.kafka.headers import token_headers
 from mongezium.kafka.writer import Delivery, Records
 from mongezium.position import Position
 from mongezium.runtime.feed import Feed, Part
@@ -187,9 +188,10 @@ class FeedCommit:
         if not encoded.keys:
             return
         records, first = self._records, len(self._records.keys)
+        tokens = token_headers(encoded.tokens, self.feed.spec.mapping.format)
         tombstones = self.feed.spec.mapping.tombstone and "d" in encoded.ops
         if tombstones or None in encoded.values:
-            for key, value, token, op in zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True):
+            for key, value, token, op in zip(encoded.keys, encoded.values, tokens, encoded.ops, strict=True):
                 if value is not None:
                     records.add(key, value, token)
                 if tombstones and op == "d":
@@ -197,7 +199,7 @@ class FeedCommit:
         else:
             records.keys += encoded.keys
             records.values += encoded.values
-            records.tokens += encoded.tokens
+            records.tokens += tokens
         self._announce_gap(first, start)
         self._count(encoded)
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 from mongezium.faults import Fault
 from mongezium.formats import Binding, Encoded
 from mongezium.kafka.checkpoint import TOKEN_HEADER
+from mongezium.kafka.headers import token_headers
 from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.writer import Records
 from mongezium.position import Position
@@ -81,9 +82,8 @@ class _PipedCommit(FeedCommit):
 
     def _inputs(self, encoded: Encoded, stop: int) -> Iterator[Record]:
         tombstones = self.feed.spec.mapping.tombstone
-        for index, (key, value, token) in enumerate(
-            zip(encoded.keys[:stop], encoded.values, encoded.tokens, strict=False)
-        ):
+        tokens = token_headers(encoded.tokens, self.feed.spec.mapping.format)
+        for index, (key, value, token) in enumerate(zip(encoded.keys[:stop], encoded.values, tokens, strict=False)):
             headers = ((TOKEN_HEADER, token),)
             if value is not None:
                 yield Record(key, value, headers, index)
