@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from pymongo.errors import OperationFailure
 
@@ -12,6 +13,7 @@ from mongezium.position import Snapshot, Token
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.policy import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.runtime.sweep import AskedKeys, Suspects
+from mongezium.source.changed import shows_document
 from mongezium.source.chunks import Chunk, Source
 from mongezium.source.connection import Client
 from mongezium.source.shaping import Shaper
@@ -21,6 +23,8 @@ from mongezium.source.snapshot import KeySupply, SnapshotReader
 log = logging.getLogger(__name__)
 
 _STALL_SECONDS = 30.0
+# Each document that changes while its chunk is held may cost a query, during which the stream waits.
+_MOST_REREADS = 1000
 
 
 @contextmanager
@@ -45,16 +49,21 @@ class Copying:
     def eager(self) -> bool:
         return any(reader.eager for reader in self._readers.values())
 
+    @property
+    def waits_for_transaction(self) -> bool:
+        return any(reader.waits_for_transaction for reader in self._readers.values())
+
     def add(self, feed: Feed, shaper: Shaper) -> None:
         spec, position = feed.spec, feed.position
         if position.snapshot:
-            sizer = BatchSizer(
-                lambda: min(filter(None, (spec.mapping.snapshot_chunk_size, feed.batch_limit)), default=None)
-            )
+            mapping = spec.mapping
+            rereads = mapping.images in ("lookup", "when_available") and not shows_document(mapping, "update", True)
+            limits = mapping.snapshot_chunk_size, _MOST_REREADS if feed.sharded and rereads else None
+            sizer = BatchSizer(lambda: min(filter(None, (*limits, feed.batch_limit)), default=None))
             source = Source(
                 self._client, spec.db, spec.collection, position.collection, feed.sharded, feed.share, shaper, sizer
             )
-            self._readers[feed] = SnapshotReader(source, position.snapshot, lambda snapshot: self._keys(feed, snapshot))
+            self._readers[feed] = SnapshotReader(source, mapping, position.snapshot, partial(self._keys, feed))
 
     def observe(self, events: dict[Feed, list[bytes]], token: Token) -> None:
         for feed, reader in self._readers.items():

@@ -97,7 +97,7 @@ class Lane(threading.Thread):
                 if self.stopping:
                     # What was written after the order to stop is the next lane's, if there is to be one.
                     return
-                self._route(batch)
+                self._route_and_copy(batch)
                 self._notice_silent_replacements()
                 self._copy_a_chunk()
                 if time.monotonic() >= self._next_heartbeat:
@@ -128,6 +128,16 @@ class Lane(threading.Thread):
         if self._copying.eager:
             return _CONGESTED_WAIT_MS if self._context.backlog.congested else _SNAPSHOT_WAIT_MS
         return _IDLE_WAIT_MS
+
+    def _route_and_copy(self, batch: StreamBatch) -> None:
+        """Where every batch ends in a transaction on one key, its chunk has no other moment to be sent."""
+        if self._copying.waits_for_transaction and (halves := batch.split_at_last_time()):
+            earlier, batch = halves
+            self._route(earlier)
+            self._copy_a_chunk()
+            if self.stopping:
+                return
+        self._route(batch)
 
     def _route(self, batch: StreamBatch) -> None:
         found = sort_batch(batch, self.watch.db, self._known_through)

@@ -84,6 +84,14 @@ class Source:
             events += self.shaper.reads(maker.reads(documents, [value for (value,) in extract(documents, _ID)]))
         return Chunk(events, remaining, token.time - 1, server_time)
 
+    def read_again(self, events: list[bytes], time: int) -> list[bytes]:
+        """A read for each document that had the id of one of these events at that cluster time."""
+        token = Token.at(time + 1)
+        document_keys = [key[1:] for (key,) in extract(events, ((("documentKey",), Style.RAW),))]
+        found, _ = find_by_keys(self.client, self.db, self.name, document_keys, self._as_of(token))
+        ids = [value for (value,) in extract(found, _ID)]
+        return self.shaper.reads(EventMaker(self.db, self.name, token).reads(found, ids))
+
     def _mine(self, document_keys: list[bytes]) -> list[bytes]:
         if not document_keys or not (mine := self.share.of_documents()):
             return document_keys

@@ -1,27 +1,31 @@
 """Copies a collection in chunks between the batches of its change stream.
 
-With P the stream's position, a chunk is read as of T, one tick before P. Keys that the stream has
-reported after T are left out, because that event carried the document. So a snapshot never takes a
-key back in time, needs no writes to the source, and cannot outlast the oplog.
+With P the stream's position, a chunk is read as of T, one tick before P. A key that the stream has
+reported after T is left out if that took its whole document to the topic, and is otherwise sent as its
+last event left it. So a snapshot never takes a key back in time, needs no writes to the source, and
+cannot outlast the oplog.
 """
 
 import tempfile
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
+from typing import IO, Protocol
 
 from pymongo.errors import OperationFailure
 
 from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract, split
 from mongezium.position import Snapshot, Token, time_of
+from mongezium.registry import Mapping
+from mongezium.source.changed import ChangedKeys
 from mongezium.source.chunks import Chunk, Source
 
 # T is not readable yet, or no longer, or the collection was another one then: the stream must move on.
 _TRY_LATER = frozenset({26, 72, 175, 239, 246, 250, 272, 361})
 _MOST_HELD_BYTES = 1 << 30
+_INCOMPLETE = ((("incomplete",), Style.INT),)
 
 
 class KeySupply(Protocol):
@@ -37,12 +41,13 @@ class HeldChunks:
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[Chunk, int]] = deque()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as this object)
+        self._file: IO[bytes] | None = None
         self._read = self._written = 0
 
     @property
-    def oldest_read(self) -> int | None:
-        return self._waiting[0][0].read_at if self._waiting else None
+    def oldest(self) -> Chunk | None:
+        """The next chunk, without its events."""
+        return self._waiting[0][0] if self._waiting else None
 
     @property
     def full(self) -> bool:
@@ -50,87 +55,139 @@ class HeldChunks:
 
     def hold(self, chunk: Chunk) -> None:
         packed = rawbson.document({"events": rawbson.array(b"\x03" + event for event in chunk.events)})
+        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (closed by `clear`)
         self._file.seek(self._written)
         self._written += self._file.write(packed)
         self._waiting.append((replace(chunk, events=[]), len(packed)))
 
-    def release(self, token: Token) -> Chunk | None:
-        if not self._waiting or self._waiting[0][0].safe_after >= token.time:
-            return None
+    def release(self) -> Chunk:
+        assert self._file
         chunk, size = self._waiting.popleft()
         self._file.seek(self._read)
         events = split(self._file.read(size), ("events",))
         self._read += size
         if not self._waiting:
-            self._read = self._written = self._file.truncate(0)
+            self.clear()
         return replace(chunk, events=events)
 
-    def close(self) -> None:
-        self._file.close()
+    def clear(self) -> None:
+        if self._file:
+            self._file.close()
+        self._waiting.clear()
+        self._file, self._read, self._written = None, 0, 0
 
 
 class SnapshotReader:
     """One feed's open snapshot. It must see every event of its collection that the cursor returns."""
 
-    def __init__(self, source: Source, snapshot: Snapshot, supply: Callable[[Snapshot], KeySupply]) -> None:
+    def __init__(
+        self, source: Source, mapping: Mapping, snapshot: Snapshot, supply: Callable[[Snapshot], KeySupply]
+    ) -> None:
         self._source = source
         self._unread: Snapshot | None = snapshot
+        self._unsent: Snapshot | None = snapshot
         self._supply = supply
         self._keys: KeySupply | None = None
         self._key = (("documentKey",), source.shaper.key_style)
-        self._changed: dict[bytes, int] = {}
-        self._held = HeldChunks() if source.sharded else None
+        self._changed = ChangedKeys(mapping)
+        self._held = HeldChunks()
+        # The next chunk to send, while one of its keys is in the middle of a transaction.
+        self._due: Chunk | None = None
+        # An update whose document was looked up puts a state on the topic that the stream has yet to reach.
+        self._topic_runs_ahead = mapping.images in ("lookup", "when_available")
         # False while there is nothing to do until the stream moves.
         self.eager = True
         # Since when (monotonic clock), and why, every read has been refused.
         self.refused: tuple[float, str] | None = None
 
+    @property
+    def waits_for_transaction(self) -> bool:
+        return self._due is not None
+
     def observe(self, events: list[bytes], token: Token) -> None:
-        oldest = self._held and self._held.oldest_read
-        horizon = oldest or token.time - 1
-        if not oldest:
-            self._changed = {key: at for key, at in self._changed.items() if at > horizon}
-        rows = extract(events, ((("clusterTime",), Style.INT), self._key))
-        self._changed.update((key, at) for at, key in rows if at > horizon)
+        oldest = self._due or self._held.oldest
+        self._changed.observe(events, oldest.read_at if oldest else token.time - 1)
+        if not self._topic_runs_ahead:
+            self._topic_runs_ahead = any(incomplete for (incomplete,) in extract(events, _INCOMPLETE))
 
     def next_chunk(self, token: Token) -> Chunk | None:
         """The next chunk that may be published with the stream at `token`."""
-        self.eager = True
-        chunk = self._held.release(token) if self._held else None
-        if chunk is None:
-            chunk = self._read(token)
-            if chunk is None:
-                self.eager = False
-                return None
-            if self._held:
-                self._held.hold(chunk)
-                return None
-        return replace(chunk, events=self._unchanged(chunk))
-
-    def close(self) -> None:
-        if self._held:
-            self._held.close()
-
-    def _unchanged(self, chunk: Chunk) -> list[bytes]:
-        if not self._changed:
-            return chunk.events
-        rows = zip(chunk.events, extract(chunk.events, (self._key,)), strict=True)
-        return [event for event, (key,) in rows if self._changed.get(key, 0) <= chunk.read_at]
-
-    def _read(self, token: Token) -> Chunk | None:
-        if self._unread is None or (self._held and self._held.full):
-            return None
         try:
-            chunk = self._next(self._unread, token)
+            return self._next_chunk(token)
         except OperationFailure as error:
             if error.code not in _TRY_LATER:
                 raise
             self.refused = self.refused or (time.monotonic(), (error.details or {}).get("codeName", ""))
+            self.eager = False
+            if self._due:
+                # Its changed documents can no longer be read as they were, so it is read afresh, with all after it.
+                self._held.clear()
+                self._unread, self._due, self._keys = self._unsent, None, None
             return None
-        self.refused = None
-        if chunk:
+
+    def close(self) -> None:
+        self._held.clear()
+        self._changed.close()
+
+    def _next_chunk(self, token: Token) -> Chunk | None:
+        self.eager = False
+        if not self._due and self._held.oldest and self._is_passed(self._held.oldest, token):
+            self._due = self._held.release()
+        if not self._due:
+            if self._unread is None or self._held.full:
+                return None
+            chunk, self.refused = self._next(self._unread, token), None
+            if chunk is None:
+                return None
             self._unread = chunk.remaining
+            if self._held.oldest or not self._is_passed(chunk, token):
+                self._held.hold(chunk)
+                self.eager = True
+                return None
+            self._due = chunk
+        events = self._up_to_date(self._due, token)
+        if events is None:
+            return None
+        chunk, self._due = replace(self._due, events=events), None
+        self._unsent, self.eager = chunk.remaining, True
         return chunk
+
+    def _is_passed(self, chunk: Chunk, token: Token) -> bool:
+        """Whether every change that is in the chunk, or on the topic ahead of it, has been observed."""
+        if self._source.sharded:
+            return token.time > chunk.safe_after
+        # An idle server's stream stays at its last write, so a token at that very time has to do.
+        reached = token.time > chunk.safe_after or (token.time == chunk.safe_after and token != Token.at(token.time))
+        return reached or not self._topic_runs_ahead
+
+    def _up_to_date(self, chunk: Chunk, token: Token) -> list[bytes] | None:
+        """The chunk's events as of `token`, or None until the stream has left a transaction."""
+        if not self._changed:
+            return chunk.events
+        rows = extract(chunk.events, (self._key, (("operationType",), Style.TEXT)))
+        changed = self._changed.among([key for key, _ in rows], chunk.read_at)
+        # A delete is never owed: a later event means that the document was there again.
+        owed = {
+            key: (event, changed[key])
+            for event, (key, operation) in zip(chunk.events, rows, strict=True)
+            if key in changed and operation == "read" and changed[key].settled_at <= chunk.read_at
+        }
+        images = {key: change.image for key, (_, change) in owed.items() if change.image}
+        by_time: dict[int, list[bytes]] = defaultdict(list)
+        for event, change in owed.values():
+            if not change.image:
+                if change.in_transaction and change.at >= token.time:
+                    return None
+                by_time[change.at].append(event)
+        for at, events in by_time.items():
+            # As of the key's own last event, not of the stream: no cross-shard transaction can be ahead of that.
+            found = extract(self._source.read_again(events, at), (self._key, (("fullDocument",), Style.RAW)))
+            images |= {key: image for key, image in found if key in owed and owed[key][1].at == at}
+        return [
+            rawbson.document(rawbson.elements(event) | {"fullDocument": images[key]}) if key in images else event
+            for event, (key, _) in zip(chunk.events, rows, strict=True)
+            if key in images or key not in changed
+        ]
 
     def _next(self, snapshot: Snapshot, token: Token) -> Chunk | None:
         if snapshot.stage == "copy":

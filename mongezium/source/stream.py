@@ -76,6 +76,15 @@ class StreamBatch:
     # The newest time that the server knew of when it answered.
     server_time: int
 
+    def split_at_last_time(self) -> tuple["StreamBatch", "StreamBatch"] | None:
+        """The events before the time of `token`, which splits no transaction, and those at that time."""
+        times = extract(self.events, ((("clusterTime",), Style.INT),))
+        count = sum(time < self.token.time for (time,) in times)
+        if count == len(self.events):
+            return None
+        earlier = StreamBatch(self.events[:count], Token.at(self.token.time), self.server_time)
+        return earlier, StreamBatch(self.events[count:], self.token, self.server_time)
+
 
 class ChangeCursor:
     def __init__(self, client: Client, session: ClientSession, watch: Watch, start: Token) -> None:
