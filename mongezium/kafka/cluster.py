@@ -58,6 +58,10 @@ def code_of(error: KafkaException) -> int:
     return int(error.args[0].code())
 
 
+def closed() -> TransientFault:
+    return TransientFault("kafka_unavailable", "This worker is connecting to Kafka anew.", "Try again in a moment.")
+
+
 class ClientErrors:
     """Remembers what a client reports through `error_cb`: a request itself only ever times out."""
 
@@ -92,8 +96,18 @@ class Cluster:
         self._needs = (AclOperation.READ,) if read_only else (AclOperation.WRITE, AclOperation.READ)
         self._errors = ClientErrors()
         config: dict[str, Any] = {**settings.for_admin(), "error_cb": self._errors}
-        self.admin = AdminClient(config)
+        self._admin: AdminClient | None = AdminClient(config)
         self._id: str | None = None
+
+    @property
+    def admin(self) -> AdminClient:
+        if (admin := self._admin) is None:
+            raise closed()
+        return admin
+
+    def close(self) -> None:
+        """The client goes once no call is using it; closing it under another thread would crash the process."""
+        self._admin = None
 
     @property
     def id(self) -> str:
@@ -141,9 +155,13 @@ class Cluster:
 
     def settle(self, replies: Mapping[Key, "Future[Any]"]) -> Mapping[Key, "Future[Any]"]:
         """Wait for admin replies, but no longer than it takes to learn that the login is refused."""
+        # Every request has a timeout of its own. This one holds even if the client loses a request.
+        deadline = time.monotonic() + 2 * REQUEST_SECONDS
         while wait(replies.values(), timeout=0.2).not_done:
             self.admin.poll(0)
             self._errors.raise_refusal()
+            if time.monotonic() > deadline:
+                raise self._errors.silence()
         self.admin.poll(0)
         for reply in replies.values():
             error = reply.exception()

@@ -41,7 +41,7 @@ class Control:
         return self._internal.denial
 
     def follow(self, going: Callable[[], bool]) -> None:
-        """Read on while `going` and the topic stays the same one. After an error, call it again."""
+        """Read on while `going` and the topic stays the same one. Whenever it ends, call it again."""
         topic = self._internal.ensure()
         if topic is None:
             self._finish_loading()
@@ -77,6 +77,9 @@ class Control:
         if not self.denial:
             self._await(self._end())
 
+    def close(self) -> None:
+        self._writer.close()
+
     def _end(self) -> int:
         return self._cluster.offsets([(self.name, 0)])[self.name, 0][1]
 
@@ -89,6 +92,7 @@ class Control:
         end = self._end()
         consumer.assign([TopicPartition(self.name, 0, self._offset)])
         check_at = time.monotonic() + _CHECK_SECONDS
+        stuck_at: int | None = None
         while going():
             if self._offset >= end:
                 self._finish_loading()
@@ -96,10 +100,12 @@ class Control:
                 self._handle(message)
             self._errors.raise_refusal()
             if time.monotonic() > check_at:
-                check_at = time.monotonic() + _CHECK_SECONDS
                 now = self._cluster.describe([self.name])[self.name]
-                if isinstance(now, Fault) or now.id != topic.id:
+                # A consumer that has not fetched what was there at the last check is replaced too.
+                if isinstance(now, Fault) or now.id != topic.id or self._offset == stuck_at:
                     return
+                stuck_at = self._offset if self._offset < self._end() else None
+                check_at = time.monotonic() + _CHECK_SECONDS
 
     def _handle(self, message: Message) -> None:
         error, offset, key = message.error(), message.offset() or 0, message.key() or b""

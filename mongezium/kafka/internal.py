@@ -71,6 +71,9 @@ class InternalTopic:
             self._offset = end
             return dict(self._values)
 
+    def close(self) -> None:
+        self._notes.close()
+
     def known(self, key: bytes) -> bytes | None:
         """The value as of the last `read` or `write`."""
         return self._values.get(key)

@@ -1,14 +1,15 @@
 """Which cursor groups are this worker's. Kafka's group coordinator decides, by assigning `<name>.state`."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupState, KafkaError, KafkaException, TopicPartition
 
-from mongezium.faults import Fault
-from mongezium.kafka.cluster import ClientErrors, Cluster, Topic
+from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.cluster import REQUEST_SECONDS, ClientErrors, Cluster, Topic
 from mongezium.kafka.internal import InternalTopic
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,9 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 5.0
 _FROZEN_SECONDS = 3.0
 _DOUBT_SECONDS = 1.5
+# A rebalance may take this much longer than the session of a dead member, which it waits for.
+_JOIN_SECONDS = 15.0
+_CLOSE_SECONDS = 5.0
 _TOPIC_GONE = frozenset({KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC})
 
 
@@ -36,6 +40,8 @@ class Membership:
         self._partitions = 1
         self._alone = False
         self._current = False
+        self._consumer: Consumer | None = None
+        self._given_nothing = False
         self._polled_at = self._trusted_from = time.monotonic()
 
     def owns(self, index: int) -> bool:
@@ -58,16 +64,19 @@ class Membership:
             self._changed()
             time.sleep(_CHECK_SECONDS)
             return
-        consumer = Consumer(self._config())
+        consumer = self._consumer = Consumer(self._config())
+        self._given_nothing = False
         try:
             consumer.subscribe([topic.name], on_assign=self._assign, on_revoke=self._doubt, on_lost=self._doubt)
             self._poll(consumer, going)
             if self.hand_over:
-                consumer.unsubscribe()
-                consumer.poll(0.2)
+                _leave(consumer)
         finally:
-            self._current = False
-            consumer.close()
+            self._current, self._consumer = False, None
+            # Closing waits for the coordinator without a limit. The next consumer takes this one's place anyway.
+            closing = threading.Thread(target=consumer.close, name="closing", daemon=True)
+            closing.start()
+            closing.join(_CLOSE_SECONDS)
 
     def _config(self) -> dict[str, object]:
         settings = self._cluster.settings
@@ -83,7 +92,9 @@ class Membership:
         return timing | settings.for_consumer() | ours
 
     def _poll(self, consumer: Consumer, going: Callable[[], bool]) -> None:
-        check_at = time.monotonic() + _CHECK_SECONDS
+        patience = _JOIN_SECONDS + int(str(self._config()["session.timeout.ms"])) / 1000
+        waiting_since = time.monotonic()
+        check_at = waiting_since + _CHECK_SECONDS
         while going() and not self.denial:
             message = consumer.poll(0.25)
             now = time.monotonic()
@@ -93,11 +104,31 @@ class Membership:
             if message is not None and (error := message.error()):
                 self._handle(error)
             self._errors.raise_refusal()
-            if now > check_at:
-                check_at = now + _CHECK_SECONDS
+            if self._current:
+                waiting_since = now
+            elif now - waiting_since > patience:
+                raise _join_again(f"Kafka has not given this worker its share of the work within {patience:g} s.")
+            if now > check_at or self._given_nothing:
+                check_at, topic = now + _CHECK_SECONDS, None
                 # An outage is reported by the threads that it stops; leaving the group over it would only add delay.
                 with suppress(Fault, KafkaException):
-                    self._state.ensure()
+                    topic = self._state.ensure()
+                if topic and self._given_nothing:
+                    self._stand_by(consumer, topic)
+
+    def _stand_by(self, consumer: Consumer, topic: Topic) -> None:
+        """Having nothing is right only if others have everything. Nobody has, if the topic was away in a rebalance."""
+        name, self._given_nothing = self._cluster.settings.name, False
+        asked = self._cluster.admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
+        group = self._cluster.settle(asked)[name].result()
+        if group.state != ConsumerGroupState.STABLE:
+            return
+        given = [each for member in group.members for each in member.assignment.topic_partitions]
+        if sum(each.topic == topic.name for each in given) < topic.partitions:
+            # Only leaving causes a rebalance: a member that merely comes back is given what it had.
+            _leave(consumer)
+            raise _join_again(f"Kafka has given the partitions of topic {topic.name} to no worker.")
+        self._accept(frozenset())
 
     def _handle(self, error: KafkaError) -> None:
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
@@ -114,16 +145,28 @@ class Membership:
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # The partitions are only tokens; nothing is read through this consumer.
         consumer.assign([])
-        earlier: Topic | None = self._state.topic
-        topic = self._state.ensure() if not partitions else earlier
-        if not partitions and self.placed and topic and earlier and topic.id != earlier.id:
-            # The topic was deleted, so nobody was given anything. Another assignment follows.
-            return
-        self._assigned = frozenset(each.partition for each in partitions)
-        self._partitions = topic.partitions if topic else 1
+        if consumer is self._consumer:
+            assigned = frozenset(each.partition for each in partitions if each.topic == self._state.name)
+            self._given_nothing = not assigned
+            if assigned:
+                self._accept(assigned)
+
+    def _accept(self, assigned: frozenset[int]) -> None:
+        topic = self._state.topic
+        self._assigned, self._partitions = assigned, topic.partitions if topic else 1
         self._alone, self._current, self.placed = False, True, True
         self._changed()
 
-    def _doubt(self, _: Consumer, __: list[TopicPartition]) -> None:
+    def _doubt(self, consumer: Consumer, _: list[TopicPartition]) -> None:
         # Groups go on: most come straight back, and the transactional id fences those that do not.
-        self._current = False
+        if consumer is self._consumer:
+            self._current = self._given_nothing = False
+
+
+def _leave(consumer: Consumer) -> None:
+    consumer.unsubscribe()
+    consumer.poll(0.2)
+
+
+def _join_again(cause: str) -> TransientFault:
+    return TransientFault("kafka_unavailable", cause, "Check the brokers if this lasts; the worker joins again.")

@@ -24,6 +24,8 @@ Consumed = tuple[Consumer, list[TopicPartition]]
 
 _ANY_PARTITION = -1
 _SLICE_SECONDS = 1.0
+# How long a step outside a transaction may take, beyond the time that the client allows a record.
+_OVERDUE_SECONDS = 10.0
 _RECORD_REFUSALS = frozenset(
     {
         KafkaError.MSG_SIZE_TOO_LARGE,
@@ -121,11 +123,14 @@ class Writer:
         config = settings.for_producer(transactional_id, batch_limit)
         self._producer = Producer(config | callbacks)
         self._longest_transaction = int(config.get("transaction.timeout.ms", 0)) / 1000
+        longest_record = int(config.get("message.timeout.ms", 0)) / 1000
+        self._longest_step = max(self._longest_transaction, longest_record, _OVERDUE_SECONDS) + _OVERDUE_SECONDS
         self._began = 0.0
 
     def take_over(self, waiting: Waiting) -> None:
         """Fence the last producer with this id, and settle the transaction that it left."""
         if self._transactional:
+            self._began = time.monotonic()
             self._insist(self._producer.init_transactions, waiting)
 
     def commit(
@@ -137,6 +142,7 @@ class Writer:
         consumed: Consumed | None = None,
     ) -> None:
         """Write the feeds' records, `extras` that belong with them, and the `state` that describes both."""
+        self._began = time.monotonic()
         try:
             if self._transactional:
                 self._commit_atomically(deliveries, [*extras, *filter(None, [state])], consumed, waiting)
@@ -163,7 +169,7 @@ class Writer:
         self, deliveries: Sequence[Delivery], others: Sequence[Records], consumed: Consumed | None, waiting: Waiting
     ) -> None:
         self._producer.begin_transaction()
-        self._in_transaction, self._began = True, time.monotonic()
+        self._in_transaction = True
         for delivery in deliveries:
             for index in delivery.records.last_in_each_partition():
                 delivery.records.headers[index].append(checkpoint_header(delivery.checkpoint))
@@ -247,4 +253,6 @@ class Writer:
                 f"Kafka did not finish a transaction within its {self._longest_transaction:g} s.",
                 "Check the brokers; the worker keeps trying.",
             )
+        if time.monotonic() - self._began > self._longest_step:
+            raise self._errors.silence()
         waiting(self._errors.silence())
