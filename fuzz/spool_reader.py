@@ -19,6 +19,7 @@ import bson
 
 from mongezium.registry import parse
 from mongezium.runtime.feed import Part
+from mongezium.runtime.parking import Parking
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.spool import Spool
 from mongezium.runtime.spool_files import Damaged, FrameQueue, SpoolDirectory, read_frames
@@ -51,10 +52,12 @@ class Bench:
 
     def read(self, files: list[bytes], later: list[bytes] | None = None) -> list[Part]:
         """What a restarted worker gets from these files. They turn into `later` once it has opened them."""
-        self.directory.discard(self.folder)
+        for folder in self.directory.path.glob("*-*"):
+            self.directory.discard(folder)
         self._put(files)
+        parking = Parking(self.directory, "shop")
         self.directory.size = sum(map(len, files))
-        spool, parts = Spool(FrameQueue(self.directory, self.folder)), []
+        spool, parts = Spool(FrameQueue(self.directory, self.folder), parking), []
         spool.recover(lambda: None)
         feed = spool.restore(SPEC, Tally())
         spool.forget_unclaimed()
@@ -65,7 +68,7 @@ class Bench:
                 parts += filter(None, [spool.load()])
                 spool.frames.settle_last_read()
         assert not list(self.folder.glob("*")) and spool.frames.size == 0, "a drained spool is not empty"
-        assert later or self.directory.size == 0, "space is still counted against the cap"
+        assert later or self.directory.size == parking.size, "space is still counted against the cap"
         assert not feed or feed.sent == feed.settled + len(parts), "the feed would wait for parts that never come"
         return parts
 

@@ -103,7 +103,10 @@ class Format(ABC):
     blind_spot: str | None = None
 
     def prepare(self) -> None:  # noqa: B027 (most formats have nothing to do)
-        """Called before a feed runs. Unlike `encode`, it may use the network."""
+        """Needed before `encode`. Unlike that, it may use the network, until it has once succeeded."""
+
+    def prepare_to_compare(self) -> None:  # noqa: B027
+        """In place of `prepare`, for records that are never sent. It changes nothing anywhere."""
 
     @abstractmethod
     def encode(self, events: list[bytes]) -> Encoded:

@@ -1,8 +1,10 @@
 """The parts that have been read and not yet committed: bounded in bytes, and overflowing to the spool."""
 
+import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from itertools import islice
 
 from mongezium.faults import Fault
@@ -13,11 +15,14 @@ from mongezium.runtime.spool import Spool
 from mongezium.runtime.spool_files import Damaged
 from mongezium.runtime.tally import Tally
 
+log = logging.getLogger(__name__)
+
 _MOST_BYTES = 24 << 20
 # Even a heartbeat takes memory, so a long outage must fill the backlog too.
 _PART_OVERHEAD = 1024
 # A part that has waited this long goes to disk, or a kill would lose what the oplog may no longer hold.
 _LATE_SECONDS = 2.0
+_REPLAY_SECONDS = 0.1
 
 
 def weight(part: Part) -> int:
@@ -56,7 +61,31 @@ class Backlog:
 
     def restore(self, spec: FeedSpec, tally: Tally) -> Feed | None:
         with self._changed:
-            return self.spool.restore(spec, tally) if self.spool else None
+            if self.spool is None:
+                return None
+            self.spool.parking.recover(spec.id)
+            return self.spool.restore(spec, tally)
+
+    def replay(self, feed: Feed) -> Iterator[None]:
+        """Queue what is parked for a newly admitted feed. Yields whenever it is time to let other work in."""
+        if self.spool is None:
+            return
+        parts, pause_at = self.spool.parking.replay(feed), time.monotonic() + _REPLAY_SECONDS
+        while not feed.leaving:
+            if time.monotonic() > pause_at or not self.wait_for_room(0):
+                yield
+                pause_at = time.monotonic() + _REPLAY_SECONDS
+                continue
+            with self._changed:
+                try:
+                    self.put([next(parts)])
+                except StopIteration:
+                    self.spool.parking.discard_if_sent(feed)
+                    return
+                except Damaged as reason:
+                    log.warning("%s: its parked changes are dropped, as %s.", feed.spec.namespace, reason)
+                    self.spool.parking.discard(feed.spec.id)
+                    return
 
     def forget_unclaimed(self) -> None:
         """No further feed will be restored. Until this, the spool is not read."""
@@ -93,9 +122,14 @@ class Backlog:
             return taken
 
     def settle(self, count: int) -> None:
+        """Be done with the oldest parts. Those that were spooled and not sent are parked."""
         with self._changed:
+            if self.spool and self._saved:
+                self.spool.park_unsent(list(islice(self._head, min(count, self._saved))))
             for _ in range(count):
                 part = self._head.popleft()
+                if self.spool:
+                    self.spool.parking.discard_if_sent(part.feed)
                 part.feed.settled += 1
                 self.size -= weight(part)
                 self._head_size -= weight(part)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.lane import LaneContext
 from mongezium.runtime.lanes import Lanes
+from mongezium.runtime.parking import Parking
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.publisher import Publisher
 from mongezium.runtime.slot import Slot
@@ -43,6 +44,12 @@ class Services:
     def spool_folder(self, group: str) -> Path | None:
         return self.spool.folder_of(self.ledger.cluster.settings.name, group) if self.spool else None
 
+    def spool_of(self, group: str) -> Spool | None:
+        if self.spool is None:
+            return None
+        deployment = self.ledger.cluster.settings.name
+        return Spool(FrameQueue(self.spool, self.spool.folder_of(deployment, group)), Parking(self.spool, deployment))
+
 
 class Group(threading.Thread):
     def __init__(self, name: str, services: Services, may_publish: Callable[[], bool]) -> None:
@@ -53,8 +60,7 @@ class Group(threading.Thread):
         self.alive_at = time.monotonic()
         self._services = services
         self._wake = threading.Event()
-        folder = services.spool_folder(name)
-        self.backlog = Backlog(Spool(FrameQueue(services.spool, folder)) if services.spool and folder else None)
+        self.backlog = Backlog(services.spool_of(name))
         self.publisher = Publisher(name, services.ledger, services.registry, self.backlog, may_publish, self._wake.set)
         context = LaneContext(
             self.backlog, services.ledger, lambda: services.registry().heartbeat_seconds, self._wake.set
@@ -65,6 +71,8 @@ class Group(threading.Thread):
         # Slow questions to MongoDB and Kafka are asked here, one errand at a time, so that the loop never waits.
         self._errand: threading.Thread | None = None
         self._applicants: list[Applicant] = []
+        # Admitted feeds, which join a lane once their parked changes are queued.
+        self._replays: dict[Feed, Iterator[None]] = {}
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
     def want(self, specs: dict[str, FeedSpec], complete: bool) -> None:
@@ -84,8 +92,9 @@ class Group(threading.Thread):
             self._alive()
             self._update_slots()
             self._take_in_admitted()
+            self._replay_parked()
             self.lanes.tend()
-            settling = self._release_leavers()
+            settling = self._release_leavers() or bool(self._replays)
             self._send_errand()
             self._wake.wait(_BUSY_TICK_SECONDS if settling and self.publisher.fault is None else _TICK_SECONDS)
             self._wake.clear()
@@ -125,10 +134,16 @@ class Group(threading.Thread):
                 continue
             if applicant.feed:
                 slot.feed = applicant.feed
-                self.lanes.add(applicant.feed)
+                self._replays[applicant.feed] = self.backlog.replay(applicant.feed)
             elif applicant.fault:
                 slot.fail(applicant.fault)
         self._applicants = []
+
+    def _replay_parked(self) -> None:
+        for feed, replay in list(self._replays.items()):
+            if next(replay, "done"):
+                del self._replays[feed]
+                self.lanes.add(feed)
 
     def _release_leavers(self) -> bool:
         """Returns whether a feed is still on its way in or out."""
@@ -142,7 +157,7 @@ class Group(threading.Thread):
                 if feed.started and slot.fault:
                     slot.recover()
             # Its checkpoint must not be read again while a commit could still move it.
-            elif feed.drained and not self.lanes.holds(feed):
+            elif feed.drained and not self.lanes.holds(feed) and feed not in self._replays:
                 slot.feed = None
                 if feed.fault and feed.spec == slot.spec:
                     slot.fail(feed.fault)

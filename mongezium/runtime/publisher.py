@@ -150,7 +150,9 @@ class Publisher(threading.Thread):
 
     def _trust(self, feed: Feed, found: Found) -> None:
         stored = found.checkpoint
-        if found.topic.id != feed.topic.id or other_slicings(feed.spec.identity, found) != feed.other_slicings:
+        resliced = other_slicings(feed.spec.identity, found) != feed.other_slicings
+        # A feed from the spool may have been read under other settings.
+        if found.topic.id != feed.topic.id or resliced or feed.checkpoint.shape != feed.spec.shape:
             feed.abandon()
         elif (
             stored and (landed := self._in_doubt.get(feed)) and stored.position.mark == landed.checkpoint.position.mark
@@ -193,6 +195,8 @@ class Publisher(threading.Thread):
             raise _GiveUp
 
     def _new_commit(self, feed: Feed) -> FeedCommit:
+        # A feed from the spool has not been through admission.
+        feed.format.prepare()
         limit = self._ledger.cluster.settings.client_limit
         if not feed.spec.mapping.pipeline:
             return FeedCommit(feed, limit)

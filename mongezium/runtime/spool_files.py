@@ -11,6 +11,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from mongezium.faults import Fault, TransientFault
@@ -43,15 +44,17 @@ class SpoolDirectory:
         except OSError as error:
             cause = f"The spool directory {path} cannot be used: {error.strerror}."
             raise Fault("spool_unusable", cause, "Make it writable, or change `spool.directory`.") from None
-        self.size = sum(each.stat().st_size for each in path.glob("group-*/*.spool"))
+        self.size = sum(each.stat().st_size for each in path.glob("*/*.spool"))
 
     def folder_of(self, deployment: str, group: str) -> Path:
-        # A group's name may hold any character.
-        return self.path / f"group-{hashlib.sha256(f'{deployment}/{group}'.encode()).hexdigest()[:16]}"
+        return self.path / f"group-{_digest(deployment, group)}"
 
-    def reserve(self, size: int) -> None:
+    def parking_of(self, deployment: str, feed: str) -> Path:
+        return self.path / f"parked-{_digest(deployment, feed)}"
+
+    def reserve(self, size: int, capped: bool = True) -> None:
         with self._lock:
-            if size > 0 and self.size + size > self.max_bytes:
+            if capped and size > 0 and self.size + size > self.max_bytes:
                 raise TransientFault(
                     "spool_full",
                     f"The spool {self.path} has reached its {self.max_bytes} bytes, so reading is paused.",
@@ -62,6 +65,11 @@ class SpoolDirectory:
     def discard(self, folder: Path) -> None:
         self.reserve(-sum(each.stat().st_size for each in folder.glob("*.spool")))
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _digest(deployment: str, name: str) -> str:
+    # A name may hold any character.
+    return hashlib.sha256(f"{deployment}/{name}".encode()).hexdigest()[:16]
 
 
 @dataclass
@@ -100,6 +108,7 @@ class FrameQueue:
         self._folder = folder
         self._segments: deque[_Segment] = deque()
         self._cursor: tuple[Path, int] | None = None
+        self._after_peeked: tuple[Path, int] | None = None
         self._number = 0
 
     def recover(self) -> Iterator[bytes]:
@@ -124,13 +133,13 @@ class FrameQueue:
             else:
                 path.unlink()
 
-    def append(self, payloads: list[bytes], already_read: bool) -> None:
-        """All or nothing, and on the disk when this returns."""
+    def append(self, payloads: list[bytes], already_read: bool, capped: bool = True) -> None:
+        """All or nothing, and on the disk when this returns. What only moves within the spool is not `capped`."""
         frames = b"".join(_FRAME.pack(len(payload), zlib.crc32(payload)) + payload for payload in payloads)
         fresh = not self._segments or self._segments[-1].size >= _SEGMENT_BYTES
         segment = _Segment(self._folder / f"{self._number + 1:012d}.spool", 0) if fresh else self._segments[-1]
         data = _FILE_HEADER + frames if fresh else frames
-        self._directory.reserve(len(data))
+        self._directory.reserve(len(data), capped)
         try:
             self._write(segment, data)
         except OSError as error:
@@ -151,17 +160,28 @@ class FrameQueue:
         else:
             self.unread += len(payloads)
 
-    def read(self) -> bytes:
-        """The next unread frame."""
+    def scan(self) -> Iterator[bytes]:
+        """Every frame, without counting any as read."""
+        for segment in list(self._segments):
+            try:
+                yield from (payload for payload, _ in islice(read_frames(segment.path), segment.frames))
+            except OSError as error:
+                raise Damaged(f"{segment.path} is gone") from error
+
+    def peek(self) -> bytes:
+        """The next unread frame, which stays unread until `advance`."""
         path, offset = self._cursor or (Path(), 0)
         segment = next(each for each in self._segments if (each.path.name, each.size) > (path.name, offset))
         try:
             payload, end = next(read_frames(segment.path, offset if segment.path == path else 0))
         except (OSError, StopIteration) as error:
             raise Damaged(f"{segment.path} is gone or cut short") from error
-        self._cursor = segment.path, end
-        self.unread -= 1
+        self._after_peeked = segment.path, end
         return payload
+
+    def advance(self) -> None:
+        self._cursor = self._after_peeked
+        self.unread -= 1
 
     def settle(self) -> None:
         """Be done with the oldest frame."""

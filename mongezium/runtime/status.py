@@ -183,7 +183,7 @@ def describe_group(group: Group) -> Json:
     return {
         "name": group.group_name,
         "backlogBytes": backlog.size,
-        "spoolBytes": backlog.spool.frames.size if backlog.spool else 0,
+        "spoolBytes": backlog.spool.size if backlog.spool else 0,
         "spoolFull": backlog.trouble is not None,
     }
 

@@ -29,6 +29,7 @@ class Documents:
         self._spec = spec
         self._newest = 0
         self._format = spec.new_format()
+        self._format.prepare_to_compare()
         self._maker = EventMaker(spec.db, spec.collection, inspect_server(client).high_water_mark)
         collection = inspect_collections(client, spec.db, [spec.collection]).get(spec.collection)
         if collection:

@@ -81,6 +81,9 @@ def test_a_reader_understands_keys_and_values_and_registers_nothing(registry, fo
     assert registry.requests == []
 
     reader, plain = made(registry.url, prepared=False, **options), as_json(format=format_, key=key)
+    with pytest.raises(RuntimeError, match="no ids"):
+        reader.encode(LIFE)
+    reader.prepare_to_compare()
     expected, again = plain.encode(LIFE), reader.encode(LIFE)
     assert again.keys == encoded.keys
     assert list(map(reader.document_key, encoded.keys)) == list(map(plain.document_key, expected.keys))
@@ -106,6 +109,7 @@ def test_a_record_from_before_a_field_was_added_still_equals_its_document(regist
     [untyped] = made(registry.url).encode(LIFE[:1]).values
     wider = ORDER | {"fields": [*ORDER["fields"], {"name": "size", "type": "int", "default": 4}]}
     reader = made(registry.url, prepared=False, avro={"schema": wider})
+    reader.prepare_to_compare()
     assert reader.read(older).after == reader.read(reader.encode(LIFE[:1]).values[0]).after == OLD | {"size": 4}
     assert reader.read(untyped).after == OLD
 

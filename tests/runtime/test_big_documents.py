@@ -4,17 +4,18 @@ import os
 import signal
 
 import pytest
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from tests.support.feeds import feed, mapped, ops, running, tripwire, wait_error, wait_feed, wait_streaming
-
-
-def set_limit(rig, topic, limit):
-    entry = ConfigEntry("max.message.bytes", str(limit), incremental_operation=AlterConfigOpType.SET)
-    for change in rig.admin.incremental_alter_configs(
-        [ConfigResource("topic", topic, incremental_configs=[entry])]
-    ).values():
-        change.result(30)
+from tests.support.feeds import (
+    feed,
+    mapped,
+    ops,
+    running,
+    set_size_limit,
+    tripwire,
+    wait_error,
+    wait_feed,
+    wait_streaming,
+)
 
 
 def write_oversized(orders):
@@ -43,7 +44,7 @@ def test_fail_stops_that_mapping_before_the_record_until_the_limit_is_raised(rig
     other.insert_one({"_id": 1})
     rig.assert_mirrors(other, other_topic)
     assert [record.key for record in rig.records(topic)] == [{"_id": "first"}]
-    set_limit(rig, topic, 4_000_000)
+    set_size_limit(rig, topic, 4_000_000)
     rig.assert_mirrors(orders, topic)
     assert ops(rig.records(topic)) == {"stream": "ccccuc", "snapshot": "rrr"}[phase]
 

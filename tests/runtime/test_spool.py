@@ -3,9 +3,21 @@
 import shutil
 
 import pytest
+from confluent_kafka import Producer
 
 from mongezium.sandbox import Kafka
-from tests.support.feeds import delete_topics, feed, mapped, ops, running, wait_error, wait_feed, wait_streaming
+from tests.avro.support import StandIn, deserialized
+from tests.support.feeds import (
+    delete_topics,
+    feed,
+    mapped,
+    ops,
+    running,
+    set_size_limit,
+    wait_error,
+    wait_feed,
+    wait_streaming,
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +39,13 @@ class Outage:
         self.folder = rig.tmp_path / "spool"
         self.written = 0
 
-    def begin(self, max_bytes=1 << 30):
-        worker = running(
-            self.rig, self.mapping, spool={"directory": str(self.folder), "maxBytes": max_bytes}, heartbeatSeconds=0.5
-        )
+    def configure(self, *others, max_bytes=1 << 30, **top_level):
+        spool = {"directory": str(self.folder), "maxBytes": max_bytes}
+        self.rig.registry([self.mapping, *others], spool=spool, heartbeatSeconds=0.5, **top_level)
+
+    def begin(self, *others, **settings):
+        self.configure(*others, **settings)
+        worker = running(self.rig)
         wait_streaming(worker)
         self.write(10)
         wait_feed(worker, lambda feed: feed["records"]["c"] == 10)
@@ -47,6 +62,11 @@ class Outage:
         self.orders.insert_one({"_id": (marker := f"marker {self.written}")})
         self.written += 1
         self.rig.wait_until(lambda: any(marker.encode() in each.read_bytes() for each in self.files()))
+
+    def leave_only_copy_in_spool(self, count):
+        self.write_to_spool(count)
+        self.oplog.roll_oplog()
+        self.write_to_spool(1)
 
     def files(self):
         return sorted(self.folder.glob("*/*.spool"))
@@ -148,3 +168,86 @@ def test_a_spool_made_for_another_topic_of_the_same_name_is_not_sent(outage):
     outage.rig.start()
     outage.rig.assert_mirrors(outage.orders, outage.topic)
     assert ops(outage.rig.records(outage.topic)) == "r" * outage.written
+
+
+@pytest.mark.slow
+def test_avro_records_from_a_spool_carry_their_registered_schema_id(outage):
+    with StandIn() as registry:
+        outage.mapping["encoding"] = "avro"
+        worker = outage.begin(schemaRegistry={"url": registry.url})
+        outage.leave_only_copy_in_spool(100)
+        worker.kill()
+        registry.status = 503
+        worker = outage.rig.start()
+        outage.broker.thaw()
+        wait_error(worker, "schema_registry_unreachable")
+        registry.status = None
+        outage.write(50)
+        records = outage.rig.wait_records(outage.topic, outage.written)
+        assert [each["op"] for each in deserialized(registry.url, [r.value_bytes for r in records])] == ["c"] * 163
+
+
+@pytest.mark.slow
+def test_another_producers_open_transaction_does_not_cost_the_only_copy(outage):
+    other = Producer(outage.rig.kafka_config | {"transactional.id": "other", "transaction.timeout.ms": 300_000})
+    other.init_transactions(60)
+    worker = outage.begin()
+    outage.broker.thaw()
+    other.begin_transaction()
+    other.produce(outage.topic, b"{}", b"{}")
+    other.flush(30)
+    outage.broker.freeze()
+    outage.leave_only_copy_in_spool(500)
+    worker.kill()
+    worker = outage.rig.start()
+    outage.broker.thaw()
+    wait_error(worker, "open_transaction")
+    other.abort_transaction(30)
+    outage.assert_whole(worker)
+
+
+@pytest.mark.slow
+def test_a_pipeline_that_cannot_reach_mongodb_does_not_cost_the_only_copy(outage):
+    outage.mapping["pipeline"] = [{"$set": {"seen": True}}]
+    worker = outage.begin()
+    outage.leave_only_copy_in_spool(500)
+    worker.kill()
+    outage.oplog.server.stop()
+    worker = outage.rig.start()
+    outage.broker.thaw()
+    wait_feed(worker, lambda feed: feed["lastError"])
+    outage.oplog.server.start()
+    outage.assert_whole(worker)
+
+
+@pytest.mark.slow
+def test_a_failed_mapping_keeps_its_only_copy_through_a_kill_and_holds_up_no_other(outage):
+    payments, payments_topic, other = mapped(outage.rig, "payments")
+    set_size_limit(outage.rig, outage.topic, 20_000)
+    worker = outage.begin(other)
+    outage.write(50), outage.write(1, size=30_000), payments.insert_one({"_id": 1})
+    outage.leave_only_copy_in_spool(200)
+    outage.broker.thaw()
+    wait_error(worker, "record_too_large")
+    outage.rig.assert_mirrors(payments, payments_topic)
+    assert len(outage.rig.records(outage.topic)) == 60 and worker.status()["groups"][0]["spoolBytes"] > 30_000
+    worker.kill()
+    worker = outage.rig.start()
+    wait_error(worker, "record_too_large")
+    outage.write(5)
+    set_size_limit(outage.rig, outage.topic, 1_000_000)
+    outage.assert_whole(worker)
+
+
+@pytest.mark.slow
+def test_a_field_that_is_hidden_while_changes_wait_in_the_spool_is_not_sent(outage):
+    worker = outage.begin()
+    outage.leave_only_copy_in_spool(20)
+    worker.kill()
+    outage.mapping["fields"] = {"exclude": ["x"]}
+    outage.configure()
+    worker = outage.rig.start()
+    outage.broker.thaw()
+    records = outage.rig.wait_records(outage.topic, outage.written)
+    assert sorted(record.key["_id"] for record in records if "x" in record.value["after"]) == list(range(10))
+    assert wait_streaming(worker)["gaps"] == 0

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from confluent_kafka import Producer
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support.waiting import wait_until
 
@@ -61,6 +62,14 @@ def delete_topics(rig, *topics):
     for deletion in rig.admin.delete_topics(list(topics)).values():
         deletion.result(30)
     wait_until(lambda: not set(topics) & set(rig.admin.list_topics(timeout=10).topics), what="topics to go")
+
+
+def set_size_limit(rig, topic, limit):
+    entry = ConfigEntry("max.message.bytes", str(limit), incremental_operation=AlterConfigOpType.SET)
+    for change in rig.admin.incremental_alter_configs(
+        [ConfigResource("topic", topic, incremental_configs=[entry])]
+    ).values():
+        change.result(30)
 
 
 def tripwire(point):

@@ -94,26 +94,32 @@ class AvroFormat(Format):
         if self._options.key:
             key_schema = key_schema or record("mongezium.Key", id="string")
             self._keys = Subject(binding.schemas, f"{binding.topic}-key", key_schema)
-        self._asked = False
+        self._prepared = False
 
     def subjects(self) -> dict[str, Schema]:
         return dict(each.describe() for each in (self._keys, self._values) if each)
 
     def prepare(self) -> None:
+        if self._prepared:
+            return
         for subject in filter(None, (self._keys, self._values)):
             if self._options.auto_register:
                 subject.register()
             else:
                 subject.require()
-        self._asked = True
+        self._prepared = True
+
+    def prepare_to_compare(self) -> None:
+        if self._keys:
+            # Keys are compared as bytes, so they need the id that the topic's have.
+            self._keys.look_up()
+        self._prepared = True
 
     def encode(self, events: list[bytes]) -> Encoded:
+        if not self._prepared:
+            raise RuntimeError("the schemas have no ids yet, so nobody could decode these records")
         encoded = self._encode(events, self._values.prefix)
         if self._keys:
-            if not self._asked:
-                # Unprepared, as under `verify`, whose keys must still equal the topic's.
-                self._keys.look_up()
-                self._asked = True
             prefix = self._keys.prefix
             encoded.keys = [prefix + self._avro_key(key) for key in encoded.keys]
         return encoded
