@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -80,6 +81,19 @@ class MongoDB(Service):
         if self.ca_file:
             options |= {"tls": "true", "tlsCAFile": str(self.ca_file)}
         return f"mongodb://{login}{self.address}/?{urlencode(options, quote_via=quote)}".rstrip("?")
+
+    def back_up(self) -> None:
+        """Copy the data folder, as a disk snapshot would. The server must be frozen or down."""
+        backup = self.directory / "backup"
+        shutil.rmtree(backup, ignore_errors=True)
+        # Those are 100 MB each, and hold nothing yet.
+        shutil.copytree(self.directory / "data", backup, ignore=shutil.ignore_patterns("WiredTigerPreplog.*"))
+
+    def restore(self) -> None:
+        """Kill the server and put the copy back. `start` then serves it."""
+        self.kill()
+        shutil.rmtree(self.directory / "data")
+        (self.directory / "backup").rename(self.directory / "data")
 
     def _prepare(self) -> Command:
         prefix = mongodb_prefix(self.version)

@@ -1,6 +1,6 @@
 """A MongoDB replica set of several members, with quick elections."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -55,10 +55,11 @@ class ReplicaSet(Topology):
         election_ms: int = 2000,
         oplog_mb: int | None = None,
         quick_noops: bool = False,
+        extra_args: Sequence[str] = (),
     ) -> None:
         self.version = version
         self._election_ms = election_ms
-        extra = QUICK_NOOPS if quick_noops else ()
+        extra = [*extra_args, *(QUICK_NOOPS if quick_noops else ())]
         self.members = [
             Member(version, oplog_mb=oplog_mb, test_commands=True, cache_gb=SMALL_CACHE_GB, extra_args=extra)
             for _ in range(size)

@@ -1,6 +1,6 @@
 """A sharded MongoDB cluster: a config server, one-member shards and a mongos."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,7 +29,7 @@ class Router(Service):
         return [
             *(mongodb_prefix(self._config_server.version) / "bin/mongos", "--configdb", _seed(self._config_server)),
             *("--bind_ip", HOST, "--port", str(self.port), "--nounixsocket"),
-            *("--setParameter", "diagnosticDataCollectionEnabled=false"),
+            *("--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", "enableTestCommands=1"),
         ]
 
     def _serving(self) -> bool:
@@ -42,10 +42,25 @@ class Router(Service):
 class ShardedCluster(Topology):
     """`shards` are named "shard0", "shard1" and so on. The balancer is off: chunks move only when told to."""
 
-    def __init__(self, version: str = DEFAULT_VERSION, *, shards: int = 2, quick_noops: bool = False) -> None:
+    def __init__(
+        self,
+        version: str = DEFAULT_VERSION,
+        *,
+        shards: int = 2,
+        quick_noops: bool = False,
+        oplog_mb: int | None = None,
+        extra_args: Sequence[str] = (),
+    ) -> None:
         def server(name: str, *arguments: str) -> MongoDB:
-            extra = [*arguments, *(QUICK_NOOPS if quick_noops else ())]
-            return MongoDB(version, replica_set=name, test_commands=True, cache_gb=SMALL_CACHE_GB, extra_args=extra)
+            extra = [*arguments, *extra_args, *(QUICK_NOOPS if quick_noops else ())]
+            return MongoDB(
+                version,
+                replica_set=name,
+                oplog_mb=oplog_mb,
+                test_commands=True,
+                cache_gb=SMALL_CACHE_GB,
+                extra_args=extra,
+            )
 
         self.version = version
         self.config_server = server("config", "--configsvr")
