@@ -95,7 +95,7 @@ def _conflict(view: View, mapping: Mapping) -> str | None:
     taken = [
         (spec.mapping.name, spec.namespace, spec.topic)
         for spec in view.plan.specs()
-        if mapping.matches(spec.db, spec.collection) and mapping.topic_for(spec.db, spec.collection) == spec.topic
+        if mapping.sends(spec.db, spec.collection, spec.topic)
     ]
     taken += [(name, *_route(mapping)) for name, each in view.connectors.items() if _same_route(each.mapping, mapping)]
     for owner, source, topic in taken:

@@ -14,7 +14,7 @@ from mongezium.faults import TransientFault
 from mongezium.formats import Format
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import Mapping, Registry, redact
+from mongezium.registry import Mapping, Registry, expressions, redact
 from mongezium.registry.connector import file_connectors
 from mongezium.registry.names import PLACEHOLDER
 from mongezium.runtime.parts.plan import written_by
@@ -83,8 +83,8 @@ def _could_write(mapping: Mapping, topic: str) -> bool:
     if mapping.namespace_pattern is None:
         db, _, collection = (mapping.namespace or "").partition(".")
         return topic == mapping.topic_for(db, collection)
-    literals = PLACEHOLDER.split(mapping.topic)[::2]
-    return bool(mapping.topic_rewrites or re.fullmatch(r"[a-zA-Z0-9._-]+".join(map(re.escape, literals)), topic))
+    pattern = r"[a-zA-Z0-9._-]+".join(map(re.escape, PLACEHOLDER.split(mapping.topic)[::2]))
+    return bool(mapping.topic_rewrites or expressions.fullmatch(pattern, topic))
 
 
 def records(selection: Selection, from_beginning: bool) -> Iterator[list[Message]]:

@@ -1,12 +1,11 @@
 """One entry of `collectionMappings`. A new key is one annotated line in `Mapping`."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from mongezium.registry import names
+from mongezium.registry import expressions, names
 from mongezium.registry.avro import AvroOptions, combination_problems
 from mongezium.registry.change_stream import ChangeStreamOptions
 from mongezium.registry.debezium import DebeziumOptions
@@ -131,14 +130,24 @@ class Mapping(Settings):
         return bool(self.source_partitions or self.partition_manifest)
 
     def matches(self, db: str, collection: str) -> bool:
-        """Whether its namespace or pattern captures that collection. No pattern captures MongoDB's own."""
+        """Whether its namespace or pattern captures that collection. No pattern captures MongoDB's own.
+
+        This and `topic_for` raise `expressions.TooSlow`.
+        """
         namespace = f"{db}.{collection}"
         if self.namespace_pattern is None:
             return namespace == self.namespace
-        return not names.is_internal(db, collection) and bool(re.fullmatch(self.namespace_pattern, namespace))
+        return not names.is_internal(db, collection) and bool(expressions.fullmatch(self.namespace_pattern, namespace))
 
     def topic_for(self, db: str, collection: str) -> str:
         return rewritten(names.filled_topic(self.topic, db, collection), self.topic_rewrites)
+
+    def sends(self, db: str, collection: str, topic: str) -> bool:
+        """False too where an expression is too slow to say, since the plan then leaves that collection out."""
+        try:
+            return self.matches(db, collection) and self.topic_for(db, collection) == topic
+        except expressions.TooSlow:
+            return False
 
     def dead_letter_topic_for(self, db: str, collection: str) -> str | None:
         wanted = self.dead_letter_topic if self.on_error == "dead_letter" else None

@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from mongezium.registry import expressions
 from mongezium.registry.problems import quoted
 
 MAX_TOPIC = 249
@@ -74,6 +75,7 @@ def checked_pattern(pattern: str) -> str:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"Not a regular expression: {error}. An example: shop\\..*") from None
+    expressions.check(pattern)
     return pattern
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from mongezium.registry import names
+from mongezium.registry import expressions, names
 from mongezium.registry.values import Settings, Text, reject
 
 _GROUP = re.compile(r"\\g<\w+>|\\[1-9][0-9]?(?![0-9])")
@@ -33,6 +33,6 @@ class Rewrite(Settings):
 
 def rewritten(topic: str, rewrites: Iterable[Rewrite]) -> str:
     for each in rewrites:
-        if match := re.fullmatch(each.pattern, topic):
+        if match := expressions.fullmatch(each.pattern, topic):
             topic = match.expand(each.replacement)
     return topic

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,8 +14,10 @@ from mongezium.position import FeedId
 from mongezium.registry import CreateTopics, MongoSettings
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connector import Connector
+from mongezium.registry.expressions import TooSlow
 from mongezium.registry.partitions import SourcePartition
 from mongezium.runtime.orders import FeedOrders, Orders, Target
+from mongezium.runtime.overlaps import hides, narrowed, skips_pipeline
 
 Namespace = tuple[str, str]
 
@@ -98,6 +101,18 @@ class Plan:
     groups: dict[str, dict[str, FeedSpec]] = field(default_factory=lambda: defaultdict(dict))
     # By mapping name: why some or all of its feeds are not planned.
     faults: dict[str, Fault] = field(default_factory=dict)
+    # By the names of a mapping and of the one that sends them in its place: those collections.
+    shadowed: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+    has_collisions: bool = False
+
+    def warnings(self) -> Iterator[tuple[str, Fault]]:
+        for (name, owner), namespaces in self.shadowed.items():
+            some = ", ".join(namespaces[:3]) + (f" and {len(namespaces) - 3} more" if namespaces[3:] else "")
+            cause = (
+                f"It is shadowed by {owner}, which sends {some} to the same topic. "
+                "There its `fields` and `filter` apply too, and its other options do not."
+            )
+            yield name, Fault("mapping_shadowed", cause, "If that is not meant, keep the two from overlapping.")
 
     def specs(self) -> Iterator[FeedSpec]:
         return (spec for group in self.groups.values() for spec in group.values())
@@ -112,25 +127,51 @@ class Plan:
         return slices
 
 
+@dataclass(frozen=True)
+class Seniority:
+    """Which of two collections whose topics collide was there first."""
+
+    # By base: the cluster time of its newest checkpoint. Every worker reads the same, and a restart does too.
+    checkpoints: Mapping[str, int] = field(default_factory=dict)
+    # The bases of the last plan, which decide until the checkpoints have been read.
+    planned: Container[str] = ()
+
+    def of(self, spec: FeedSpec) -> tuple[int, bool]:
+        return self.checkpoints.get(spec.base, 0), spec.base in self.planned
+
+
 def make_plan(
     connectors: Iterable[Connector],
     discovered: Mapping[MongoSettings, Iterable[Namespace]],
     deployment: str,
     orders: Orders | None = None,
+    seniority: Seniority | None = None,
+    dormant: Iterable[Connector] = (),
 ) -> Plan:
+    """`dormant` connectors get no feeds, but what they hide is hidden in those that they overlap."""
     plan, orders, connectors = Plan(), orders or Orders(), list(connectors)
     reserved = {each.mapping.topic: each.mapping.name for each in connectors[::-1] if each.mapping.partitioned}
     owners: dict[str, FeedSpec] = {}
+    claims: dict[str, dict[str, registry.Mapping]] = defaultdict(dict)
     # A mapping that names a collection wins over a pattern that also matches it.
     for connector in sorted(connectors, key=lambda each: each.mapping.namespace is None):
         name = connector.mapping.name
-        for spec in _without_collisions(
-            plan, connector.mapping, _feeds_of(connector, discovered.get(connector.mongo, ()))
-        ):
+        specs = list(_feeds_of(plan, connector, discovered.get(connector.mongo, ())))
+        for spec in specs:
+            claims[spec.base][name] = connector.mapping
+        for spec in _without_collisions(plan, connector.mapping, specs, seniority or Seniority()):
             if fault := _objection(spec, deployment, owners.get(spec.base), reserved.get(spec.topic, name)):
                 plan.faults[name] = fault
             else:
                 owners.setdefault(spec.base, spec)
+    # Asked directly, since a named collection starts before a pattern has listed it.
+    for connector in [*(each for each in connectors if each.mapping.namespace_pattern), *dormant]:
+        for spec in owners.values() if hides(connector.mapping) else ():
+            if _may_cover(connector, spec):
+                claims[spec.base][connector.mapping.name] = connector.mapping
+    owners = {
+        base: each for base, spec in owners.items() if (each := _with_overlaps(plan, spec, claims[base].values()))
+    }
     users = Counter(spec.topic for spec in owners.values())
     for spec in owners.values():
         name = spec.mapping.name
@@ -164,14 +205,47 @@ def _objection(spec: FeedSpec, deployment: str, owner: FeedSpec | None, reserver
     return None
 
 
-def _feeds_of(connector: Connector, namespaces: Iterable[Namespace]) -> Iterator[FeedSpec]:
+def _may_cover(connector: Connector, spec: FeedSpec) -> bool:
+    if spec.partition or connector.mongo != spec.mongo:
+        return False
+    # An expression that gives no answer is taken to match.
+    with suppress(TooSlow):
+        if not connector.mapping.matches(spec.db, spec.collection):
+            return False
+    with suppress(TooSlow):
+        return connector.mapping.topic_for(spec.db, spec.collection) == spec.topic
+    return True
+
+
+def _with_overlaps(plan: Plan, spec: FeedSpec, claimants: Iterable[registry.Mapping]) -> FeedSpec | None:
+    mapping = spec.mapping
+    others = [each for each in claimants if each.name != mapping.name]
+    if piped := next((each for each in others if skips_pipeline(mapping, each)), None):
+        plan.faults[mapping.name] = Fault(
+            "overlap_conflict",
+            f"{spec.namespace} is not sent: {mapping.name} and {piped.name} both map it to topic {spec.topic}, "
+            f"and {mapping.name} would skip the `pipeline` of {piped.name}, which may hide something.",
+            f"Leave it out of one of the two, or begin the pipeline of {mapping.name} with the same stages.",
+        )
+        return None
+    for other in others:
+        plan.shadowed[other.name, mapping.name].append(spec.namespace)
+        mapping = narrowed(mapping, other)
+    return spec if mapping is spec.mapping else replace(spec, mapping=mapping)
+
+
+def _feeds_of(plan: Plan, connector: Connector, namespaces: Iterable[Namespace]) -> Iterator[FeedSpec]:
     mapping = connector.mapping
     if mapping.namespace is not None:
         db, _, collection = mapping.namespace.partition(".")
         namespaces = [(db, collection)]
     for db, collection in sorted(namespaces):
-        if mapping.matches(db, collection):
-            topic = mapping.topic_for(db, collection)
+        try:
+            topic = mapping.topic_for(db, collection) if mapping.matches(db, collection) else None
+        except TooSlow as fault:
+            plan.faults.setdefault(mapping.name, fault)
+            continue
+        if topic is not None:
             yield FeedSpec(
                 mapping,
                 connector.mongo,
@@ -184,8 +258,10 @@ def _feeds_of(connector: Connector, namespaces: Iterable[Namespace]) -> Iterator
             )
 
 
-def _without_collisions(plan: Plan, mapping: registry.Mapping, specs: Iterable[FeedSpec]) -> list[FeedSpec]:
-    """Leave out collections whose names differ only in what a topic's name cannot keep apart."""
+def _without_collisions(
+    plan: Plan, mapping: registry.Mapping, specs: Iterable[FeedSpec], seniority: Seniority
+) -> list[FeedSpec]:
+    """Of collections whose names differ only in what a topic's name cannot keep apart, keep the one that runs."""
     by_topic: dict[str, dict[str, list[FeedSpec]]] = defaultdict(lambda: defaultdict(list))
     for spec in specs:
         intended = mapping.topic.replace("{db}", spec.db).replace("{collection}", spec.collection)
@@ -197,9 +273,15 @@ def _without_collisions(plan: Plan, mapping: registry.Mapping, specs: Iterable[F
         if len(by_intent) == 1:
             kept += sharing
             continue
+        plan.has_collisions = True
+        senior = max(by_intent.values(), key=lambda each: max(map(seniority.of, each)))
+        cause = f"{' and '.join(spec.namespace for spec in sharing)} would collide in topic {sharing[0].topic}."
+        if any(max(map(seniority.of, senior))):
+            kept += senior
+            cause += f" Only {' and '.join(spec.namespace for spec in senior)}, which had it first, is sent."
         plan.faults[mapping.name] = Fault(
             "topic_collision",
-            f"{' and '.join(spec.namespace for spec in sharing)} would collide in topic {sharing[0].topic}.",
+            cause,
             "Leave all but one of them out of `namespacePattern`, and give those mappings of their own.",
         )
     return kept

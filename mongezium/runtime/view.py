@@ -36,7 +36,8 @@ class View:
         return {unit.group: unit for unit in self.parts.values()}
 
     def warnings(self) -> list[str]:
-        return [f"{name}: {warning}" for name, each in self.connectors.items() for warning in each.warnings]
+        own = [(name, warning) for name, each in self.connectors.items() for warning in each.warnings]
+        return [f"{name}: {warning}" for name, warning in (*own, *self.plan.warnings())]
 
     def faults(self) -> dict[str, Fault]:
         return self.plan.faults | self.broken

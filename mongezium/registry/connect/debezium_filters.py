@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from mongezium.registry import expressions
 from mongezium.registry.connect import java_regex
 from mongezium.registry.connect.reading import Reader
 from mongezium.registry.problems import quoted
@@ -44,7 +45,7 @@ def read_collections(reader: Reader) -> Captured:
         captured = Captured([target], None)
     origin = _TARGET if scope == "collection" else _COLLECTIONS
     if captured.namespaces is not None:
-        captured = Captured([each for each in captured.namespaces if re.fullmatch(pattern, each)], None)
+        captured = Captured([each for each in captured.namespaces if expressions.fullmatch(pattern, each)], None)
         if not captured.namespaces:
             reader.refuse(origin, "The other filters leave out all that this names, so nothing would be captured.")
     if captured.namespaces and len(captured.namespaces) == 1:
@@ -80,7 +81,7 @@ def snapshots_all(reader: Reader, captured: Captured) -> bool:
     patterns = _patterns(reader, name, literal=False)
     if not patterns or ".*" in patterns or set(reader.items(name)) == set(reader.items(_COLLECTIONS)):
         return True
-    verdicts = {bool(re.fullmatch(_any(patterns), each, re.I)) for each in captured.namespaces or ()}
+    verdicts = {bool(expressions.fullmatch(f"(?i:{_any(patterns)})", each)) for each in captured.namespaces or ()}
     if len(verdicts) != 1:
         reader.refuse(name, "A connector snapshots all of its collections or none. Make one connector for each kind.")
     return True in verdicts
@@ -88,7 +89,8 @@ def snapshots_all(reader: Reader, captured: Captured) -> bool:
 
 def _applies(database: str, collection: str, captured: Captured) -> set[bool]:
     def matches(wildcard: str, text: str) -> bool:
-        return bool(re.fullmatch(".*".join(map(re.escape, re.split(r"\*+", wildcard))), text, re.I))
+        pattern = ".*".join(map(re.escape, re.split(r"\*+", wildcard)))
+        return bool(expressions.fullmatch(f"(?i:{pattern})", text))
 
     if captured.namespaces is not None:
         return {matches(f"{database}.{collection}", each) for each in captured.namespaces}

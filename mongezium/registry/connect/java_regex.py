@@ -3,6 +3,8 @@
 import re
 import warnings
 
+from mongezium.registry import expressions
+
 _TOKEN = re.compile(r"\\Q.*?(?:\\E|\Z)|\\[pP]\{[^}]*\}|\\k<\w+>|\\.|\(\?<\w+>|\(\?[a-zA-Z]+\)|\(\?|\[\^?\]?|&&|.", re.S)
 _POSIX = {
     **{"Lower": "a-z", "Upper": "A-Z", "Alpha": "a-zA-Z", "Digit": "0-9"},
@@ -37,6 +39,7 @@ def pattern(java: str, *, capturing: bool = True) -> str:
             re.compile(f"(?:{python})")
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"This regular expression cannot be read: {getattr(error, 'msg', error)}.") from None
+    expressions.check(python)
     return python
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mongezium.position import Token
+from mongezium.registry import expressions
 from mongezium.registry.change_stream import OPERATIONS
 from mongezium.registry.connect import access, framework, java_regex
 from mongezium.registry.connect.mongo_kafka_json import read_shell_json
@@ -165,7 +166,7 @@ def _copies(reader: Reader) -> bool:
         reader.refuse(selection, str(error))
         return True
     if namespace := reader.draft.mapping.get("namespace"):
-        return bool(re.search(pattern, namespace))
+        return bool(expressions.search(pattern, namespace))
     db = reader.text("database")
     if pattern.removeprefix("^").removesuffix("$") not in ("", ".*", f"{db}.*", rf"{db}\..*"):
         cause = "A connector copies all of its collections or none."

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mongezium.registry import names
+from mongezium.registry import expressions, names
 from mongezium.registry.change_stream import OPERATIONS
 from mongezium.registry.connect import java_regex
 from mongezium.registry.connect.mongo_kafka_json import read_shell_json
@@ -53,7 +53,7 @@ def read_scope(reader: Reader) -> list[str]:
 
 
 def _passes(condition: str, namespace: str) -> bool:
-    return bool(re.match(_NAMING_THE_COLLECTION + condition, namespace))
+    return bool(expressions.match(_NAMING_THE_COLLECTION + condition, namespace))
 
 
 def _conjuncts(pipeline: list[Any]) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from mongezium.registry import names
+from mongezium.registry import expressions, names
 from mongezium.registry.connect import java_regex
 from mongezium.registry.connect.mongo_kafka_json import read_shell_json
 from mongezium.registry.connect.reading import Reader
@@ -28,7 +28,8 @@ def read_topics(reader: Reader) -> None:
         reader.refuse(_MAP, str(error))
         rules = []
     namespace = reader.draft.mapping.get("namespace")
-    topic = next((found.expand(name) for rule, name in rules if (found := re.fullmatch(rule, namespace or ""))), None)
+    matches = ((expressions.fullmatch(rule, namespace or ""), name) for rule, name in rules)
+    topic = next((found.expand(name) for found, name in matches if found), None)
     if namespace and topic:
         reader.set("topic", prefix + names.legal_in_topic(topic) + suffix, _MAP)
     elif namespace or not rules:

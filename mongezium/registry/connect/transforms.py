@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from mongezium.registry import names
+from mongezium.registry import expressions, names
 from mongezium.registry.connect import java_regex
 from mongezium.registry.connect.plugin import Draft
 from mongezium.registry.connect.reading import Reader
@@ -58,7 +58,7 @@ def known_topics(draft: Draft) -> list[str] | None:
         return None
     for each in mapping.get("topicRewrites", ()):
         topics = [
-            match.expand(each["replacement"]) if (match := re.fullmatch(each["pattern"], topic)) else topic
+            match.expand(each["replacement"]) if (match := expressions.fullmatch(each["pattern"], topic)) else topic
             for topic in topics
         ]
     return topics
@@ -67,7 +67,7 @@ def known_topics(draft: Draft) -> list[str] | None:
 def matches_every_topic(python_patterns: list[str], draft: Draft) -> bool | None:
     """Whether they do together. False if they match none, and None if only some, or if it cannot be told."""
     if (topics := known_topics(draft)) is not None:
-        verdicts = {any(re.fullmatch(each, topic) for each in python_patterns) for topic in topics}
+        verdicts = {any(expressions.fullmatch(each, topic) for each in python_patterns) for topic in topics}
         return verdicts.pop() if len(verdicts) == 1 else None
     answers = {_matches_by_its_start(each, draft.mapping) for each in python_patterns}
     return True if True in answers else None if None in answers else False

@@ -16,6 +16,7 @@ from mongezium.registry.connect.plugin import CLASS, NAME, TASKS, Config, Draft,
 from mongezium.registry.connect.producer import shared_producer
 from mongezium.registry.connections import MongoConfig, MongoConnection, MongoSettings
 from mongezium.registry.connector import Connector
+from mongezium.registry.expressions import TooSlow, Unusable
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
 from mongezium.registry.problems import Place, dotted, printable, quoted, suggestion
@@ -54,7 +55,11 @@ class Translation:
     def __init__(self, name: str, config: Config, unfilled: Container[str] = ()) -> None:
         """The properties in `unfilled` keep their placeholders."""
         properties, self.unreadable = _filled(config, unfilled)
-        draft = self.draft = plugin_of(config).translate(properties)
+        try:
+            draft = self.draft = plugin_of(config).translate(properties)
+        except (TooSlow, Unusable) as error:
+            # It may be put together from several properties, so it is quoted and none of them is blamed.
+            raise refusal([(CLASS, str(error))]) from None
         draft.properties |= {"tasks": TASKS}
         draft.objections += _check_name(name, config)
         extras = validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
@@ -83,7 +88,10 @@ def connector_from(name: str, config: dict[str, str], registry: Registry) -> Con
         if draft.schema_registry:
             schemas = validated(SchemaRegistry, draft.schema_registry, draft, "schemaRegistry")
     if mapping:
-        _check_against(registry, mapping, draft)
+        try:
+            _check_against(registry, mapping, draft)
+        except TooSlow as fault:
+            _object(draft, "topicRewrites", str(fault))
     if translation.objections() or not (mapping and mongo):
         raise refusal(translation.objections())
     if draft.url is not None:
