@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import bson
 
+from mongezium.faults import Fault
 from mongezium.formats.key_text import key_bytes, key_text
 from mongezium.kafka.notes import decode_note, encode_note
 from mongezium.position import Token
@@ -83,8 +84,16 @@ class Orders:
         orders = cls()
         for name, stored in sorted(notes.items()):
             kind, _, subject = name.decode(errors="replace").partition("/")
-            if kind in _KINDS:
-                orders._take(kind, subject, decode_note(stored, topic))
+            try:
+                if kind in _KINDS:
+                    orders._take(kind, subject, decode_note(stored, topic))
+            except (Fault, LookupError, TypeError, ValueError, bson.errors.BSONError) as error:
+                # Not skipped, since it might be a pause.
+                raise Fault(
+                    "state_version",
+                    f"Topic {topic} holds an order that this release cannot read, under the key {kind}/{subject}.",
+                    "Run the release of Mongezium that wrote it, or a later one. Or write a tombstone for that key.",
+                ) from error
         return orders
 
     def target(self, name: str) -> Target:

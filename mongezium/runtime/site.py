@@ -1,5 +1,6 @@
 """A worker's standing in one Kafka cluster: its ledger, its orders, its share of the work and its peers."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,9 @@ from mongezium.runtime.orders import key
 from mongezium.runtime.periodic import Periodic
 from mongezium.runtime.status import Json
 
+log = logging.getLogger(__name__)
+
+_REPORT_FIELDS = {"worker": str, "planned": list, "feeds": list}
 _REPORT_SECONDS = 1.0
 _SILENT_SECONDS = 5.0
 _LONE_REPORT_SECONDS = 30.0
@@ -34,7 +38,7 @@ class Site:
         self._key = key("worker", instance)
         self._report = report
         self._reported_at = -_LONE_REPORT_SECONDS
-        self._heard: dict[bytes, tuple[float, bytes]] = {}
+        self._heard: dict[bytes, tuple[float, Json | Fault]] = {}
         self._following: Periodic = Periodic(
             "Reading the control topic", 0.5, lambda: self.control.follow(self._following.going)
         )
@@ -50,11 +54,12 @@ class Site:
         return self._following.fault or self._attending.fault
 
     def warnings(self) -> list[str]:
-        return [str(each) for each in (self.ledger.state.denial, self.control.denial, self.membership.denial) if each]
+        denials = (self.ledger.state.denial, self.control.denial, self.membership.denial)
+        return [str(each) for each in (*denials, *self._living().values()) if isinstance(each, Fault)]
 
     def peers(self) -> list[Json]:
         """What the other living workers last reported, oldest report first."""
-        return [decode_note(report, self.control.name) for _, report in sorted(self._living())]
+        return [report for report in self._living().values() if not isinstance(report, Fault)]
 
     def start(self) -> None:
         for loop in self.loops:
@@ -77,8 +82,9 @@ class Site:
         with suppress(Fault, KafkaException):
             self.control.announce(self._key, None)
 
-    def _living(self) -> list[tuple[float, bytes]]:
-        return [each for each in self._heard.values() if time.monotonic() - each[0] < _SILENT_SECONDS]
+    def _living(self) -> dict[bytes, Json | Fault]:
+        """By key, oldest first: each other worker's report, or why it cannot be read."""
+        return {name: report for name, (at, report) in self._heard.items() if time.monotonic() - at < _SILENT_SECONDS}
 
     def _tell(self) -> None:
         # A lone worker only says now and then that it exists; whoever hears that starts reporting too.
@@ -87,8 +93,34 @@ class Site:
             self._reported_at = time.monotonic()
 
     def _hear(self, name: bytes, value: bytes | None) -> None:
+        """Never raises for what a record holds: that would keep every later order from being read."""
+        subject = name.decode(errors="replace").partition("/")[2]
         if name.startswith(b"logger/") and value:
-            logs.set_level(name.decode().partition("/")[2], decode_note(value, self.control.name)["level"])
+            self._set_level(subject, value)
         elif name != self._key:
-            heard = {other: each for other, each in self._heard.items() if other != name and each in self._living()}
-            self._heard = heard | ({name: (time.monotonic(), value)} if value else {})
+            living = self._living()
+            heard = {other: each for other, each in self._heard.items() if other != name and other in living}
+            if value:
+                report = self._read_report(subject, value)
+                if isinstance(report, Fault) and not isinstance(living.get(name), Fault):
+                    log.warning("%s", report, extra={"code": report.code})
+                heard[name] = time.monotonic(), report
+            self._heard = heard
+
+    def _read_report(self, worker: str, stored: bytes) -> Json | Fault:
+        with suppress(Fault):
+            report = decode_note(stored, self.control.name)
+            if all(isinstance(report.get(field), kind) for field, kind in _REPORT_FIELDS.items()):
+                return report
+        return Fault(
+            "state_version",
+            f"This release cannot read the reports of worker {worker}, so its feeds read UNASSIGNED here.",
+            "Ask that worker for their status, and run one release on all workers.",
+        )
+
+    def _set_level(self, logger: str, stored: bytes) -> None:
+        try:
+            logs.set_level(logger, decode_note(stored, self.control.name)["level"])
+        except (Fault, KeyError, TypeError):
+            cause = f"This release cannot read the level that was set for logger {logger}, so it stays as it is."
+            log.warning("%s Set it on this worker.", cause, extra={"code": "state_version"})
