@@ -11,6 +11,7 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.client_session import ClientSession
 from pymongo.errors import PyMongoError
 
+from mongezium.faults import TransientFault
 from mongezium.formats.transcode import Style, extract, split
 from mongezium.position import Token
 from mongezium.source.connection import Client, pinned, raw_command, timestamp
@@ -24,6 +25,7 @@ _REPLY = (
     (("cursor", "postBatchResumeToken"), Style.RAW),
     (("$clusterTime", "clusterTime"), Style.INT),
 )
+_OPERATION = ((("operationType",), Style.TEXT),)
 _TOKEN = ((("_id", "_data"), Style.TEXT), (("_id",), Style.RAW))
 
 
@@ -110,9 +112,10 @@ class ChangeCursor:
         self._id, data, raw, server_time = extract([reply], _REPLY)[0]
         events = split(reply, ("cursor", "nextBatch"))
         self._sizer.observe(len(events), len(reply))
-        if not self._id and events:
-            # The last event is an invalidate, and only `startAfter` gets past one.
-            self._start = {"startAfter": RawBSONDocument(token_of(events[-1]).raw)}
+        if extract(events[-1:], _OPERATION) == [("invalidate",)]:
+            self._pass_invalidate(token_of(events[-1]))
+        elif not self._id:
+            raise self._ended()
         if self._fragments:
             events = self._fragments.whole_events(events)
         if data and self._id and not (self._fragments and self._fragments.midway):
@@ -133,6 +136,21 @@ class ChangeCursor:
             aggregate=self._watch.target, pipeline=self._watch.pipeline(self._start), cursor={"batchSize": 0}
         )
         self._id = extract([reply], _REPLY)[0][0]
+        if not self._id:
+            raise self._ended()
+
+    def _pass_invalidate(self, invalidate: Token) -> None:
+        """Only `startAfter` gets past one. mongod closes the cursor with that reply, and mongos with the next."""
+        start = {"startAfter": RawBSONDocument(invalidate.raw)}
+        if start == self._start:
+            raise self._ended()
+        self.close()
+        self._id, self._start = 0, start
+
+    def _ended(self) -> TransientFault:
+        """Opening it again here could go round in circles unseen, so that is left to the next lane."""
+        cause = "MongoDB closed the cursor without saying why."
+        return TransientFault("cursor_lost", cause, "Nothing is lost; the worker opens it again.")
 
     def _command(self, **command: Any) -> bytes:
         return raw_command(self._client, self._watch.db, command, self._session)
