@@ -1,6 +1,6 @@
 """Where a feed stands: the values that the reader advances and a checkpoint stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
@@ -78,6 +78,11 @@ class FeedId(NamedTuple):
         return self.base if self.slices == 1 else f"{self.slice}/{self.slices}|{self.base}"
 
 
+def source_of(base: str) -> str:
+    """What a feed reads, whatever its topic."""
+    return base.partition("|")[2]
+
+
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     """An open snapshot. Bounds are raw BSON values, so they survive every `_id` type."""
@@ -110,6 +115,21 @@ class Gap:
         return {"from": iso(self.start), "to": iso(self.end), "reason": self.reason}
 
 
+class OplogEntry(NamedTuple):
+    time: int
+    # The election term in which it was written.
+    term: int
+
+
+class Landmarks(NamedTuple):
+    """What MongoDB's history held when a position was reached. A restored database lacks them."""
+
+    # An entry that a majority of members had. Not known through mongos.
+    entry: OplogEntry | None = None
+    # The cluster time of the collection's last change.
+    change: int | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Position:
     token: Token
@@ -124,6 +144,7 @@ class Position:
     gaps: int = 0
     # The newest operator's request that this position already honours.
     request: int = 0
+    landmarks: Landmarks = field(default_factory=Landmarks)
 
     @property
     def snapshot_stage(self) -> str | None:
@@ -132,3 +153,10 @@ class Position:
     @property
     def mark(self) -> tuple[str, int]:
         return self.run, self.number
+
+
+class LostHistory(NamedTuple):
+    """MongoDB cannot tell what happened after this token."""
+
+    token: Token
+    reason: str

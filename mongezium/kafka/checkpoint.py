@@ -8,7 +8,7 @@ from typing import Any, Self
 import bson
 
 from mongezium.faults import Fault
-from mongezium.position import Gap, Position, Snapshot, Token
+from mongezium.position import Gap, Landmarks, OplogEntry, Position, Snapshot, Token
 
 VERSION = 1
 CHECKPOINT_HEADER = "mongezium.checkpoint"
@@ -32,6 +32,8 @@ class Checkpoint:
     # A digest of the options that shape records, and whether older records were shaped otherwise.
     shape: str = ""
     reshaped: bool = False
+    # The mapping's name, by which a new topic finds where the mapping stood. The first release did not store it.
+    mapping: str | None = None
 
     @property
     def order(self) -> tuple[int, int]:
@@ -51,6 +53,8 @@ class Checkpoint:
             "shape": self.shape,
             "reshaped": self.reshaped,
         }
+        if self.mapping:
+            fields["mapping"] = self.mapping
         return json.dumps(fields, separators=(",", ":")).encode()
 
     @classmethod
@@ -75,6 +79,7 @@ class Checkpoint:
                 fields["announced"],
                 fields["shape"],
                 fields["reshaped"],
+                fields.get("mapping"),
             )
         except (ValueError, KeyError, TypeError, bson.errors.BSONError) as error:
             raise Fault(
@@ -105,11 +110,13 @@ def pack_position(position: Position) -> dict[str, Any]:
         }
     if gap := position.gap:
         fields["gap"] = {"start": gap.start, "end": gap.end, "reason": gap.reason, "count": position.gaps}
+    if any(landmarks := position.landmarks):
+        fields["landmarks"] = {"entry": landmarks.entry, "change": landmarks.change}
     return fields
 
 
 def unpack_position(fields: dict[str, Any]) -> Position:
-    snapshot, gap = fields.get("snapshot"), fields.get("gap")
+    snapshot, gap, landmarks = fields.get("snapshot"), fields.get("gap"), fields.get("landmarks")
     return Position(
         token=Token.of(bson.decode(b64decode(fields["token"]))),
         collection=_bytes(fields["collection"]),
@@ -129,7 +136,12 @@ def unpack_position(fields: dict[str, Any]) -> Position:
         ),
         gap=gap and Gap(gap["start"], gap["end"], gap["reason"]),
         gaps=gap["count"] if gap else 0,
+        landmarks=_landmarks(landmarks) if landmarks else Landmarks(),
     )
+
+
+def _landmarks(fields: dict[str, Any]) -> Landmarks:
+    return Landmarks(fields["entry"] and OplogEntry(*fields["entry"]), fields["change"])
 
 
 def _text(value: bytes | None) -> str | None:

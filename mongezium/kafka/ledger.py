@@ -13,7 +13,7 @@ from mongezium.kafka.notes import decode_note, encode_note
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.tails import Tail, read_tails
 from mongezium.kafka.writer import Writer
-from mongezium.position import FeedId, Token
+from mongezium.position import FeedId, Token, source_of
 from mongezium.registry import CreateTopics
 
 _FENCING_ROUNDS = 3
@@ -100,6 +100,15 @@ class Ledger:
         """Every collection and topic that the state topic has a checkpoint for."""
         with RangeReader(self.cluster.settings) as reader:
             return set(_stored_by_base(self.state.read(reader)))
+
+    def by_source(self, sources: set[str]) -> dict[str, dict[str, list[Checkpoint]]]:
+        """For each of these collections, by base: the state topic's checkpoints, whichever topic they are for."""
+        found: dict[str, dict[str, list[Checkpoint]]] = {source: {} for source in sources}
+        with RangeReader(self.cluster.settings) as reader:
+            for base, stored in _stored_by_base(self.state.read(reader)).items():
+                if (source := source_of(base)) in found:
+                    found[source][base] = [Checkpoint.decode(each, f"Topic {self.state.name}") for each in stored]
+        return found
 
     def writers_of(self, topic: Topic) -> set[str]:
         """The bases that have a checkpoint for this very topic."""

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -11,11 +11,13 @@ from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.ledger import Found, Ledger
-from mongezium.position import Position, Token, seconds_of
+from mongezium.position import LostHistory, Position, seconds_of, source_of
 from mongezium.registry import MongoSettings
 from mongezium.runtime.commit import TooLarge
+from mongezium.runtime.earlier_topics import position_on_earlier_topic
 from mongezium.runtime.feed import Feed
-from mongezium.runtime.patterns import bookmark_of
+from mongezium.runtime.orders import Reset
+from mongezium.runtime.patterns import absent_at
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
 from mongezium.runtime.slices import other_slicings, resumable, share_of
@@ -33,7 +35,7 @@ class Applicant:
 
     spec: FeedSpec
     tally: Tally
-    lost: Token | None
+    lost: LostHistory | None
     absent_at: int | None
     last_fault: Fault | None
     feed: Feed | None = None
@@ -49,6 +51,8 @@ class Admission:
     writer: str
     # The publisher's epoch in which `writer` was taken over. What is read now holds for that epoch alone.
     epoch: int
+    # By `FeedSpec.base`: resets of feeds that are no longer planned.
+    unplanned_resets: Mapping[str, Reset]
 
     def admit(self, applicants: list[Applicant]) -> None:
         by_database: dict[tuple[MongoSettings, str], list[Applicant]] = defaultdict(list)
@@ -98,24 +102,35 @@ class Admission:
             else:
                 wanted[applicant.spec.id] = topic
         found = self.ledger.settled(wanted, self.writer) if wanted else {}
+        new = (
+            each.spec for each in applicants if isinstance(one := found.get(each.spec.id), Found) and not one.siblings
+        )
+        sources = {source_of(spec.base) for spec in new if spec.mapping.snapshot == "never" or spec.mapping.start_at}
+        elsewhere = self.ledger.by_source(sources) if sources else {}
         for applicant in applicants:
             result = found.get(applicant.spec.id)
             try:
                 if isinstance(result, Fault):
                     raise result
-                applicant.feed = self._feed(applicant, result) if result else None
+                if result:
+                    applicant.feed = self._feed(applicant, result, elsewhere.get(source_of(applicant.spec.base), {}))
             except Fault as fault:
                 applicant.fault = fault
 
-    def _feed(self, applicant: Applicant, found: Found) -> Feed:
+    def _feed(self, applicant: Applicant, found: Found, elsewhere: dict[str, list[Checkpoint]]) -> Feed:
+        """`elsewhere` is what is stored about the collection, by base, for a feed that has no checkpoint."""
         spec, server = applicant.spec, applicant.server
         assert server
         uuid = applicant.collection.uuid if applicant.collection else None
-        absent_at = applicant.absent_at or bookmark_of(self.ledger.state, spec.mapping)
         stored = resumable(spec.identity, found)
-        given = Circumstances(
-            spec, found, stored.position if stored else None, uuid, server.high_water_mark, applicant.lost, absent_at
-        )
+        given = Circumstances(spec, found, stored.position if stored else None, uuid, server, applicant.lost)
+        # A feed whose topic was recreated starts as it first did.
+        recreated = spec.base in elsewhere
+        if not (recreated and spec.mapping.start_at):
+            created = applicant.absent_at or absent_at(self.ledger.state, spec.mapping, spec.namespace)
+            given = replace(given, absent_at=created)
+        if uuid and not stored and not recreated:
+            given = replace(given, earlier=position_on_earlier_topic(spec, uuid, elsewhere, self.unplanned_resets))
         position = starting_position(given)
         topic = found.topic
         stored = stored or Checkpoint(spec.id, position, "", topic.partitions, "", None, shape=spec.shape)
@@ -126,6 +141,7 @@ class Admission:
             cluster_id=self.ledger.cluster.id,
             topic_id=topic.id,
             shape=spec.shape,
+            mapping=spec.mapping.name,
             reshaped=(stored.reshaped or stored.shape != spec.shape) and not _starts_whole_snapshot(position),
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )

@@ -9,7 +9,7 @@ from mongezium.faults import Fault
 from mongezium.formats import Format
 from mongezium.kafka.checkpoint import Checkpoint
 from mongezium.kafka.cluster import Topic
-from mongezium.position import Position
+from mongezium.position import LostHistory, Position
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.tally import Tally
 from mongezium.source.slicing import Share
@@ -46,6 +46,10 @@ class Feed:
     leaving: bool = False
     abandoned: bool = False
     fault: Fault | None = None
+    # Why it leaves, if MongoDB cannot go on from its position. Admission decides what follows.
+    lost: LostHistory | None = None
+    # When (monotonic clock) its last cursor last answered, unless that one failed.
+    read_at: float | None = None
     # What holds this feed up while the others in its lane go on.
     trouble: Fault | None = None
     # Kept here, so that a long replay of the topic outlasts the lane that began it.
@@ -74,6 +78,10 @@ class Feed:
     def leave(self, fault: Fault | None = None) -> None:
         self.fault = self.fault or fault
         self.leaving = True
+
+    def lose_history(self, reason: str) -> None:
+        self.lost = LostHistory(self.position.token, reason)
+        self.leave()
 
     def abandon(self, fault: Fault | None = None) -> None:
         self.leave(fault)

@@ -17,6 +17,7 @@ from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.lane import LaneContext
 from mongezium.runtime.lanes import Lanes
+from mongezium.runtime.orders import Reset
 from mongezium.runtime.parking import Parking
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.publisher import Publisher
@@ -40,6 +41,7 @@ class Services:
     ledger: Ledger
     registry: Callable[[], Registry]
     spool: SpoolDirectory | None
+    unplanned_resets: Callable[[], dict[str, Reset]]
 
     def spool_folder(self, group: str) -> Path | None:
         return self.spool.folder_of(self.ledger.cluster.settings.name, group) if self.spool else None
@@ -158,7 +160,7 @@ class Group(threading.Thread):
                     slot.recover()
             # Its checkpoint must not be read again while a commit could still move it.
             elif feed.drained and not self.lanes.holds(feed) and feed not in self._replays:
-                slot.feed = None
+                slot.feed, slot.lost = None, feed.lost or slot.lost
                 if feed.fault and feed.spec == slot.spec:
                     slot.fail(feed.fault)
             else:
@@ -176,7 +178,10 @@ class Group(threading.Thread):
             self._next_review = time.monotonic() + max(_REVIEW_SECONDS, len(self.slots) * _REVIEW_SECONDS_PER_FEED)
             feeds = [slot.feed for slot in self.slots.values() if slot.feed]
             self._start_errand(lambda: self._review(feeds))
-        elif due := [slot for slot in self.slots.values() if slot.due]:
+            return
+        # A mapping that has a new topic may go on from its last commit to the old one.
+        draining = {slot.spec.namespace for slot in self.slots.values() if slot.removed and slot.feed}
+        if due := [slot for slot in self.slots.values() if slot.due and slot.spec.namespace not in draining]:
             self._admit(due)
 
     def _admit(self, slots: list[Slot]) -> None:
@@ -184,10 +189,11 @@ class Group(threading.Thread):
         for slot in slots:
             slot.applying = True
         applicants = self._applicants = [
-            Applicant(slot.spec, slot.tally, self.lanes.lost.get(slot.spec.id), slot.absent_at, slot.fault)
-            for slot in slots
+            Applicant(slot.spec, slot.tally, slot.lost, slot.absent_at, slot.fault) for slot in slots
         ]
-        admission = Admission(services.connections, services.ledger, publisher.writer_id, publisher.epoch)
+        admission = Admission(
+            services.connections, services.ledger, publisher.writer_id, publisher.epoch, services.unplanned_resets()
+        )
         self._start_errand(lambda: admission.admit(applicants))
 
     def _start_errand(self, work: Callable[[], None]) -> None:

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pymongo.errors import OperationFailure
+
 from mongezium.faults import Fault
 from mongezium.kafka.ledger import Ledger
 from mongezium.position import Snapshot, Token, seconds_of
@@ -14,9 +16,11 @@ from mongezium.runtime.backlog import Backlog
 from mongezium.runtime.copying import Copying, alone
 from mongezium.runtime.feed import Feed, Kind, Part
 from mongezium.runtime.freshness import Freshness
-from mongezium.runtime.policy import explain
-from mongezium.source.connection import Client
+from mongezium.runtime.landmarks import LandmarkTracker, prove_history
+from mongezium.runtime.policy import HISTORY_LOST, explain
+from mongezium.source.connection import Client, Member, asking
 from mongezium.source.events import Sorted, Upheaval, later_than, sort_batch, with_looked_up_images
+from mongezium.source.history import member_reaching_back
 from mongezium.source.moves import with_moves_as_updates
 from mongezium.source.shaping import Shaper
 from mongezium.source.stream import StreamBatch, Watch, open_cursor
@@ -43,7 +47,9 @@ class LaneContext:
 class Lane(threading.Thread):
     """Lives as long as its cursor. Whatever ends it, its feeds' positions say where the next lane starts."""
 
-    def __init__(self, client: Client, watch: Watch, feeds: list[Feed], context: LaneContext) -> None:
+    def __init__(
+        self, client: Client, watch: Watch, feeds: list[Feed], context: LaneContext, member: Member | None
+    ) -> None:
         super().__init__(name=f"lane-{watch.db}", daemon=True)
         self.watch = watch
         self.feeds = feeds
@@ -51,6 +57,9 @@ class Lane(threading.Thread):
         self.fault: Fault | None = None
         self.stopping = False
         self.finished = False
+        self.answered_at: float | None = None
+        # A member that still has the history which this lane's has lost.
+        self.other_member: Member | None = None
         # True while reading waits for the publisher.
         self.held_back = False
         self.token = min((feed.position.token for feed in feeds), key=lambda token: token.data)
@@ -67,14 +76,22 @@ class Lane(threading.Thread):
         }
         self._shapers: dict[Feed, Shaper] = {}
         self._copying = Copying(client, context.ledger)
-        self._replaced = [feed for feed in feeds if feed.replaced_by]
+        self._member = member
+        self._landmarks = LandmarkTracker(client)
+        self._replaced: list[Feed] = []
         self._piped = [feed for feed in feeds if feed.spec.mapping.pipeline]
         self._next_heartbeat = 0.0
 
     def run(self) -> None:
         try:
             try:
-                self._read()
+                with asking(self._member):
+                    self._read()
+            except OperationFailure as error:
+                if explain(error).code == HISTORY_LOST and (self._member is None or self.answered_at):
+                    name = min(self.watch.collections)
+                    self.other_member = member_reaching_back(self._client, self.watch.db, name, self.token)
+                raise
             finally:
                 self._heartbeat()
                 self._copying.close()
@@ -91,17 +108,27 @@ class Lane(threading.Thread):
                 self._shapers[feed] = Shaper.of(self._client, spec.db, spec.collection, spec.mapping)
                 self._copying.add(feed, self._shapers[feed])
         with open_cursor(self._client, self.watch, self.token) as cursor:
+            prove_history(self._client, self.watch.db, self.feeds)
+            if any(feed.lost for feed in self.feeds):
+                return
+            self._replaced = [feed for feed in self.feeds if feed.replaced_by]
             while self._wait_for_room():
+                if heartbeat_due := time.monotonic() >= self._next_heartbeat:
+                    self._landmarks.look()
                 most = min((feed.batch_limit for feed in self._piped if feed.batch_limit), default=None)
                 began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
+                self.answered_at = time.monotonic()
                 if self.stopping:
                     # What was written after the order to stop is the next lane's, if there is to be one.
                     return
                 self._route_and_copy(batch)
                 self._notice_silent_replacements()
                 self._copy_a_chunk()
-                if time.monotonic() >= self._next_heartbeat:
+                if heartbeat_due:
                     self._heartbeat()
+                if self._member and self._is_current(batch):
+                    # The next lane reads from the member that the URL prefers again.
+                    self.stopping = True
                 if 0 < len(batch.events) < _FEW_EVENTS and not self._copying.eager and self._is_current(batch):
                     time.sleep(max(0, began + _GATHER_SECONDS - time.monotonic()))
 
@@ -147,6 +174,7 @@ class Lane(threading.Thread):
         # Look-ups can fail, so they all come before any position moves.
         shaped = self._shape(found, token)
         self._copying.observe(shaped, token)
+        self._landmarks.observe(found.changes)
         news = {
             feed: new for feed, events in shaped.items() if events and (new := later_than(events, feed.position.token))
         }
@@ -226,4 +254,4 @@ class Lane(threading.Thread):
             feed.tally.current_at = waiting_since or current_at
         if not feed.position.token.covers(self.token.data):
             changes["token"] = self.token
-        return feed.advance(events, kind, current_at, **changes)
+        return feed.advance(events, kind, current_at, landmarks=self._landmarks.of(feed), **changes)

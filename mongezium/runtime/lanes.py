@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from mongezium.faults import Fault, TransientFault
-from mongezium.position import Token, seconds_of
+from mongezium.position import seconds_of
 from mongezium.registry import MongoSettings
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.lane import Lane, LaneContext
 from mongezium.runtime.policy import EVENT_TOO_LARGE, HISTORY_LOST, MONGODB_DENIED, Backoff, Reporter
-from mongezium.source.connection import Connections
+from mongezium.source.connection import Connections, Member
 from mongezium.source.slicing import Share
 from mongezium.source.stream import Watch
 
@@ -39,6 +39,8 @@ class _Route:
     fault: Fault | None = None
     # Splitting costs the server time, so it is asked for only once an event has been too large.
     split: bool = False
+    # The member that the next lanes catch up from, as the preferred one's oplog is too short.
+    member: Member | None = None
 
 
 class Lanes:
@@ -50,8 +52,6 @@ class Lanes:
         self._route_of: dict[Feed, _Route] = {}
         # Databases that this user may watch only collection by collection.
         self._narrow: set[tuple[MongoSettings, str]] = set()
-        # By feed id: a token that the oplog no longer holds.
-        self.lost: dict[str, Token] = {}
 
     def add(self, feed: Feed) -> None:
         spec = feed.spec
@@ -94,6 +94,7 @@ class Lanes:
                 if lane.fault:
                     self._respond(key, route, lane, lane.fault)
                 for feed in lane.feeds:
+                    feed.read_at = None if lane.fault else lane.answered_at
                     del self._lane_of[feed]
                     self.add(feed)
         if route.fault and route.lanes and not route.waiting and all(lane.freshness.current_at for lane in route.lanes):
@@ -102,12 +103,13 @@ class Lanes:
             route.reporter.recovered()
 
     def _respond(self, key: _Key, route: _Route, lane: Lane, fault: Fault) -> None:
-        if fault.code == HISTORY_LOST:
+        if lane.other_member:
+            route.member = lane.other_member
+        elif fault.code == HISTORY_LOST:
             # Only the oldest are known to be lost. The others try again from their own positions.
             for feed in lane.feeds:
                 if feed.position.token.time <= lane.token.time:
-                    self.lost[feed.spec.id] = feed.position.token
-                    feed.leave()
+                    feed.lose_history("its resume point left the oplog")
         elif fault.code == EVENT_TOO_LARGE and not lane.watch.split_large_events:
             route.split = True
         elif fault.code == MONGODB_DENIED and len(lane.watch.collections) > 1:
@@ -151,11 +153,11 @@ class Lanes:
         for feeds in _clusters(route.waiting, 2 * self._context.heartbeat_seconds() + _MERGE_SECONDS):
             names = frozenset(feed.spec.collection for feed in feeds)
             watch = Watch(key.db, names, key.lookup, route.split, key.share)
-            lane = Lane(self._connections[key.mongo], watch, feeds, self._context)
+            lane = Lane(self._connections[key.mongo], watch, feeds, self._context, route.member)
             route.lanes.append(lane)
             self._lane_of |= dict.fromkeys(feeds, lane)
             lane.start()
-        route.waiting = []
+        route.waiting, route.member = [], None
 
 
 def _clusters(feeds: list[Feed], span: float) -> list[list[Feed]]:

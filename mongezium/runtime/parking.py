@@ -73,7 +73,13 @@ class Parking:
                 events = [rawbson.document(hider.event(rawbson.elements(each))) for each in events]
             snapshot = feed.position.snapshot if end.collection else end.snapshot
             yield feed.advance(
-                events, "changes", stored.current_at, token=end.token, collection=end.collection, snapshot=snapshot
+                events,
+                "changes",
+                stored.current_at,
+                token=end.token,
+                landmarks=end.landmarks,
+                collection=end.collection,
+                snapshot=snapshot,
             )
             if end.collection is None:
                 feed.leave()

@@ -1,6 +1,7 @@
 """Finds the collections that `namespacePattern` mappings match, as they come and go."""
 
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,10 +31,30 @@ def _bookmark_key(mapping: Mapping) -> bytes:
     return f"pattern/{mapping.topic}|{mapping.namespace_pattern}".encode()
 
 
-def bookmark_of(state: InternalTopic, mapping: Mapping) -> int | None:
-    """A cluster time at which every collection that the pattern then matched had a position."""
+def _bookmark_of(state: InternalTopic, mapping: Mapping) -> dict[str, Any]:
+    """`looked` is the cluster time of a listing, and `waiting` has the collections in it that had no position yet.
+
+    `time` is of the last listing in which all had one, or else of the first.
+    """
     stored = state.known(_bookmark_key(mapping)) if mapping.namespace_pattern else None
-    return int(decode_note(stored, state.name)["time"]) if stored else None
+    return decode_note(stored, state.name) if stored else {}
+
+
+def _short(namespace: str) -> str:
+    # Thousands must fit in one record. Two that are spelled alike only start earlier than they need to.
+    return f"{zlib.crc32(namespace.encode()):x}"
+
+
+def _last_listed_without(bookmark: dict[str, Any], namespace: str) -> int | None:
+    listed: int | None = bookmark.get("waiting", {}).get(_short(namespace), bookmark.get("looked"))
+    return listed
+
+
+def absent_at(state: InternalTopic, mapping: Mapping, namespace: str) -> int | None:
+    """A cluster time at which this collection of a pattern did not exist yet."""
+    bookmark = _bookmark_of(state, mapping)
+    # Without `startAt`, the collections that were there from the first start at the first listing.
+    return _last_listed_without(bookmark, namespace) or (None if mapping.start_at else bookmark.get("time"))
 
 
 def remembered(ledger: Ledger, mappings: list[Mapping]) -> set[Namespace]:
@@ -80,7 +101,7 @@ class Discovery(Periodic):
         if new := [mapping for mapping in mappings if mapping not in self.covered]:
             self._publish(namespaces | remembered(self._context.ledger(), new))
         if mappings != self.covered or time.monotonic() >= self._next_bookmark:
-            self._save_bookmarks([mapping for mapping in mappings if mapping.snapshot == "never"], listed, now)
+            self._save_bookmarks([each for each in mappings if each.snapshot == "never" or each.start_at], listed, now)
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
         if mappings != self.covered:
             self.covered = mappings
@@ -99,7 +120,7 @@ class Discovery(Periodic):
         )
 
     def _save_bookmarks(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
-        """Without a snapshot, a collection created while no worker ran must start from before that."""
+        """A new collection starts from just before its creation, even if no worker ran then."""
         ledger = self._context.ledger()
         for mapping in mappings:
             matched = {".".join(each) for each in listed if mapping.matches(*each)}
@@ -107,8 +128,10 @@ class Discovery(Periodic):
             started = {feed["namespace"] for feed in feeds} - {
                 feed["namespace"] for feed in feeds if not feed["position"]
             }
-            if matched <= started or bookmark_of(ledger.state, mapping) is None:
-                ledger.state.write({_bookmark_key(mapping): encode_note(time=now)})
+            last = _bookmark_of(ledger.state, mapping)
+            waiting = {_short(each): _last_listed_without(last, each) for each in matched - started}
+            note = encode_note(time=last.get("time", now) if waiting else now, looked=now, waiting=waiting)
+            ledger.state.write({_bookmark_key(mapping): note})
 
 
 class Patterns:

@@ -15,6 +15,7 @@ from mongezium.kafka.internal import InternalTopic, require_compacted
 from mongezium.kafka.journal import journal_topic
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
+from mongezium.position import Token
 from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry, redact
 from mongezium.registry.connector import Connector, file_connectors
 from mongezium.runtime.lineage import Lineage
@@ -23,9 +24,10 @@ from mongezium.runtime.orders import Orders
 from mongezium.runtime.parts.plan import UnitSpec, plan_units
 from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
 from mongezium.runtime.policy import explain
+from mongezium.runtime.start import require_past, start_token
 from mongezium.source import preflight as source
-from mongezium.source.catalog import list_namespaces
-from mongezium.source.connection import Connections
+from mongezium.source.catalog import inspect_server, list_namespaces
+from mongezium.source.connection import Client, Connections
 from mongezium.source.shaping import Shaper
 
 T = TypeVar("T")
@@ -228,9 +230,16 @@ def _check_collection(service: _Service, connections: Connections, spec: FeedSpe
     service.test("privileges", subject, readable)
     images = partial(source.describe_images, connections[spec.mongo], db, name, collection, spec.mapping.images)
     service.test("images", subject, images)
+    if start := start_token(spec.mapping):
+        service.test("start", subject, partial(_describe_start, connections[spec.mongo], subject, start))
     shaper = partial(Shaper.of, connections[spec.mongo], db, name, spec.mapping)
     if (spec.mapping.filter or spec.mapping.fields) and service.ask("selection", [subject], shaper):
         service.passed("selection", subject, "Its `filter` and `fields` can be applied.")
+
+
+def _describe_start(client: Client, namespace: str, start: Token) -> str:
+    require_past(inspect_server(client), start, f"{namespace}: `startAt`")
+    return "Its `startAt` has passed."
 
 
 def _check_kafka(service: _Service, cluster: Cluster) -> None:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from mongezium.faults import Fault, TransientFault
+from mongezium.position import LostHistory
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.patterns import has_vanished
 from mongezium.runtime.plan import FeedSpec
@@ -26,6 +27,8 @@ class Slot:
     last_fault: tuple[Fault, float] | None = None
     retry_at: float = 0.0
     absent_at: int | None = None
+    # Remembered until a restart, since the proof of it leaves the oplog sooner than the position does.
+    lost: LostHistory | None = None
     tally: Tally = field(default_factory=Tally)
     _backoff: Backoff = field(default_factory=lambda: Backoff(first=0.5, longest=3.0))
     _reporter: Reporter = field(init=False)
@@ -42,6 +45,8 @@ class Slot:
         earlier, self.spec = self.spec, spec
         if self.removed or spec != earlier or spec.orders.restart != earlier.orders.restart:
             self.removed, self.fault, self.retry_at = False, None, 0.0
+            if spec.orders.restart != earlier.orders.restart:
+                self.lost = None
             if self.feed:
                 self.feed.leave()
             return

@@ -8,12 +8,13 @@ from uuid import UUID
 
 from mongezium.faults import Fault
 from mongezium.kafka.ledger import Found
-from mongezium.position import Gap, Position, Snapshot, Token, iso, seconds_of
+from mongezium.position import Gap, Landmarks, LostHistory, Position, Snapshot, Token, iso, seconds_of
+from mongezium.registry import Mapping
 from mongezium.runtime.lineage import broken, require_same_collection
 from mongezium.runtime.orders import Request
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import HISTORY_LOST
-from mongezium.source.catalog import missing_collection
+from mongezium.source.catalog import Server, missing_collection
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +26,16 @@ class Circumstances:
     stored: Position | None
     # The collection's UUID, or None if it does not exist.
     collection: bytes | None
-    now: Token
-    # A token of this feed that the oplog is known not to hold.
-    lost: Token | None = None
+    server: Server
+    lost: LostHistory | None = None
     # A cluster time at which the collection did not exist yet.
     absent_at: int | None = None
+    # Where the mapping stood on the topic that it had before.
+    earlier: Position | None = None
+
+    @property
+    def now(self) -> Token:
+        return self.server.high_water_mark
 
 
 def starting_position(given: Circumstances) -> Position:
@@ -39,8 +45,8 @@ def starting_position(given: Circumstances) -> Position:
     healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)
     # A snapshot that a drop cut short is owed for the collection that took its place.
     healing = healing or (position.collection is None and position.snapshot is not None)
-    if given.lost and given.lost.covers(position.token.data):
-        position = _after_break(given, position, given.now, "its resume point left the oplog", healing)
+    if given.lost and given.lost.token.data == position.token.data:
+        position = _after_break(given, position, given.now, given.lost.reason, healing)
     elif position.collection is None and not (given.collection is None and position.snapshot):
         position = _after_break(given, position, position.token, "its collection was dropped or replaced", healing)
     if position.collection and (request := next_request(given.spec, position)):
@@ -84,11 +90,11 @@ def _last_position(given: Circumstances) -> Position:
     if reset is None or not reset_is_due(given.spec, stored):
         return stored or _first_position(given)
     if reset.token and given.collection:
+        require_past(given.server, reset.token, f"{given.spec.namespace}: the offset that it was given")
         position = Position(reset.token, given.collection)
     else:
-        position = _first_position(
-            replace(given, found=replace(given.found, token=None, foreign=False, taken_over=False), absent_at=None)
-        )
+        untouched = replace(given.found, token=None, foreign=False, taken_over=False)
+        position = _first_position(replace(given, found=untouched, absent_at=None, earlier=None))
         if stored and position.snapshot:
             position = replace(position, snapshot=Snapshot(sweep_before=given.now.data))
     # The mark stays, because the first part must follow on from the stored checkpoint.
@@ -106,13 +112,19 @@ def _first_position(given: Circumstances) -> Position:
         found.foreign
         or (found.taken_over and (found.siblings or (mapping.snapshot == "never" and not mapping.start_at)))
     ):
+        require_past(given.server, found.token, f"{spec.namespace}: the resume token on topic {spec.topic}")
         log.info("%s: adopting the resume token in the last records of topic %s.", spec.namespace, spec.topic)
         return Position(found.token, given.collection)
     snapshot = None if mapping.snapshot == "never" else Snapshot()
-    if isinstance(mapping.start_at, datetime):
-        return Position(Token.at(int(mapping.start_at.timestamp()) << 32), given.collection, snapshot=snapshot)
-    if mapping.start_at:
-        return Position(Token.of(mapping.start_at.resume_token), given.collection, snapshot=snapshot)
+    if given.earlier and not snapshot:
+        log.info("%s: going on from where it stood before its topic became %s.", spec.namespace, spec.topic)
+        return given.earlier
+    if start := start_token(mapping):
+        require_past(given.server, start, f"{spec.namespace}: `startAt`")
+        # A collection that was created after `startAt` has no earlier changes, and the oplog may not reach that far.
+        if given.absent_at and given.absent_at >= start.time:
+            start = Token.at(given.absent_at + 1)
+        return Position(start, given.collection, snapshot=snapshot)
     if snapshot and found.foreign:
         # No sweep: the other tool may also have written collections that are not mapped here.
         cause = f"{spec.namespace}: topic {spec.topic} holds another tool's records, and where it stopped is not known"
@@ -129,18 +141,37 @@ def _first_position(given: Circumstances) -> Position:
     return Position(Token.at(given.absent_at + 1) if given.absent_at else given.now, given.collection)
 
 
+def start_token(mapping: Mapping) -> Token | None:
+    if isinstance(mapping.start_at, datetime):
+        return Token.at(int(mapping.start_at.timestamp()) << 32)
+    return Token.of(mapping.start_at.resume_token) if mapping.start_at else None
+
+
+def require_past(server: Server, token: Token, what: str) -> None:
+    if server.is_behind(token):
+        raise Fault(
+            "start_in_future",
+            f"{what} is at {iso(seconds_of(token.time))}, and MongoDB's clock is only at {iso(server.clock)}, "
+            "so every change until then would be skipped.",
+            "Give a time that has passed, and mind its time zone. Or correct MongoDB's clock.",
+        )
+
+
 def _after_break(given: Circumstances, position: Position, resume: Token, reason: str, healing: bool) -> Position:
     """The stream cannot tell what happened between `position` and `resume`."""
     spec, mapping = given.spec, given.spec.mapping
+    position = replace(position, landmarks=Landmarks())
+    # Records from a history that was ahead of this one must not pass for new ones.
+    sweep_before = (resume if resume.time >= position.token.time else Token.at(position.token.time + 1)).data
     if given.collection is None and healing and position.collection:
-        return replace(position, token=resume, collection=None, snapshot=Snapshot("sweep", sweep_before=resume.data))
+        return replace(position, token=resume, collection=None, snapshot=Snapshot("sweep", sweep_before=sweep_before))
     if given.collection is None:
         raise missing_collection(spec.namespace)
     resumed = replace(position, token=resume, collection=given.collection)
     since = seconds_of(position.token.time)
     if healing:
         log.warning("%s: %s (last position %s), so it is snapshotted again.", spec.namespace, reason, iso(since))
-        return replace(resumed, snapshot=Snapshot(sweep_before=resume.data))
+        return replace(resumed, snapshot=Snapshot(sweep_before=sweep_before))
     if mapping.on_history_lost == "fail":
         raise Fault(
             HISTORY_LOST,
@@ -148,7 +179,7 @@ def _after_break(given: Circumstances, position: Position, resume: Token, reason
             f"Run `mongezium snapshot {mapping.name}`, or set `onHistoryLost: continue` to accept the gap. "
             "A larger oplog survives longer outages.",
         )
-    gap = Gap(since, seconds_of(resume.time), reason)
+    gap = Gap(min(since, seconds_of(resume.time)), seconds_of(resume.time), reason)
     log.error(
         "%s: %s, so the topic has a gap from %s to %s. Run `mongezium snapshot %s` to make it whole.",
         *(spec.namespace, reason, iso(gap.start), iso(gap.end), mapping.name),

@@ -17,7 +17,7 @@ from mongezium.registry.connector import Connector
 from mongezium.runtime.crew import Crew
 from mongezium.runtime.group import Services
 from mongezium.runtime.manifests import Manifests, WatchContext
-from mongezium.runtime.orders import Orders
+from mongezium.runtime.orders import Orders, Reset
 from mongezium.runtime.parts.status import part_as_of_now
 from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
 from mongezium.runtime.periodic import Periodic
@@ -221,12 +221,18 @@ class Worker:
         self._loaded = False
         self._moved_in_with = self._file.kafka, self._file.spool
         self.site = Site(self._file.kafka, self._instance, self._report, self._changed.set)
-        services = Services(self._connections, self.site.ledger, lambda: self.registry, self._file.spool)
+        services = Services(
+            self._connections, self.site.ledger, lambda: self.registry, self._file.spool, self._unplanned_resets
+        )
         self._crew = Crew(services, self.site.membership, self.address)
 
     def _move_out(self) -> None:
         self._crew.stop(_STOP_SECONDS)
         self.site.leave(_LEAVE_SECONDS)
+
+    def _unplanned_resets(self) -> dict[str, Reset]:
+        view = self.view
+        return {base: view.orders.resets[base] for base in view.orders.resets.keys() - view.plan.by_base().keys()}
 
     def _all_listed(self) -> bool:
         return all(map(self._covers, self.view.connectors.values()))

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bson import DatetimeMS
 from pymongo import ReadPreference
 from pymongo.errors import OperationFailure
 
 from mongezium.faults import Fault
-from mongezium.position import Token
-from mongezium.source.connection import Client, cluster_time
+from mongezium.position import OplogEntry, Token, seconds_of
+from mongezium.source.connection import Client, ReadMode, cluster_time
 
 UNAUTHORIZED = 13
 _NAMESPACE_NOT_FOUND = 26
 _WIRE_VERSION_6_0 = 17
+_CLOCK_SLACK_SECONDS = 2
 _INTERNAL_DATABASES = frozenset({"admin", "config", "local"})
 
 
@@ -22,6 +24,14 @@ class Server:
     sharded: bool
     # The time of the newest write when the server was asked.
     time: int
+    # The latest of its clocks, in Unix seconds.
+    clock: float
+    # The newest oplog entry that a majority of members hold. Not known through mongos.
+    committed: OplogEntry | None
+
+    def is_behind(self, token: Token) -> bool:
+        """Whether the token is in this server's future, so that a stream from it would skip the changes until then."""
+        return seconds_of(token.time) > self.clock + _CLOCK_SLACK_SECONDS
 
     @property
     def high_water_mark(self) -> Token:
@@ -37,8 +47,8 @@ class Collection:
     collation: dict[str, Any] | None = None
 
 
-def inspect_server(client: Client) -> Server:
-    hello = client.admin.command("hello", read_preference=ReadPreference.PRIMARY_PREFERRED)
+def inspect_server(client: Client, read_preference: ReadMode = ReadPreference.PRIMARY_PREFERRED) -> Server:
+    hello = client.admin.command("hello", read_preference=read_preference)
     sharded = hello.get("msg") == "isdbgrid"
     if not sharded and "setName" not in hello:
         raise Fault(
@@ -52,7 +62,11 @@ def inspect_server(client: Client) -> Server:
             "MongoDB is older than 6.0, so it cannot record a document before and after a change.",
             "Upgrade MongoDB to 6.0 or later.",
         )
-    return Server(sharded, cluster_time(hello["operationTime"]))
+    wall_clock = int(DatetimeMS(hello["localTime"])) / 1000
+    clock = max(wall_clock, hello.get("$clusterTime", {}).get("clusterTime", hello["operationTime"]).time)
+    majority = hello.get("lastWrite", {}).get("majorityOpTime")
+    committed = OplogEntry(cluster_time(majority["ts"]), majority["t"]) if majority else None
+    return Server(sharded, cluster_time(hello["operationTime"]), clock, committed)
 
 
 def inspect_collections(client: Client, db: str, names: Iterable[str]) -> dict[str, Collection]:

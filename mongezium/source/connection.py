@@ -3,17 +3,19 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from bson import CodecOptions, Timestamp
 from bson.raw_bson import RawBSONDocument
-from pymongo import MongoClient
+from pymongo import MongoClient, ReadPreference
 from pymongo.client_session import ClientSession
+from pymongo.read_preferences import _ServerMode
 from pymongo.server_description import ServerDescription
 
 from mongezium.registry import MongoSettings
 
 Client = MongoClient[dict[str, Any]]
+ReadMode = _ServerMode
 
 _RAW = CodecOptions(document_class=RawBSONDocument)
 _SERVER_SELECTION_MS = 5000
@@ -61,7 +63,42 @@ def pinned() -> Iterator[None]:
         _pin.active = False
 
 
+class Member(NamedTuple):
+    address: tuple[str, int | None]
+    read_preference: ReadMode
+
+
+def members_of(client: Client) -> list[Member]:
+    """Every member that can be read. A mongos stands for its shards' secondaries."""
+    return [
+        Member(
+            each.address,
+            ReadPreference.PRIMARY if each.server_type_name == "RSPrimary" else ReadPreference.SECONDARY_PREFERRED,
+        )
+        for each in client.topology_description.server_descriptions().values()
+        if each.is_readable
+    ]
+
+
+@contextmanager
+def asking(member: Member | None) -> Iterator[None]:
+    """Read from this member on this thread, whatever the URL prefers."""
+    earlier, _pin.member = getattr(_pin, "member", None), member
+    try:
+        yield
+    finally:
+        _pin.member = earlier
+
+
+def read_preference(client: Client) -> ReadMode:
+    member: Member | None = getattr(_pin, "member", None)
+    return member.read_preference if member else client.read_preference
+
+
 def _select_pinned(servers: list[ServerDescription]) -> list[ServerDescription]:
+    member: Member | None = getattr(_pin, "member", None)
+    if member and (asked := [server for server in servers if server.address == member.address]):
+        return asked
     if not getattr(_pin, "active", False):
         return servers
     # When the pinned server no longer qualifies, another answers CursorNotFound and the cursor reopens.
@@ -72,7 +109,7 @@ def _select_pinned(servers: list[ServerDescription]) -> list[ServerDescription]:
 
 
 def raw_command(client: Client, db: str, command: dict[str, Any], session: ClientSession | None = None) -> bytes:
-    reply = client[db].command(command, session=session, codec_options=_RAW, read_preference=client.read_preference)
+    reply = client[db].command(command, session=session, codec_options=_RAW, read_preference=read_preference(client))
     return bytes(reply.raw)
 
 

@@ -1,0 +1,37 @@
+"""Where a mapping stood before its topic was changed. Without a snapshot, it must go on from there."""
+
+from collections.abc import Mapping
+
+from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.position import Position, source_of
+from mongezium.runtime.orders import Reset
+from mongezium.runtime.plan import FeedSpec
+from mongezium.runtime.slices import delivered_through
+
+
+def position_on_earlier_topic(
+    spec: FeedSpec, collection: bytes, stored: Mapping[str, list[Checkpoint]], resets: Mapping[str, Reset]
+) -> Position | None:
+    """Both are by `FeedSpec.base`: the checkpoints of this collection, and the resets that no feed follows."""
+    own = {
+        base: checkpoint
+        for base, slices in stored.items()
+        if (checkpoint := delivered_through(slices)) and _written_by(spec, checkpoint)
+    }
+    if own:
+        base = max(own, key=lambda each: own[each].saved_ms)
+        position, reset = own[base].position, resets.get(base)
+        if reset is None or reset.generation <= position.generation:
+            return Position(position.token, position.collection, landmarks=position.landmarks)
+    else:
+        # A connector that was given offsets, and another topic, before it ever ran.
+        unused = (
+            each for base, each in resets.items() if base not in stored and source_of(base) == source_of(spec.base)
+        )
+        reset = max(unused, key=lambda each: each.generation, default=None)
+    return Position(reset.token, collection) if reset and reset.token else None
+
+
+def _written_by(spec: FeedSpec, checkpoint: Checkpoint) -> bool:
+    # Where the name was not stored, the shape tells: it is a digest of the name, among other things.
+    return checkpoint.mapping == spec.mapping.name if checkpoint.mapping else checkpoint.shape == spec.shape
