@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from mongezium.faults import Fault, TransientFault
-from mongezium.position import seconds_of
+from mongezium.position import iso, seconds_of
 from mongezium.registry import MongoSettings
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.lane import Lane, LaneContext
@@ -16,6 +16,10 @@ from mongezium.source.stream import Watch
 
 # Lanes this close together share a cursor again.
 _MERGE_SECONDS = 2
+# A route outlives its last feed by this long, so that one that leaves and comes back in a loop is slowed too.
+_REMEMBER_SECONDS = 10
+# How many cursors may end at one place. Edits and merges end some without a fault, also on an idle server.
+_MOST_LOST, _MOST_ENDED = 3, 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,10 @@ class _Route:
     split: bool = False
     # The member that the next lanes catch up from, as the preferred one's oplog is too short.
     member: Member | None = None
+    # The cluster time at which the last lane ended, when that was, and how many before it ended there too.
+    stood_at: int = 0
+    ended_at: float = 0.0
+    standstills: int = 0
 
 
 class Lanes:
@@ -78,7 +86,7 @@ class Lanes:
             self._let_go(route)
             self._merge(route)
             self._launch(key, route)
-            if not route.lanes and not route.waiting:
+            if not route.lanes and not route.waiting and time.monotonic() > route.ended_at + _REMEMBER_SECONDS:
                 del self._routes[key]
 
     def stop(self) -> list[Lane]:
@@ -91,15 +99,14 @@ class Lanes:
         for lane in list(route.lanes):
             if lane.finished:
                 route.lanes.remove(lane)
-                if lane.fault:
-                    self._respond(key, route, lane, lane.fault)
+                if fault := _standstill(route, lane) or lane.fault:
+                    self._respond(key, route, lane, fault)
                 for feed in lane.feeds:
                     feed.read_at = None if lane.fault else lane.answered_at
                     del self._lane_of[feed]
                     self.add(feed)
         if route.fault and route.lanes and not route.waiting and all(lane.freshness.current_at for lane in route.lanes):
             route.fault = None
-            route.backoff.reset()
             route.reporter.recovered()
 
     def _respond(self, key: _Key, route: _Route, lane: Lane, fault: Fault) -> None:
@@ -158,6 +165,25 @@ class Lanes:
             self._lane_of |= dict.fromkeys(feeds, lane)
             lane.start()
         route.waiting, route.member = [], None
+
+
+def _standstill(route: _Route, lane: Lane) -> Fault | None:
+    """Only a cursor that has moved ends the back-off: one that merely answered may be going round in circles."""
+    route.ended_at = time.monotonic()
+    if lane.token.time != route.stood_at and lane.freshness.current_at:
+        route.stood_at, route.standstills = lane.token.time, 0
+        route.backoff.reset()
+    if lane.fault and lane.fault.code != "cursor_lost":
+        return None
+    route.standstills += 1
+    if route.standstills <= (_MOST_LOST if lane.fault else _MOST_ENDED):
+        return None
+    return TransientFault(
+        "cursor_stuck",
+        f"The cursor has ended {route.standstills} times without getting past {iso(seconds_of(lane.token.time))}."
+        + (f" {lane.fault.cause}" if lane.fault else ""),
+        "Nothing is lost, and the worker keeps trying. Find what ends cursors, such as a proxy or a killOp script.",
+    )
 
 
 def _clusters(feeds: list[Feed], span: float) -> list[list[Feed]]:
