@@ -1,12 +1,18 @@
 """Serves HTTP on a thread of its own."""
 
+import asyncio
 import ipaddress
 import os
 import socket
 import threading
+from typing import Any
 
 from mongezium.faults import Fault
+from mongezium.runtime.policy import OUT_OF_FILES, Reporter, explain
 from mongezium.runtime.worker import Worker
+
+# Also how many connections are accepted at once, before any can be turned away.
+_BACKLOG = 64
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -26,13 +32,27 @@ def serve(worker: Worker, listener: socket.socket) -> threading.Thread:
         import uvicorn
 
         from mongezium.api.app import create_app
+        from mongezium.api.connection import Connection
         from mongezium.api.guard import TOKEN_VARIABLE, Access
 
         loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         app = create_app(worker, Access(loopback, os.environ.get(TOKEN_VARIABLE, "").strip()))
-        config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
-        uvicorn.Server(config).run([listener])
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", http=Connection, ws="none", backlog=_BACKLOG
+        )
+        with asyncio.Runner() as runner:
+            runner.get_loop().set_exception_handler(_log_loop_error)
+            runner.run(uvicorn.Server(config).serve([listener]))
 
     thread = threading.Thread(target=run, name="http", daemon=True)
     thread.start()
     return thread
+
+
+def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # Left alone, asyncio logs a traceback for every attempt to accept a connection.
+    error = context.get("exception")
+    if error and (fault := explain(error)).code == OUT_OF_FILES:
+        Reporter("Serving HTTP").report(fault)
+    else:
+        loop.default_exception_handler(context)

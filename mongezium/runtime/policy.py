@@ -4,7 +4,9 @@ A `TransientFault` is retried with back-off. Any other `Fault` fails the mapping
 An error that is not in the table is one of those too, and is logged with its traceback.
 """
 
+import errno
 import logging
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ HISTORY_LOST = "history_lost"
 EVENT_TOO_LARGE = "event_too_large"
 MONGODB_DENIED = "mongodb_denied"
 EXPRESSION_FAILED = "expression_failed"
+OUT_OF_FILES = "out_of_files"
 
 RETRY, FAIL = TransientFault, Fault
 _KEEPS_TRYING = "the worker keeps trying."
@@ -50,6 +53,12 @@ def _type(*types: type[BaseException]) -> Callable[[BaseException], bool]:
     return lambda error: isinstance(error, types)
 
 
+def _out_of_files(error: BaseException) -> bool:
+    # The drivers keep only the text of the system's error.
+    ours = isinstance(error, OSError | KafkaException | mongo.ConnectionFailure)
+    return ours and os.strerror(errno.EMFILE) in str(error)
+
+
 def _untrusted(error: BaseException) -> bool:
     return "certificate verify failed" in str(error)
 
@@ -72,6 +81,8 @@ def _kafka_says_retry(error: BaseException) -> bool:
 
 # fmt: off
 RULES = (
+    Rule(_out_of_files, RETRY, OUT_OF_FILES, "This worker has no file descriptors left",
+         f"Raise its limit with `ulimit -n` or LimitNOFILE, or run fewer cursor groups on it; {_KEEPS_TRYING}"),
     Rule(_untrusted, FAIL, "tls_untrusted", "The server's certificate is not trusted",
          "Name its CA with `tlsCAFile` in the MongoDB URL, or `ssl.ca.location` for Kafka."),
     Rule(_mongo(18, 334, 8000), FAIL, "mongodb_login", "MongoDB refused the login",
@@ -188,6 +199,10 @@ class Reporter:
         self._logged_at: dict[str, float] = {}
 
     def report(self, fault: Fault) -> None:
+        if fault.code == OUT_OF_FILES and self is not _process:
+            # It strikes every loop at once, and one line says it all.
+            _process.report(fault)
+            return
         now = time.monotonic()
         if now - self._logged_at.get(fault.code, -_REPEAT_SECONDS) < _REPEAT_SECONDS:
             return
@@ -201,3 +216,6 @@ class Reporter:
         if self._logged_at:
             self._logged_at = {}
             log.info("%s: working again.", self._subject)
+
+
+_process = Reporter("This worker")
