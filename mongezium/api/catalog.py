@@ -84,15 +84,18 @@ class Catalog:
 
     def await_rest(self, name: str) -> bool:
         """Whether a paused or stopped connector's feeds have ended, after a short wait for that."""
-        busy = ("RUNNING", "UNASSIGNED")
-        return _wait(lambda: not any(feed["state"] in busy for feed in self.worker.feeds_of(name)))
+        return _wait(lambda: self.worker.is_at_rest(name, self.worker.feeds_of(name)))
 
     def _status(self, mapping: Json) -> Status:
         name, error = mapping["name"], mapping["error"]
         # The worker of the worst feed is the one whose log explains the state.
         feeds = sorted(mapping["feeds"], key=lambda feed: feed["state"] != mapping["state"])
         worker = next((feed["worker"] for feed in feeds if feed["worker"]), self.worker.address)
-        connector = State(state=self.target(name), worker_id=worker, version=__version__)
+        state = self.target(name)
+        if state != "RUNNING" and not self.worker.is_at_rest(name, feeds):
+            # Clients wait for this state before they take the offsets elsewhere.
+            state = "UNASSIGNED"
+        connector = State(state=state, worker_id=worker, version=__version__)
         task = TaskState(id=0, state=mapping["state"], worker_id=worker, version=__version__)
         if error:
             task["trace"] = f"{error['cause']} {error['cure']}"

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -20,8 +21,13 @@ _PATIENCE_SECONDS = 10.0
 
 class Control:
     def __init__(
-        self, cluster: Cluster, changed: Callable[[], None], news: Callable[[bytes, bytes | None], None]
+        self,
+        cluster: Cluster,
+        changed: Callable[[], None],
+        news: Callable[[bytes, bytes | None], None],
+        old_news: Callable[[bytes, bytes], None],
     ) -> None:
+        """`old_news` gets the last report of each worker that was silent as this one started."""
         self.name = cluster.settings.control_topic
         # The newest value of each key. Replaced whole, so a reader needs no lock.
         self.notes: dict[bytes, bytes] = {}
@@ -29,6 +35,9 @@ class Control:
         self._cluster = cluster
         self._changed = changed
         self._news = news
+        self._old_news = old_news
+        self._old_reports: dict[bytes, bytes | None] = {}
+        self._recordings: list[list[tuple[bytes, bytes | None]]] = []
         self._internal = InternalTopic(cluster, self.name)
         self._writer = NoteWriter(cluster.settings)
         self._errors = ClientErrors()
@@ -77,6 +86,18 @@ class Control:
         if not self.denial:
             self._await(self._end())
 
+    @contextmanager
+    def recording(self) -> Iterator[list[tuple[bytes, bytes | None]]]:
+        """The present notes, and then each one that is read, in the topic's order."""
+        with self._moved:
+            seen: list[tuple[bytes, bytes | None]] = list(self.notes.items())
+            self._recordings = [*self._recordings, seen]
+        try:
+            yield seen
+        finally:
+            with self._moved:
+                self._recordings = [each for each in self._recordings if each is not seen]
+
     def close(self) -> None:
         self._writer.close()
 
@@ -113,7 +134,10 @@ class Control:
             offset += 1
             recent = key.startswith(b"worker/") and time.time() - message.timestamp()[1] / 1000 < _RECENT_SECONDS
             if self.loaded or recent or not key.startswith(_NEWS):
+                self._old_reports.pop(key, None)
                 self._take(key, message.value())
+            elif key.startswith(b"worker/"):
+                self._old_reports[key] = message.value()
         elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
         elif error.code() != KafkaError._PARTITION_EOF:
@@ -126,16 +150,23 @@ class Control:
         if key.startswith(_NEWS):
             self._news(key, value)
             return
-        notes = dict(self.notes) if self.loaded else self.notes
-        if value is None:
-            notes.pop(key, None)
-        else:
-            notes[key] = value
-        self.notes = notes
+        with self._moved:
+            notes = dict(self.notes) if self.loaded else self.notes
+            if value is None:
+                notes.pop(key, None)
+            else:
+                notes[key] = value
+            self.notes = notes
+            for seen in self._recordings:
+                seen.append((key, value))
         self._changed()
 
     def _finish_loading(self) -> None:
         if not self.loaded:
+            while self._old_reports:
+                key, report = self._old_reports.popitem()
+                if report:
+                    self._old_news(key, report)
             with self._moved:
                 self.loaded = True
                 self._moved.notify_all()

@@ -4,43 +4,71 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING
 
 from pymongo.errors import PyMongoError
 
-from mongezium.kafka.membership import Membership
 from mongezium.registry import MongoSettings
 from mongezium.runtime.group import Group, Services
 from mongezium.runtime.parts.plan import UnitSpec
 from mongezium.runtime.parts.status import describe_part
 from mongezium.runtime.plan import Plan
+from mongezium.runtime.roster import Holdings
+from mongezium.runtime.site import Site
+from mongezium.runtime.spool_keeping import SpoolKeeper
 from mongezium.runtime.status import Json, describe_feed, describe_group
 from mongezium.source.oplog import Oplog, inspect_oplog
 
 if TYPE_CHECKING:
     from mongezium.runtime.parts.unit import Unit
 
-_ORPHAN_SECONDS = 600.0
+_LOOK_SECONDS = 1.0
 
 
 class Crew:
-    def __init__(self, services: Services, membership: Membership, address: str) -> None:
+    def __init__(self, services: Services, site: Site, address: str) -> None:
         self._services = services
-        self._membership = membership
+        self._site = site
+        self._membership = site.membership
+        self._keeper = SpoolKeeper(services)
         self._address = address
         # Replaced whole, so that other threads can read it without a lock.
         self._groups: dict[str, Group] = {}
         self._units: dict[str, Unit] = {}
         self._places: dict[str, int] = {}
         self._ordered = False
-        self._orphaned_at: dict[Path, float] = {}
+        self._plan = Plan()
+        self._spooled: frozenset[str] = frozenset()
+        self._looked_at = 0.0
+        # The groups that a spool keeps here, and those that one keeps on another worker, whatever Kafka assigns.
+        self._kept: set[str] = set()
+        self._yielded: set[str] = set()
         self._oplogs: dict[MongoSettings, Oplog] = {}
 
-    @property
-    def has_leavers(self) -> bool:
+    def is_unsettled(self) -> bool:
+        """Whether `run` is due: a group is on its way out, or a spool has begun or drained."""
+        if time.monotonic() - self._looked_at > _LOOK_SECONDS:
+            self._looked_at = time.monotonic()
+            if self._keeper.spooled(self._plan) != self._spooled:
+                return True
         return any(each.stopping for each in self._members())
+
+    def holdings(self) -> Holdings:
+        groups = self._groups
+        sending = frozenset(
+            slot.spec.mapping.name
+            for group in groups.values()
+            for slot in group.slots.values()
+            if slot.feed and (slot.removed or group.stopping or slot.spec.target != "RUNNING")
+        )
+        if not self._may_keep:
+            return Holdings(self._site.instance, sending=sending)
+        spooled = {name: name in groups and groups[name].publisher.epoch > 0 for name in self._spooled}
+        return Holdings(self._site.instance, frozenset(groups), spooled, sending)
+
+    def warnings(self) -> list[str]:
+        return self._keeper.warnings
 
     def run(self, plan: Plan, units: dict[str, UnitSpec], ordered: bool, listed: bool, others: Iterable[str]) -> None:
         """Start and stop groups until those that run are the plan's groups that Kafka has given this worker.
@@ -48,11 +76,17 @@ class Crew:
         Until `ordered`, a mapping might be one that is paused, so nothing is published. Until `listed`, patterns
         may add feeds. `others` are the groups that other workers plan: counting them, all agree on a group's place.
         """
-        self._ordered = ordered
-        planned = {*plan.groups, *units}
-        self._places = {name: place for place, name in enumerate(sorted({*planned, *others})) if name in planned}
-        self._run_units(units)
+        planned, peers = {*plan.groups, *units}, self._site.roster.holdings()
+        by_name = None in peers
+        places = self._site.places.arrange({*planned, *others}, ordered and listed, by_name)
+        self._places = {name: places[name] for name in planned}
         groups = {name: group for name, group in self._groups.items() if group.is_alive() or not group.stopping}
+        # Looked at after that, since a group that stops may leave its last changes in the spool.
+        self._plan, self._spooled = plan, self._keeper.spooled(plan)
+        # A worker that places by name heeds no spool, and would only fight over the group.
+        self._heed_spools(None if by_name or self._site.control.denial else list(filter(None, peers)), groups)
+        self._ordered = ordered
+        self._run_units(units)
         for name, group in groups.items():
             if not self._runs_here(name):
                 group.stop()
@@ -70,6 +104,7 @@ class Crew:
             each.stop()
         for each in self._members():
             each.join(max(0, deadline - time.monotonic()))
+        self._spooled = self._keeper.spooled(self._plan)
 
     def loops(self) -> list[Thread]:
         return [*(loop for group in self._working() for loop in (group, group.publisher)), *self._working_units()]
@@ -110,14 +145,32 @@ class Crew:
         self._oplogs = oplogs
 
     def tidy_spool(self) -> None:
-        """Free the space of groups that have long been another worker's, or nobody's."""
-        spool, now = self._services.spool, time.monotonic()
-        if spool and self._ordered and self._membership.placed:
-            orphans = set(spool.path.glob("group-*")) - {self._services.spool_folder(name) for name in self._groups}
-            self._orphaned_at = {folder: self._orphaned_at.get(folder, now) for folder in orphans}
-            for folder, since in self._orphaned_at.items():
-                if now - since > _ORPHAN_SECONDS:
-                    spool.discard(folder)
+        if self._ordered and self._membership.placed:
+            self._keeper.tidy(self._plan, self._groups.values())
+
+    @property
+    def _may_keep(self) -> bool:
+        # Without transactions, nothing would fence a worker that only thinks it still has a group.
+        return self._services.spool is not None and self._services.ledger.cluster.settings.transactional
+
+    def _heed_spools(self, peers: list[Holdings] | None, running: dict[str, Group]) -> None:
+        """A spool may be the only copy of its changes, so its group stays with it until it has drained."""
+        if peers is None:
+            self._kept, self._yielded = set(), set()
+            return
+        own = self.holdings()
+        # Of two spools, the one whose worker has been publishing is the one that follows on from Kafka.
+        kept = {
+            name
+            for name, published in own.spooled.items()
+            if all(
+                (published, own.instance) > (peer.spooled[name], peer.instance)
+                for peer in peers
+                if name in peer.spooled
+            )
+        }
+        theirs = {name for peer in peers for name in (*peer.spooled, *(peer.running - running.keys()))}
+        self._kept, self._yielded = kept, theirs - kept
 
     def _run_units(self, specs: dict[str, UnitSpec]) -> None:
         units = {name: unit for name, unit in self._units.items() if unit.is_alive() or not unit.stopping}
@@ -146,13 +199,14 @@ class Crew:
         if self._ordered and self._membership.placed:
             return self._owns(name)
         # Kafka may be down. A group that was spooling reads on, or the oplog would outrun it.
-        folder = self._services.spool_folder(name)
         running = name in self._groups or name in self._units
-        return name in self._places and (running or (folder is not None and any(folder.glob("*.spool"))))
+        return name in self._places and (running or name in self._spooled)
 
     def _owns(self, name: str) -> bool:
         place = self._places.get(name)
-        return place is not None and self._membership.owns(place)
+        if place is None or name in self._yielded:
+            return False
+        return name in self._kept or self._membership.owns(place)
 
     def _may_publish(self, name: str) -> bool:
         return self._ordered and self._membership.certain and self._owns(name)

@@ -1,16 +1,16 @@
 """What an operator can ask of any worker. Each order goes to the control topic, and its owner carries it out."""
 
+import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.cluster import Topic, is_missing
 from mongezium.kafka.ledger import Found
 from mongezium.kafka.notes import encode_note
 from mongezium.position import Token
-from mongezium.runtime.orders import Notes, Request, Reset, Target, key
+from mongezium.runtime.orders import Notes, Orders, Request, Reset, Target, key
 from mongezium.runtime.parts.plan import written_by
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.slices import delivered_through
@@ -18,16 +18,11 @@ from mongezium.runtime.worker import Worker
 
 _PATIENCE_SECONDS = 10.0
 _KEY_BYTES_PER_REQUEST = 200_000
+_NUMBERING_ROUNDS = 20
+_NUMBER_SPREAD = 1 << 20
 
-
+# Spares this worker's own orders from overtaking each other.
 _numbering = threading.Lock()
-
-
-@contextmanager
-def _numbered() -> Iterator[None]:
-    """An order that is stored after one with a higher number would be taken for done."""
-    with _numbering:
-        yield
 
 
 class Operations:
@@ -88,32 +83,17 @@ class Operations:
                 tokens[spec.base] = token
         return tokens
 
-    @_numbered()
     def set_offsets(self, name: str, tokens: Mapping[str, Token | None]) -> None:
         """By `FeedSpec.base`: resume from this token, or for None as on a first start."""
-        notes: Notes = {}
-        for spec, found in self._stored(name):
-            if spec.base in tokens:
-                known = [each.position.generation for each in found.siblings.values()] if found else []
-                if pending := self._worker.view.orders.resets.get(spec.base):
-                    known.append(pending.generation)
-                notes |= Reset(_after(*known), tokens[spec.base]).note(spec.base)
-        self._order(notes)
+        self._order_in_turn(name, lambda base, number: Reset(number, tokens[base]).note(base) if base in tokens else {})
 
-    @_numbered()
     def snapshot(self, name: str, query: bytes | None = None) -> list[FeedSpec]:
         """Send the documents that match this raw BSON query again, or all of them. Returns the feeds asked."""
-        notes: Notes = {}
-        stored = self._stored(name)
-        for spec, found in stored:
-            notes |= Request(self._next_request_id(spec, found), query).note(spec.base)
-        self._order(notes)
-        return [spec for spec, _ in stored]
+        return self._order_in_turn(name, lambda base, number: Request(number, query).note(base))
 
-    @_numbered()
     def resend(self, name: str, base: str, keys: list[bytes]) -> None:
         """Send `r` for each of these record keys that has a document, and `d` for each that has none."""
-        spec, found = next(each for each in self._stored(name) if each[0].base == base)
+        spec = next(each for each in self.feeds(name) if each.base == base)
         format_ = spec.new_format()
         for each in keys:
             try:
@@ -122,10 +102,14 @@ class Operations:
                 raise Fault(
                     "key_unreadable", f"{name}: {error}.", "Send keys exactly as they are on the topic."
                 ) from None
-        notes: Notes = {}
-        for number, some in enumerate(_in_lots(keys), self._next_request_id(spec, found)):
-            notes |= Request(number, keys=tuple(some)).note(base)
-        self._order(notes)
+
+        def requests(feed: str, first: int) -> Notes:
+            notes: Notes = {}
+            for number, some in enumerate(_in_lots(keys) if feed == base else (), first):
+                notes |= Request(number, keys=tuple(some)).note(base)
+            return notes
+
+        self._order_in_turn(name, requests)
 
     def topics(self, name: str) -> list[str]:
         """The topics in use: all of the connector's, or after a reset those written to since."""
@@ -144,9 +128,33 @@ class Operations:
         """`level` is a key of `logs.LEVELS`. Like Kafka Connect's, it lasts until a worker restarts."""
         self._order({key("logger", logger): encode_note(level=level)})
 
-    def _next_request_id(self, spec: FeedSpec, found: Found | None) -> int:
-        honoured = [each.position.request for each in found.siblings.values()] if found else []
-        return _after(*honoured, *(each.id for each in self._worker.view.orders.requests.get(spec.base, ())))
+    def _order_in_turn(self, name: str, notes_for: Callable[[str, int], Notes]) -> list[FeedSpec]:
+        """Store numbered orders for each feed. One that follows a higher number would be taken for done.
+
+        Another worker may be numbering at this moment, and only the topic's order tells who came first.
+        So whoever finds a higher number ahead of its own withdraws that order and numbers it again.
+        """
+        control = self._worker.site.control
+        with _numbering, control.recording() as seen:
+            # Read after the recording began: an order that was done and deleted before that is in a checkpoint.
+            stored = self._stored(name)
+            done = {spec.base: _highest_done(found) for spec, found in stored}
+            waiting, withdrawn = list(done), Notes()
+            for _ in range(_NUMBERING_ROUNDS):
+                highest = _highest_numbers(list(seen), control.name)
+                numbers = {base: _after(done[base], highest.get(base, 0)) for base in waiting}
+                orders = {base: notes_for(base, number) for base, number in numbers.items()}
+                notes = {each: value for order in orders.values() for each, value in order.items()}
+                self._order(notes | {each: None for each in withdrawn if each not in notes})
+                ours = set(notes.items())
+                # Others' records can lie between ours, so all before our last one count.
+                last = max((index for index, each in enumerate(list(seen)) if each in ours), default=len(seen))
+                highest = _highest_numbers([each for each in seen[:last] if each not in ours], control.name)
+                waiting = [base for base in waiting if orders[base] and highest.get(base, 0) >= numbers[base]]
+                if not waiting:
+                    return [spec for spec, _ in stored]
+                withdrawn = {each: None for base in waiting for each in orders[base]}
+        raise TransientFault("contested", f"{name}: other workers keep storing orders ahead of this one.", "Try again.")
 
     def _stored(self, name: str) -> list[tuple[FeedSpec, Found | None]]:
         specs, ledger = self.feeds(name), self._worker.site.ledger
@@ -184,6 +192,26 @@ def _in_lots(keys: list[bytes]) -> Iterator[list[bytes]]:
         yield lot
 
 
+def _highest_done(found: Found | None) -> int:
+    positions = [each.position for each in found.siblings.values()] if found else []
+    return max((number for each in positions for number in (each.request, each.generation)), default=0)
+
+
+def _highest_numbers(notes: list[tuple[bytes, bytes | None]], topic: str) -> dict[str, int]:
+    """By feed: the highest number of any request or reset among these, though it be replaced or deleted later."""
+    highest: dict[str, int] = {}
+    for name, value in notes:
+        if value and name.startswith((b"request/", b"reset/")):
+            orders = Orders.of({name: value}, topic)
+            numbers = {feed: each[0].id for feed, each in orders.requests.items()}
+            numbers |= {feed: each.generation for feed, each in orders.resets.items()}
+            highest |= {feed: max(number, highest.get(feed, 0)) for feed, number in numbers.items()}
+    return highest
+
+
 def _after(*numbers: int) -> int:
-    """A number above all these. The clock keeps it above those of orders that are done and forgotten."""
-    return max(int(time.time() * 1000), *(number + 1 for number in (0, *numbers)))
+    """A number above all these. The clock keeps it above those of orders that are done and forgotten.
+
+    The random step keeps two workers from choosing the same one, which would make two orders one.
+    """
+    return max(int(time.time() * 1000), *numbers) + 1 + secrets.randbelow(_NUMBER_SPREAD)

@@ -17,6 +17,8 @@ from mongezium.kafka.settings import KafkaSettings
 from mongezium.runtime import logs
 from mongezium.runtime.orders import key
 from mongezium.runtime.periodic import Periodic
+from mongezium.runtime.places import Places
+from mongezium.runtime.roster import Holdings, Roster
 from mongezium.runtime.status import Json
 
 log = logging.getLogger(__name__)
@@ -29,14 +31,24 @@ _LONE_REPORT_SECONDS = 30.0
 
 class Site:
     def __init__(
-        self, settings: KafkaSettings, instance: str, report: Callable[[], Json], changed: Callable[[], None]
+        self,
+        settings: KafkaSettings,
+        instance: str,
+        report: Callable[[], Json],
+        holdings: Callable[[], Holdings],
+        changed: Callable[[], None],
     ) -> None:
         cluster = Cluster(settings)
         self.ledger = Ledger(cluster)
-        self.control = Control(cluster, changed, self._hear)
+        self.instance = instance
+        self.control = Control(cluster, changed, self._hear, self._recall)
+        self.places = Places(self.control)
+        self.roster = Roster(changed)
         self.membership = Membership(cluster, self.ledger.state, instance, changed)
         self._key = key("worker", instance)
         self._report = report
+        self._holdings = holdings
+        self._told = Holdings(instance)
         self._reported_at = -_LONE_REPORT_SECONDS
         self._heard: dict[bytes, tuple[float, Json | Fault]] = {}
         self._following: Periodic = Periodic(
@@ -54,7 +66,7 @@ class Site:
         return self._following.fault or self._attending.fault
 
     def warnings(self) -> list[str]:
-        denials = (self.ledger.state.denial, self.control.denial, self.membership.denial)
+        denials = (self.ledger.state.denial, self.control.denial, self.membership.denial, self.places.fault)
         return [str(each) for each in (*denials, *self._living().values()) if isinstance(each, Fault)]
 
     def peers(self) -> list[Json]:
@@ -72,9 +84,17 @@ class Site:
             loop.stop()
         if self.membership.hand_over:
             self._attending.join(max(0, deadline - time.monotonic()))
+        # Unsaid, others wait a while for this worker to come back to its spool.
+        if (self.membership.hand_over or self._told.running) and not self._holdings().spooled:
             farewell = Periodic("Leaving", 0, lambda: self._say_goodbye(farewell))
             farewell.start()
             farewell.join(max(0, deadline - time.monotonic()))
+
+    def close(self) -> None:
+        """After `leave`: let go of the Kafka clients, each of which has threads and connections."""
+        self.control.close()
+        self.ledger.state.close()
+        self.ledger.cluster.close()
 
     def _say_goodbye(self, loop: Periodic) -> None:
         loop.stop()
@@ -87,17 +107,29 @@ class Site:
         return {name: report for name, (at, report) in self._heard.items() if time.monotonic() - at < _SILENT_SECONDS}
 
     def _tell(self) -> None:
+        if not self.control.loaded:
+            return
+        holdings, heard = self._holdings(), self._living() or self.roster.holdings()
         # A lone worker only says now and then that it exists; whoever hears that starts reporting too.
-        if self.control.loaded and (self._living() or time.monotonic() - self._reported_at > _LONE_REPORT_SECONDS):
-            self.control.announce(self._key, encode_note(**self._report()))
-            self._reported_at = time.monotonic()
+        if heard or holdings != self._told or time.monotonic() - self._reported_at > _LONE_REPORT_SECONDS:
+            self.control.announce(self._key, encode_note(**self._report(), holds=holdings.describe()))
+            self._reported_at, self._told = time.monotonic(), holdings
+        while self.roster.stale:
+            self.control.announce(self.roster.stale.pop(), None)
+        self.places.store(leading=self.membership.certain and self.membership.owns(0))
+
+    def _recall(self, name: bytes, value: bytes) -> None:
+        if name != self._key and not isinstance(report := self._read_report("", value), Fault):
+            self.roster.recall(name, report)
 
     def _hear(self, name: bytes, value: bytes | None) -> None:
         """Never raises for what a record holds: that would keep every later order from being read."""
         subject = name.decode(errors="replace").partition("/")[2]
         if name.startswith(b"logger/") and value:
             self._set_level(subject, value)
-        elif name != self._key:
+        elif name == self._key:
+            self.roster.echo()
+        else:
             living = self._living()
             heard = {other: each for other, each in self._heard.items() if other != name and other in living}
             if value:
@@ -105,6 +137,9 @@ class Site:
                 if isinstance(report, Fault) and not isinstance(living.get(name), Fault):
                     log.warning("%s", report, extra={"code": report.code})
                 heard[name] = time.monotonic(), report
+                self.roster.hear(name, None if isinstance(report, Fault) else report)
+            else:
+                self.roster.hear(name, None)
             self._heard = heard
 
     def _read_report(self, worker: str, stored: bytes) -> Json | Fault:

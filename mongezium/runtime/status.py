@@ -20,6 +20,7 @@ _OPS = ("c", "r", "u", "d")
 CATCHING_UP_SECONDS = 5.0
 # An idle replica set writes a no-op every 10 s, and a quiet sharded cluster needs two of them.
 _STALL_SECONDS = {False: 15.0, True: 35.0}
+AT_REST = ("PAUSED", "STOPPED")
 _WORST_FIRST = ("FAILED", "RESTARTING", "UNASSIGNED", "PAUSED", "STOPPED", "RUNNING")
 
 
@@ -37,7 +38,7 @@ def describe_feed(group: Group, slot: Slot, oplog: Oplog | None) -> Json:
     fault = _fault_of(group, slot, lane)
     read_at = lane.freshness.current_at if lane else None
     lag = now - (read_at if feed and read_at and feed.drained and feed.started else tally.current_at)
-    state, phase = _state_and_phase(slot, fault, lag)
+    state, phase = _state_and_phase(group, slot, fault, lag)
     last, at = slot.last_fault or (None, 0.0)
     return (
         unassigned_feed(slot.spec, None)
@@ -63,7 +64,8 @@ def describe_feed(group: Group, slot: Slot, oplog: Oplog | None) -> Json:
 
 
 def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
-    state, phase = idle_state(spec.target, fault)
+    # Another worker may have it, unheard, so it does not read as paused or stopped.
+    state, phase = idle_state(spec.target, fault, at_rest=False)
     return {
         "id": spec.id,
         "mapping": spec.mapping.name,
@@ -77,7 +79,7 @@ def unassigned_feed(spec: FeedSpec, fault: Fault | None) -> Json:
         "partition": spec.partition.partition_id if spec.partition else None,
         "state": state,
         "phase": phase,
-        "error": describe_fault(fault) if spec.target == "RUNNING" else None,
+        "error": describe_fault(fault),
     }
 
 
@@ -115,6 +117,11 @@ def as_of_now(reported: Json, spec: FeedSpec) -> Json:
     return reported
 
 
+def still_stopping(feed: Json) -> Json:
+    """For a feed whose mapping has former feeds, such as other slices, that are still committing."""
+    return feed | {"state": "UNASSIGNED", "phase": "stopping"} if feed["state"] in AT_REST else feed
+
+
 def describe_mapping(name: str, feeds: list[Json], fault: Fault | None, state_if_empty: str) -> Json:
     """A mapping is only as well as its worst feed."""
     states = [feed["state"] for feed in feeds] + ([state_of_fault(fault)] if fault else [])
@@ -131,7 +138,9 @@ def describe_mapping(name: str, feeds: list[Json], fault: Fault | None, state_if
 def _fault_of(group: Group, slot: Slot, lane: Lane | None) -> Fault | None:
     feed = slot.feed
     if feed is None:
-        return (slot.fault or group.publisher.fault) if slot.spec.target == "RUNNING" else None
+        if slot.spec.target != "RUNNING":
+            return None if _is_at_rest(group, slot) else group.publisher.fault
+        return slot.fault or group.publisher.fault
     earlier = None if feed.started and not feed.leaving else slot.fault
     shared = (
         group.backlog.trouble or group.publisher.fault or group.lanes.trouble_of(feed) or _stall(lane, feed.sharded)
@@ -151,9 +160,17 @@ def _stall(lane: Lane | None, sharded: bool) -> Fault | None:
     )
 
 
-def idle_state(target: str, fault: Fault | None) -> tuple[str, str]:
+def _is_at_rest(group: Group, slot: Slot) -> bool:
+    """Whether nothing more can be sent: the feed has left, and whoever had the group before is fenced."""
+    publisher = group.publisher
+    # A user that Kafka refuses can fence nobody, and must still be able to stop the mapping.
+    refused = publisher.fault is not None and not isinstance(publisher.fault, TransientFault)
+    return slot.feed is None and (publisher.epoch > 0 or refused)
+
+
+def idle_state(target: str, fault: Fault | None, at_rest: bool) -> tuple[str, str]:
     if target != "RUNNING":
-        return target, target.lower()
+        return (target, target.lower()) if at_rest else ("UNASSIGNED", "stopping")
     if fault is None:
         return "UNASSIGNED", "starting"
     return state_of_fault(fault), "stalled" if isinstance(fault, TransientFault) else "failed"
@@ -188,12 +205,12 @@ def describe_group(group: Group) -> Json:
     }
 
 
-def _state_and_phase(slot: Slot, fault: Fault | None, lag: float) -> tuple[str, str]:
+def _state_and_phase(group: Group, slot: Slot, fault: Fault | None, lag: float) -> tuple[str, str]:
     feed = slot.feed
-    if feed and feed.leaving and not fault:
+    if feed and (slot.spec.target != "RUNNING" or (feed.leaving and not fault)):
         return "UNASSIGNED", "stopping"
     if fault or feed is None or not feed.started:
-        return idle_state(slot.spec.target, fault)
+        return idle_state(slot.spec.target, fault, _is_at_rest(group, slot))
     if feed.checkpoint.position.snapshot:
         return "RUNNING", "snapshot"
     return "RUNNING", "catching_up" if lag > CATCHING_UP_SECONDS else "streaming"

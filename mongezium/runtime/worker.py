@@ -22,8 +22,9 @@ from mongezium.runtime.parts.status import part_as_of_now
 from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
 from mongezium.runtime.periodic import Periodic
 from mongezium.runtime.reload import RegistryFile
+from mongezium.runtime.roster import Holdings
 from mongezium.runtime.site import Site
-from mongezium.runtime.status import Json, as_of_now, describe_mapping, unassigned_feed
+from mongezium.runtime.status import AT_REST, Json, as_of_now, describe_mapping, still_stopping, unassigned_feed
 from mongezium.runtime.view import View, fulfilled, make_view
 from mongezium.source.connection import Connections
 
@@ -101,7 +102,7 @@ class Worker:
             self._alive_at = time.monotonic()
             if self._file.poll():
                 self._adopt_registry()
-            if self._changed.wait(0.25) or self._crew.has_leavers:
+            if self._changed.wait(0.25) or self._crew.is_unsettled():
                 self._changed.clear()
                 self.refresh()
         on_request, self._stopping = self._stopping, True
@@ -150,6 +151,10 @@ class Worker:
     def feeds_of(self, name: str) -> list[Json]:
         return self._feeds(self.view, self.site.peers())[name]
 
+    def is_at_rest(self, name: str, feeds: list[Json]) -> bool:
+        """Whether a paused or stopped connector with these feeds sends nothing more."""
+        return all(feed["state"] in AT_REST for feed in feeds) and name not in self._sending()
+
     def status(self) -> Json:
         view, peers = self.view, self.site.peers()
         feeds = self._feeds(view, peers)
@@ -161,7 +166,7 @@ class Worker:
             "encoder": ENCODER,
             "delivery": self.registry.delivery,
             "registry": self._file.describe(),
-            "warnings": self.site.warnings() + view.warnings(),
+            "warnings": self.site.warnings() + self._crew.warnings() + view.warnings(),
             "groups": self._crew.describe_groups(),
             "mappings": [self._describe(view, name, feeds[name]) for name in view.names],
         }
@@ -177,7 +182,13 @@ class Worker:
             )
         for name, unit in view.parts.items():
             feeds[name].append(part_as_of_now(known.get(f"part:{name}"), unit, name, fault))
+        for name in self._sending():
+            feeds[name] = list(map(still_stopping, feeds[name]))
         return feeds
+
+    def _sending(self) -> set[str]:
+        holdings = (self._crew.holdings(), *self.site.roster.holdings())
+        return {name for each in holdings if each for name in each.sending}
 
     def _describe(self, view: View, name: str, feeds: list[Json]) -> Json:
         fault, state_if_empty = view.faults().get(name), "UNASSIGNED"
@@ -190,6 +201,7 @@ class Worker:
                 and not connector.mapping.partitioned
                 and self._covers(connector)
                 and not self._changed.is_set()
+                and name not in self._sending()
             ):
                 state_if_empty = view.orders.target(name)
         return describe_mapping(name, feeds, fault, state_if_empty)
@@ -213,18 +225,20 @@ class Worker:
             log.info("The spool or Kafka settings have changed, so every group stops at a commit and connects again.")
             with self._lock:
                 self._move_out()
+                earlier = self.site
                 self._move_in()
+                earlier.close()
                 self.site.start()
         self._changed.set()
 
     def _move_in(self) -> None:
         self._loaded = False
         self._moved_in_with = self._file.kafka, self._file.spool
-        self.site = Site(self._file.kafka, self._instance, self._report, self._changed.set)
+        self.site = Site(self._file.kafka, self._instance, self._report, self._holdings, self._changed.set)
         services = Services(
             self._connections, self.site.ledger, lambda: self.registry, self._file.spool, self._unplanned_resets
         )
-        self._crew = Crew(services, self.site.membership, self.address)
+        self._crew = Crew(services, self.site, self.address)
 
     def _move_out(self) -> None:
         self._crew.stop(_STOP_SECONDS)
@@ -236,6 +250,9 @@ class Worker:
 
     def _all_listed(self) -> bool:
         return all(map(self._covers, self.view.connectors.values()))
+
+    def _holdings(self) -> Holdings:
+        return self._crew.holdings()
 
     def _report(self) -> Json:
         planned = sorted([*self.view.plan.groups, *self.view.units])
@@ -256,7 +273,10 @@ class Worker:
         if view.orders.resets or view.orders.requests:
             feeds = {feed["id"]: feed for each in self._feeds(view, self.site.peers()).values() for feed in each}
             if done := fulfilled(view, feeds):
-                self.site.control.write(done)
+                # A feed's resets share one key, so deleting one that is done would delete its successor.
+                self.site.control.catch_up()
+                if self._read_orders().resets == view.orders.resets:
+                    self.site.control.write(done)
 
     def _dead_loop(self) -> str | None:
         periodic = [

@@ -24,6 +24,7 @@ def test_connectors_pauses_and_resets_survive_a_kill(rig):
 
     worker = start(rig, mappings)
     assert call(worker, "GET", path(name, "/config"), 200) == orders | {"name": name}
+    worker.wait_state("STOPPED", name)
     assert call(worker, "GET", path(name, "/status"), 200)["connector"]["state"] == "STOPPED"
     assert call(worker, "GET", path(name, "/offsets"), 200) == {"offsets": []}
     call(worker, "PUT", path(name, "/resume"), 202)

@@ -25,6 +25,8 @@ class Progress:
 
     spec: UnitSpec
     started: bool = False
+    # The spec under which the unit came to rest: no commit of an earlier run can land any more.
+    rested: UnitSpec | None = None
     fault: Fault | None = None
     last_fault: tuple[Fault, float] | None = None
     errors: Counter[str] = field(default_factory=Counter)
@@ -45,10 +47,10 @@ class Progress:
         self.fault = fault
 
 
-def unassigned_part(spec: UnitSpec, name: str, fault: Fault | None) -> Json:
+def unassigned_part(spec: UnitSpec, name: str, fault: Fault | None, at_rest: bool = False) -> Json:
     part, resting = spec.part(name), spec.resting
     target = spec.targets[name] if spec.targets[name] != "RUNNING" or not resting else "PAUSED"
-    state, phase = idle_state(target, fault)
+    state, phase = idle_state(target, fault, at_rest)
     notes = [f"It rests while {resting} does, since they share one position."] if target != spec.targets[name] else []
     return blank_feed() | {
         "id": f"part:{name}",
@@ -60,7 +62,7 @@ def unassigned_part(spec: UnitSpec, name: str, fault: Fault | None) -> Json:
         "connection": None,
         "state": state,
         "phase": phase,
-        "error": None if resting else describe_fault(fault),
+        "error": None if at_rest else describe_fault(fault),
         "notes": notes,
         "input": {"topic": spec.topic, "consumerGroup": spec.consumer_group, "offsets": {}},
         "writtenAt": {},
@@ -69,7 +71,7 @@ def unassigned_part(spec: UnitSpec, name: str, fault: Fault | None) -> Json:
 
 def describe_part(progress: Progress, spec: UnitSpec, name: str) -> Json:
     fault, count = progress.fault, progress.counts.get(name, Count())
-    feed = unassigned_part(spec, name, fault)
+    feed = unassigned_part(spec, name, fault, progress.rested is spec)
     lag = None if progress.current_at is None else round(max(0.0, time.time() - progress.current_at), 3)
     if progress.started and not fault and not spec.resting:
         feed |= {"state": "RUNNING", "phase": "catching_up" if (lag or 0) > CATCHING_UP_SECONDS else "streaming"}

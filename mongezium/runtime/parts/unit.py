@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _REVIEW_SECONDS = 3.0
 _SLOW_SECONDS = 3.0
+_FIRST_FETCH_SECONDS = 30.0
 # Trying these again unasked would only fail again at the same record, and repeat its side effects.
 _AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused"})
 _UNASSIGNED = TransientFault(
@@ -63,16 +64,27 @@ class Unit(threading.Thread):
             if self.wanted is not progress.spec:
                 progress.started, progress.fault, self._retry_at = False, None, 0.0
                 progress.spec = self.wanted
-            if progress.spec.resting or self.alive_at < self._retry_at:
+            if progress.rested is progress.spec or self.alive_at < self._retry_at:
                 time.sleep(0.05)
                 continue
             try:
                 with ExitStack() as cleanup:
-                    self._work(progress.spec, cleanup)
+                    (self._come_to_rest if progress.spec.resting else self._work)(progress.spec, cleanup)
             except _GiveUp:
                 pass
             except Exception as error:
                 self._fail(explain(error))
+
+    def _come_to_rest(self, spec: UnitSpec, cleanup: ExitStack) -> None:
+        """A commit that was given up on, here or on another worker, could still land. Taking the id settles it."""
+        self._await_assignment()
+        try:
+            self._take_over(spec, cleanup)
+        except Exception as error:
+            # A user that Kafka refuses has no commit under way, and must still be able to stop the part.
+            if isinstance(explain(error), TransientFault):
+                raise
+        self.progress.rested, self.progress.fault = spec, None
 
     def _work(self, spec: UnitSpec, cleanup: ExitStack) -> None:
         """After any error all of this is made anew, so only what is committed lasts."""
@@ -101,6 +113,7 @@ class Unit(threading.Thread):
             work = Relay(destinations)
             intake, time_of = Intake(consumer, topic.name, committed, due_at), due_at
         review_at = time.monotonic() + _REVIEW_SECONDS
+        fetch_by = time.monotonic() + _FIRST_FETCH_SECONDS
         while True:
             self._await_assignment()
             messages = intake.take(work.batch_limit)
@@ -127,6 +140,10 @@ class Unit(threading.Thread):
             # A part that failed at a message is not well just because it has yet to fetch it again.
             if (current_at := intake.current_at()) is not None:
                 self._recover(current_at)
+            elif messages:
+                fetch_by = time.monotonic() + _FIRST_FETCH_SECONDS
+            elif time.monotonic() > fetch_by:
+                raise errors.silence()
 
     def _take_over(self, spec: UnitSpec, cleanup: ExitStack) -> Writer:
         def waiting(fault: Fault) -> None:
