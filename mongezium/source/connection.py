@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bson import CodecOptions, Timestamp
 from bson.raw_bson import RawBSONDocument
-from pymongo import MongoClient, ReadPreference
+from pymongo import MongoClient, ReadPreference, monitoring
 from pymongo.client_session import ClientSession
 from pymongo.read_preferences import _ServerMode
 from pymongo.server_description import ServerDescription
@@ -17,20 +17,41 @@ from mongezium.registry import MongoSettings
 Client = MongoClient[dict[str, Any]]
 ReadMode = _ServerMode
 
+KEY_NOT_FOUND = 211
 _RAW = CodecOptions(document_class=RawBSONDocument)
 _SERVER_SELECTION_MS = 5000
 _pin = threading.local()
 
 
+class _ForgetRefusedClusterTime(monitoring.CommandListener):
+    """The driver sends the last signed cluster time with every command. A restored or replaced cluster may lack
+    the key that signed it, and would then refuse this client for good."""
+
+    client: Client
+
+    def started(self, event: monitoring.CommandStartedEvent) -> None:
+        pass
+
+    def succeeded(self, event: monitoring.CommandSucceededEvent) -> None:
+        pass
+
+    def failed(self, event: monitoring.CommandFailedEvent) -> None:
+        if event.failure.get("code") == KEY_NOT_FOUND:
+            # The driver has no public way to do this.
+            self.client._topology._max_cluster_time = None
+
+
 def connect(settings: MongoSettings) -> Client:
-    options: dict[str, Any] = {"server_selector": _select_pinned}
+    listener = _ForgetRefusedClusterTime()
+    options: dict[str, Any] = {"server_selector": _select_pinned, "event_listeners": [listener]}
     url = settings.url.lower()
     if settings.app_name or "appname=" not in url:
         options["appname"] = settings.app_name or "mongezium"
     if "serverselectiontimeoutms=" not in url:
         options["serverSelectionTimeoutMS"] = _SERVER_SELECTION_MS
     # Every cursor holds a connection while it waits, so a bounded pool would starve some of them.
-    return MongoClient(settings.url, maxPoolSize=None, **options)
+    listener.client = MongoClient(settings.url, maxPoolSize=None, **options)
+    return listener.client
 
 
 class Connections:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from pymongo import MongoClient
 
-from mongezium.sandbox import MongoDB, ReplicaSet
+from mongezium.sandbox import MongoDB, ReplicaSet, ShardedCluster
 from mongezium.sandbox.process import ServerProcess
 from tests.api.connect import call, path
 from tests.support import wait_until
@@ -16,19 +16,21 @@ from tests.verify.commands import found, key, verify
 pytestmark = pytest.mark.slow
 
 
-def copy_data(server, source, target):
+def back_up(server):
     server.stop()
-    shutil.rmtree(server.directory / target, ignore_errors=True)
-    shutil.copytree(server.directory / source, server.directory / target)
+    server.back_up()
     server.start()
 
 
-def back_up(server):
-    copy_data(server, "data", "backup")
-
-
 def restore(server):
-    copy_data(server, "backup", "data")
+    server.restore()
+    server.start()
+
+
+def initiate(server):
+    server.process.start()
+    server.command("replSetInitiate", {"_id": server.replica_set, "members": [{"_id": 0, "host": server.address}]})
+    wait_until(lambda: server.command("hello")["isWritablePrimary"])
 
 
 class Rules:
@@ -65,8 +67,10 @@ class Rules:
     def assert_followed(self, worker):
         gap = wait_feed(worker, lambda feed: feed["gap"], "gapped", timeout=60)["gap"]
         assert "mongezium snapshot refused" in wait_error(worker, "history_lost", "refused")["error"]["cure"]
-        self.orders.insert_one({"_id": "afterwards"})
-        self.rig.assert_mirrors(self.orders, self.healed)
+        # The test's own client may hold a cluster time that this server cannot check.
+        with MongoClient(self.rig.mongo_uri) as client:
+            client[self.rig.name].orders.insert_one({"_id": "afterwards"})
+            self.rig.assert_mirrors(client[self.rig.name].orders, self.healed)
         assert "afterwards" not in [record.key["_id"] for record in self.rig.records(self.refused)]
         return gap["reason"]
 
@@ -91,10 +95,10 @@ def test_a_restore_under_a_running_worker_is_lost_history_for_a_user_who_may_not
         restore(server)
         assert "restored" in rules.assert_followed(worker)
 
-        differences = found(verify(rig, "gapped")["orders"])
+        differences = found(verify(rig, "--mapping", "gapped")["orders"])
         assert differences == {"missing": [key(2)], "stale": [key(1)], "ghost": [key(3)]}
         call(worker, "POST", path("refused", "/snapshot"), 202)
-        rig.assert_mirrors(rules.orders, rules.refused)
+        rig.wait_until(lambda: rig.replay(rules.refused) == rig.replay(rules.healed))
 
 
 def test_a_restore_that_undoes_only_what_a_snapshot_sent_is_lost_history(server, kafka, make_rig):
@@ -117,25 +121,40 @@ def test_a_set_that_is_initiated_again_is_lost_history(server, kafka, make_rig):
     try:
         with MongoClient(server.address, directConnection=True, serverSelectionTimeoutMS=90_000) as client:
             client.drop_database("local")
+            # mongod crashes if it finds pre-images and no oplog.
+            client.drop_database("config")
     finally:
         process.stop()
-    server.process.start()
-    server.command("replSetInitiate", {"_id": server.replica_set, "members": [{"_id": 0, "host": server.address}]})
-    wait_until(lambda: server.command("hello")["isWritablePrimary"])
-    with MongoClient(server.uri) as client:
-        rules.orders = client[rules.rig.name].orders
-        assert "restored" in rules.assert_followed(rules.rig.start())
+    initiate(server)
+    assert "restored" in rules.assert_followed(rules.rig.start())
 
 
-def test_another_cluster_at_the_same_address_is_lost_history(server, kafka, make_rig):
-    rig = make_rig(server.uri, kafka.bootstrap)
-    rig.db.orders.insert_one({"_id": "of another cluster"})
-    back_up(server)
-    rig.db.orders.drop()
-    rules = Rules(rig)
-    worker = rules.start()
-    restore(server)
-    rules.assert_followed(worker)
+def test_another_cluster_at_the_same_address_is_lost_history(kafka, make_rig):
+    with MongoDB(MONGODB_VERSION, auth=True) as server:
+        rules = Rules(make_rig(server.uri, kafka.bootstrap))
+        worker = rules.start()
+        worker.freeze()
+        server.kill()
+        shutil.rmtree(server.directory / "data")
+        (server.directory / "data").mkdir()
+        initiate(server)
+        server.command("createUser", server.username, pwd=server.password, roles=["root"])
+        with MongoClient(server.uri) as client:
+            client[rules.rig.name].orders.insert_one({"_id": "of another cluster"})
+        worker.thaw()
+        rules.assert_followed(worker)
+
+
+def test_a_restore_of_a_shard_is_lost_history(kafka, make_rig):
+    with ShardedCluster(MONGODB_VERSION, shards=1) as cluster:
+        rules = Rules(make_rig(cluster.uri, kafka.bootstrap))
+        worker = rules.start()
+        [shard] = cluster.shards
+        back_up(shard)
+        rules.write()
+        rules.wait_whole()
+        restore(shard)
+        assert "restored" in rules.assert_followed(worker)
 
 
 def test_a_member_that_was_just_synced_costs_no_history_while_another_has_it(kafka, make_rig):
