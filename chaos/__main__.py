@@ -3,33 +3,51 @@
 import argparse
 import json
 import logging
+import secrets
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from random import Random
 
+from chaos.draw import Plan, plans
 from chaos.faults import KINDS
-from chaos.run import Stuck, log, run
+from chaos.features import DEPLOYMENT, PLAIN
+from chaos.report import log
+from chaos.run import at_random, in_turn, run
+from chaos.scene import Options
 from chaos.servers import KAFKA_VERSION, Servers
 from mongezium.faults import Fault
+
+_DRAWN = DEPLOYMENT | {"writer": ["paced", "unthrottled"]}
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m chaos", description="Checks delivery under a seeded mix of faults.")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="random by default")
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--topology", choices=("replica-set", "sharded"), default="replica-set")
+    for name, values in _DRAWN.items():
+        parser.add_argument(f"--{name}", choices=values, help="drawn from the seed by default")
     parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
     parser.add_argument("--kafka-version", default=KAFKA_VERSION)
     parser.add_argument("--sabotage", choices=("lose", "repeat", "reorder"), help="break the worker on purpose")
     names = [kind.name for kind in KINDS]
     parser.add_argument("--without", action="append", default=[], choices=names, help="leave this fault out")
+    parser.add_argument("--only", nargs="+", choices=names, metavar="FAULT", help="just these, one after another")
+    parser.add_argument("--package", type=Path, help="the `mongezium` folder of another version, for the workers")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     if arguments.faults < 0:
         parser.error("--faults cannot be negative")
     return arguments
+
+
+def _plan(arguments: argparse.Namespace) -> Plan:
+    chance = Random(arguments.seed)
+    drawn = {name: chance.choice(values) for name, values in _DRAWN.items()}
+    deployment = {name: getattr(arguments, name) or value for name, value in drawn.items()}
+    return Plan(deployment, [PLAIN, *chance.choice(plans(arguments.seed)).mappings])
 
 
 def _log_to(folder: Path) -> None:
@@ -43,20 +61,24 @@ def _log_to(folder: Path) -> None:
 
 def main() -> int:
     arguments = _arguments()
+    print(f"Seed {arguments.seed}", file=sys.stderr if arguments.json else sys.stdout, flush=True)
     folder = Path(tempfile.mkdtemp(prefix="mongezium-chaos-"))
     _log_to(folder)
     log.info("Starting the servers. Logs go to %s", folder)
+    plan = _plan(arguments)
+    script = in_turn(arguments.only) if arguments.only else at_random(arguments.faults, arguments.without)
+    options = Options(arguments.seed, bool(arguments.only), arguments.sabotage, arguments.package)
     try:
-        with Servers(arguments.topology, arguments.brokers, arguments.kafka_version) as servers:
-            report = run(servers, folder, arguments.seed, arguments.faults, arguments.sabotage, arguments.without)
-    except (Stuck, Fault) as error:
+        with Servers(plan.deployment["topology"], arguments.brokers, arguments.kafka_version) as servers:
+            report = run(servers, folder, plan, script, options)
+    except Fault as error:
         log.error("%s", error)
         return 1
     print(json.dumps(report.summary(), indent=2) if arguments.json else report.text())
     if report.passed and not arguments.keep:
         shutil.rmtree(folder)
     else:
-        (folder / "findings.json").write_text(json.dumps(report.verdict.findings, indent=2))
+        (folder / "findings.json").write_text(json.dumps(report.findings, indent=2))
         log.info("The logs are kept in %s", folder)
     return 0 if report.passed else 1
 

@@ -1,78 +1,81 @@
-"""What the oracle is shown: the topics as a plain consumer reads them, and MongoDB's own account of the writes."""
+"""Follows the topics as a plain `read_committed` consumer, and hands each record to its subject."""
 
 import json
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from bson import Timestamp
-from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import OffsetSpec
-from pymongo.collection import Collection
+import fastavro
+import httpx
+from bson import json_util
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from chaos.oracle import Change, Record
-from chaos.servers import Document, Servers
+from chaos.decoding import Decoder
+from chaos.servers import Servers
+from chaos.subject import PROBES, SECRET, Subject
 
-PARTITIONS = 3
-
-
-def consumer(servers: Servers, topics: Sequence[str]) -> Consumer:
-    settings = {
-        "group.id": "chaos-oracle",
-        "isolation.level": "read_committed",
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "fetch.wait.max.ms": 200,
-        "fetch.queue.backoff.ms": 10,
-    }
-    reader = Consumer(servers.kafka_config | settings)
-    reader.assign([TopicPartition(topic, n, OFFSET_BEGINNING) for topic in topics for n in range(PARTITIONS)])
-    return reader
+PARTITIONS = 2
+_CONSUMER = {
+    "group.id": "chaos-oracle",
+    "isolation.level": "read_committed",
+    "enable.auto.commit": False,
+    "auto.offset.reset": "earliest",
+    "fetch.wait.max.ms": 200,
+    "fetch.queue.backoff.ms": 10,
+}
 
 
-def parse(message: Any) -> Record:
-    value = message.value()
-    return Record(json.loads(message.key())["_id"], value and json.loads(value), message.partition(), message.offset())
+class Reader:
+    def __init__(self, servers: Servers, subjects: Sequence[Subject]) -> None:
+        @cache
+        def schema_of(number: int) -> Any:
+            reply = httpx.get(f"{servers.schemas.url}/schemas/ids/{number}", trust_env=False, timeout=30)
+            if reply.is_error:
+                raise LookupError(f"no schema has the id {number}")
+            return fastavro.parse_schema(json.loads(reply.json()["schema"]))
+
+        self._decoders = {each: Decoder(each.settings, schema_of) for each in subjects}
+        self._subjects = {topic: each for each in subjects for topic in (each.topic, each.totals_topic) if topic}
+        self._consumer = Consumer(servers.kafka_config | _CONSUMER)
+        self._consumer.assign(
+            [TopicPartition(topic, n, OFFSET_BEGINNING) for topic in self._subjects for n in range(PARTITIONS)]
+        )
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def read(self) -> int:
+        """Take in all that has arrived, and return how many records that was."""
+        messages = self._consumer.consume(100_000, 0.1)
+        for message in messages:
+            if not message.error():
+                subject = self._subjects[str(message.topic())]
+                try:
+                    self._take(subject, message)
+                except Exception as error:
+                    subject.flaws["undecodable"].append(
+                        f"{_place(message)}: {error!r:.200} in {message.value()!r:.300}"
+                    )
+        return len(messages)
+
+    def _take(self, subject: Subject, message: Any) -> None:
+        key, value, headers = message.key(), message.value(), dict(message.headers() or ())
+        if message.topic() == subject.totals_topic:
+            subject.totals += [json_util.loads(value)["total"]] if value else []
+            return
+        subject.inputs += value is not None
+        if subject.promise.fields and any(SECRET.encode() in each for each in (key, value, *headers.values()) if each):
+            subject.flaws["leaked"].append(f"{_place(message)} holds a hidden value")
+        record = self._decoders[subject].decode(key, value)
+        record.partition, record.offset = message.partition(), message.offset()
+        record.token, record.gap = headers["resumeToken"], "mongezium.gap" in headers
+        id_ = record.key[0]
+        if subject.setup.get("manifest") and record.partition != subject.place_of(id_):
+            subject.flaws["reordered"].append(f"{_place(message)} is not in its collection's partition")
+        if id_ in PROBES and record.after:
+            subject.probed[id_] = record.after["v"]
+        subject.act.records.append(record)
 
 
-def read_topic(servers: Servers, topic: str, seconds: float = 60) -> list[Record]:
-    """Every committed record up to the true end, which lies past any open transaction."""
-    request = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(PARTITIONS)}
-    replies = servers.admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=30)
-    ends = {where.partition: reply.result().offset for where, reply in replies.items()}
-    records, deadline = [], time.monotonic() + seconds
-    with closing(consumer(servers, [topic])) as reader:
-        while ends:
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"a transaction on {topic}, partitions {sorted(ends)}, did not end in {seconds:g} s")
-            for message in reader.consume(1000, 0.1):
-                if (error := message.error()) is None:
-                    records.append(parse(message))
-                elif error.code() != KafkaError._PARTITION_EOF:
-                    raise KafkaException(error)
-                elif (message.offset() or 0) >= ends.get(message.partition() or 0, 0):
-                    ends.pop(message.partition() or 0, None)
-    return records
-
-
-def witness(collection: Collection[Document], since: Timestamp, last: set[Change]) -> Iterator[Change]:
-    """The changes that the driver's ordinary change stream shows, until it has shown all of `last`."""
-    fields = {"operationType": 1, "documentKey": 1, "fullDocument.v": 1, "fullDocumentBeforeChange.v": 1}
-    awaited, deadline = set(last), time.monotonic() + 300
-    with collection.watch(
-        [{"$match": {"operationType": {"$in": ["insert", "update", "replace", "delete"]}}}, {"$project": fields}],
-        full_document="required",
-        full_document_before_change="required",
-        start_at_operation_time=since,
-    ) as stream:
-        while awaited:
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"The change stream of {collection.full_name} never showed {awaited}")
-            if event := stream.try_next():
-                deleted = event["operationType"] == "delete"
-                image = event["fullDocumentBeforeChange" if deleted else "fullDocument"]
-                change = Change(event["documentKey"]["_id"], image["v"], deleted)
-                awaited.discard(change)
-                yield change
+def _place(message: Any) -> str:
+    return f"[{message.partition()}]@{message.offset()}"

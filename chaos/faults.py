@@ -1,25 +1,30 @@
 """The faults. Each one strikes, undoes whatever an operator would have to, and says whether it hit anything."""
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from random import Random
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, Producer
 from pymongo import MongoClient
-from pymongo.errors import OperationFailure, PyMongoError
+from pymongo.errors import OperationFailure
 
+from chaos.decoding import Document
+from chaos.evidence import PARTITIONS
 from chaos.fleet import Seat
 from chaos.scene import WORKER_APP, Scene
-from chaos.servers import Document, Servers
+from chaos.subject import IDS, REGIONS, Subject
 from chaos.waiting import within
-from chaos.writers import KEYS, REGIONS
 from mongezium.sandbox import Kafka, KafkaCluster, Proxy, ReplicaSet, ServerProcess, ShardedCluster
 
 Strike = Callable[[Scene, Random], bool]
+
+# A fault that holds all of this has its round to itself.
+EVERYTHING = ("workers", "kafka", "mongodb", "registry", "pause", "snapshot", "topics", "collections")
 
 
 @dataclass(frozen=True)
@@ -30,21 +35,26 @@ class Kind:
     holds: frozenset[str]
     weight: float
     needs: type
+    when: Callable[[Scene], bool]
 
     @property
     def name(self) -> str:
         return self.strike.__name__
 
-    def applies(self, servers: Servers) -> bool:
-        return isinstance(servers.source, self.needs) or isinstance(servers.kafka, self.needs)
+    def applies(self, scene: Scene) -> bool:
+        return any(isinstance(each, self.needs) for each in (scene.servers.source, scene.servers.kafka)) and self.when(
+            scene
+        )
 
 
 KINDS: list[Kind] = []
 
 
-def fault(*holds: str, weight: float = 1, needs: type = object) -> Callable[[Strike], Strike]:
+def fault(
+    *holds: str, weight: float = 1, needs: type = object, when: Callable[[Scene], bool] = lambda scene: True
+) -> Callable[[Strike], Strike]:
     def register(strike: Strike) -> Strike:
-        KINDS.append(Kind(strike, frozenset(holds), weight, needs))
+        KINDS.append(Kind(strike, frozenset(holds), weight, needs, when))
         return strike
 
     return register
@@ -104,53 +114,69 @@ def worker_joined_or_left(scene: Scene, chance: Random) -> bool:
     return True
 
 
-def _spoil_spool(scene: Scene, spoil: Callable[[Seat], None]) -> bool:
-    """Freeze Kafka until a worker spools, then kill that worker and restart it on what `spoil` leaves."""
+def _spooling(scene: Scene) -> bool:
+    return scene.spooling
+
+
+def _await_spool(scene: Scene, subjects: list[Subject], seconds: float) -> bool:
+    """Whether writes made now reach a spool, whose files hold documents in clear."""
+    notes = {probe["note"].encode() for subject in subjects for probe in scene.probe(subject)}
+
+    def spooled() -> bool:
+        held = b"".join(seat.spool_bytes() for seat in scene.fleet.taken)
+        return notes <= set(re.findall(rb"<m\d+ \d+>", held))
+
+    return within(seconds, spooled, every=0.3)
+
+
+def _spoil_spool(scene: Scene, chance: Random, spoil: Callable[[Seat], None]) -> bool:
+    """Freeze Kafka until the workers spool, then kill them and restart them on what `spoil` leaves."""
     with _frozen(*(broker.process for broker in scene.servers.brokers)):
-        before = {each for seat in scene.fleet.taken for each in seat.spooled()}
-
-        def spooling() -> list[Seat]:
-            return [seat for seat in scene.fleet.taken if set(seat.spooled()) - before]
-
-        within(10, spooling)
-        time.sleep(0.5)
-        victims = spooling()
+        _await_spool(scene, scene.some(chance), 10)
+        victims = [seat for seat in scene.fleet.taken if seat.spooled()]
         for seat in victims:
             seat.kill()
             spoil(seat)
             seat.start()
+        within(10, scene.fleet.mappings)
     return bool(victims)
 
 
-@fault("workers", "kafka", weight=0.6)
+@fault("workers", "kafka", weight=0.6, when=_spooling)
 def worker_killed_while_spooling(scene: Scene, chance: Random) -> bool:
-    return _spoil_spool(scene, lambda seat: None)
+    return _spoil_spool(scene, chance, lambda seat: None)
 
 
-@fault("workers", "kafka", weight=0.6)
+@fault("workers", "kafka", weight=0.6, when=_spooling)
 def spool_torn(scene: Scene, chance: Random) -> bool:
     def tear(seat: Seat) -> None:
         for path in seat.spooled():
             os.truncate(path, chance.randrange(path.stat().st_size))
 
-    return _spoil_spool(scene, tear)
+    return _spoil_spool(scene, chance, tear)
 
 
-@fault("workers", "kafka", weight=0.6)
+@fault("workers", "kafka", weight=0.6, when=_spooling)
 def spool_deleted(scene: Scene, chance: Random) -> bool:
-    return _spoil_spool(scene, lambda seat: shutil.rmtree(seat.spool))
+    return _spoil_spool(scene, chance, lambda seat: shutil.rmtree(seat.spool))
 
 
 @fault("registry")
 def slices_edited(scene: Scene, chance: Random) -> bool:
-    scene.slices = chance.choice([count for count in (1, 2, 3) if count != scene.slices])
+    """Or, for all but a few mappings, only the size of a snapshot's chunks."""
+    subjects = scene.some(chance)
+    for subject in subjects:
+        subject.settings["snapshotChunkSize"] = 7 - subject.settings["snapshotChunkSize"]
+    for subject in chance.sample(subjects, min(4, len(subjects))):
+        subject.settings["slices"] = chance.choice([n for n in (1, 2, 3) if n != subject.settings.get("slices", 1)])
     scene.configure()
-    return True
+    # A list, so that a refusal does not spare the rest.
+    return all([scene.connect(each, 5) for each in subjects if each.setup.get("http")])  # noqa: C419
 
 
 @fault("pause")
 def paused_and_resumed(scene: Scene, chance: Random) -> bool:
-    path = f"/connectors/{chance.choice(scene.exact).name}"
+    path = f"/connectors/{chance.choice(scene.subjects).name}"
     paused = scene.fleet.order("PUT", f"{path}/pause", 4)
     time.sleep(chance.uniform(0.5, 2))
     scene.fleet.ask("PUT", f"{path}/resume")
@@ -159,12 +185,14 @@ def paused_and_resumed(scene: Scene, chance: Random) -> bool:
 
 @fault("snapshot")
 def snapshot_requested(scene: Scene, chance: Random) -> bool:
-    return scene.fleet.order("POST", f"/connectors/{chance.choice(scene.collections).name}/snapshot", 5)
+    return scene.request_snapshot(chance.choice(scene.subjects), 5)
 
 
 @fault("topics", weight=0.6)
 def internal_topic_deleted(scene: Scene, chance: Random) -> bool:
     topics = [f"{scene.name}.{each}" for each in chance.choice((["state"], ["control"], ["state", "control"]))]
+    # docs/operations.md: only a running worker can write the control topic again.
+    scene.connectors_at_risk |= f"{scene.name}.control" in topics
     with suppress(KafkaException):
         for deletion in scene.servers.admin.delete_topics(topics, request_timeout=15).values():
             deletion.result()
@@ -191,7 +219,7 @@ def broker_killed(scene: Scene, chance: Random) -> bool:
 def leader_lost(scene: Scene, chance: Random) -> bool:
     cluster = scene.servers.kafka
     assert isinstance(cluster, KafkaCluster)
-    cluster.leader(chance.choice(scene.collections).full_name).kill()
+    cluster.leader(chance.choice(scene.subjects).topic).kill()
     time.sleep(5)
     cluster.heal()
     return True
@@ -231,7 +259,7 @@ def mongodb_connections_cut(scene: Scene, chance: Random) -> bool:
     return bool(primary.command("configureFailPoint", "failCommand", mode="off")["count"] > before)
 
 
-@fault("mongodb", needs=ReplicaSet)
+@fault("mongodb", needs=ReplicaSet, when=lambda scene: len(scene.servers.mongods) > 1)
 def primary_stepped_down(scene: Scene, chance: Random) -> bool:
     assert isinstance(scene.servers.source, ReplicaSet)
     scene.servers.source.step_down()
@@ -253,7 +281,7 @@ def primary_killed(scene: Scene, chance: Random) -> bool:
 
 @fault("mongodb", weight=3, needs=ShardedCluster)
 def chunk_moved(scene: Scene, chance: Random) -> bool:
-    cluster, collection = scene.servers.source, chance.choice(scene.exact)
+    cluster, collection = scene.servers.source, chance.choice(scene.subjects).collection
     assert isinstance(cluster, ShardedCluster)
     chunk = {"region": chance.randrange(REGIONS)}
     with suppress(OperationFailure):
@@ -263,43 +291,172 @@ def chunk_moved(scene: Scene, chance: Random) -> bool:
     return False
 
 
-@fault("drafts", "workers", weight=0.7)
+@fault("mongodb", weight=0.4)
+def mongodb_down(scene: Scene, chance: Random) -> bool:
+    with _without_mongodb(scene):
+        time.sleep(3)
+    return True
+
+
+@contextmanager
+def _without_mongodb(scene: Scene) -> Iterator[None]:
+    for server in (*scene.servers.mongods, scene.servers.stages):
+        server.kill()
+    yield
+    scene.servers.revive()
+
+
+@contextmanager
+def _foreign_transaction(scene: Scene) -> Iterator[None]:
+    """Another producer writes to every partition, and in the end aborts."""
+    producer = Producer(scene.servers.kafka_config | {"transactional.id": "foreign", "transaction.timeout.ms": 600_000})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    for subject in scene.subjects:
+        for partition in range(PARTITIONS):
+            producer.produce(subject.topic, b"never committed", b"foreign", partition)
+    producer.flush(60)
+    yield
+    producer.abort_transaction(60)
+
+
+@fault("kafka", "workers", weight=0.6)
+def foreign_transaction_open(scene: Scene, chance: Random) -> bool:
+    """The worker commits behind it, and must find those commits when it restarts."""
+    with _foreign_transaction(scene):
+        time.sleep(1.5)
+        scene.fleet.restart()
+        within(20, lambda: "open_transaction" in str(scene.fleet.mappings()), every=0.3)
+    return True
+
+
+@fault(*EVERYTHING, weight=0.3)
+def killed_in_snapshot(scene: Scene, chance: Random) -> bool:
+    """Slow reads keep the snapshots open, while every document is updated and then the workers die."""
+    subjects, copying = scene.some(chance), set[str]()
+    slow = {"failCommands": ["find", "aggregate"], "blockConnection": True, "blockTimeMS": 300, "appName": WORKER_APP}
+
+    def all_copying() -> bool:
+        for name, status in scene.fleet.mappings().items():
+            copying.update([name] if any(feed["snapshot"] for feed in status["feeds"]) else [])
+        return copying >= {each.name for each in subjects}
+
+    scene.servers.client.admin.command("configureFailPoint", "failCommand", mode="alwaysOn", data=slow)
+    scene.demand_snapshots(subjects)
+    hit = within(60, all_copying, every=0.3)
+    with scene.writers.held():
+        for subject in subjects:
+            scene.writers.update_all(subject)
+            time.sleep(0.3)
+    scene.fleet.restart()
+    scene.servers.client.admin.command("configureFailPoint", "failCommand", mode="off")
+    return hit
+
+
+@fault(*EVERYTHING, weight=0.2)
 def history_lost(scene: Scene, chance: Random) -> bool:
-    """Roll the oplog while no worker runs."""
-    client = scene.servers.forgetful_client
+    """The oplog rolls over while no worker runs."""
     for seat in scene.fleet.taken:
         seat.kill()
-    newest = client.local["oplog.rs"].find().sort("$natural", -1).limit(1).next()["ts"]
-    scene.drafts.delete_many({"_id": {"$in": chance.sample(range(KEYS), 20)}})
-
-    def rolled() -> bool:
-        client.filler.filler.replace_one({"_id": 0}, {"padding": os.urandom(500_000)}, upsert=True)
-        with suppress(PyMongoError):
-            return bool(client.local["oplog.rs"].find().sort("$natural", 1).limit(1).next()["ts"] > newest)
-        return False
-
-    lost = within(20, rolled)
-    for seat in scene.fleet.taken:
-        seat.start()
-    return lost
+    for subject in scene.subjects:
+        subject.doom()
+        scene.writers.write_some(subject, chance)
+    scene.servers.roll_oplog()
+    scene.fleet.restart()
+    return True
 
 
-@fault("drafts", weight=0.6)
+@contextmanager
+def _outlasting_the_oplog(scene: Scene, chance: Random) -> Iterator[None]:
+    """Kafka is frozen inside the context, and what was written as it froze has left the oplog."""
+    with _frozen(*(broker.process for broker in scene.servers.brokers)):
+        for subject in scene.subjects:
+            if not scene.spooling:
+                subject.doom()
+            scene.writers.write_some(subject, chance)
+        scene.servers.roll_oplog(lambda: scene.spooling and _await_spool(scene, scene.subjects, 60))
+        yield
+
+
+@fault(*EVERYTHING, weight=0.2)
+def kafka_down_past_the_oplog(scene: Scene, chance: Random) -> bool:
+    """As Kafka returns, MongoDB is away and another producer has a transaction open. A spool must lose nothing."""
+    with _foreign_transaction(scene), ExitStack() as later:
+        with _outlasting_the_oplog(scene, chance):
+            later.enter_context(_without_mongodb(scene))
+        time.sleep(8)
+    return True
+
+
+@fault(*EVERYTHING, weight=0.2, when=lambda scene: scene.spooling and len(scene.fleet.taken) == 1)
+def killed_with_the_only_copy(scene: Scene, chance: Random) -> bool:
+    """With two workers a group could move, and a spool is local."""
+    with _foreign_transaction(scene):
+        with _outlasting_the_oplog(scene, chance):
+            scene.fleet.restart()
+            within(30, scene.fleet.mappings)
+        within(20, lambda: "open_transaction" in str(scene.fleet.mappings()), every=0.3)
+    return True
+
+
+@fault(*EVERYTHING, weight=0.15)
+def database_restored(scene: Scene, chance: Random) -> bool:
+    """The data folders are copied; more is written and delivered; the copies are put back."""
+    servers = scene.servers
+    with scene.writers.held():
+        with _frozen(*(each.process for each in servers.stores)):
+            for server in servers.stores:
+                server.back_up()
+        backup = {each: dict(each.documents) for each in scene.subjects}
+        for subject in scene.subjects:
+            scene.writers.write_some(subject, chance)
+        scene.settle("a backup")
+        if isinstance(servers.source, ShardedCluster):
+            servers.source.router.kill()
+        for server in servers.stores:
+            server.kill()
+        for server in servers.stores:
+            server.restore()
+        for subject, documents in backup.items():
+            subject.replaced_by(documents)
+        servers.revive()
+    return True
+
+
+def _droppable(scene: Scene, chance: Random) -> list[Subject]:
+    # docs/manifests.md: no snapshot heals a source partition that was dropped.
+    return scene.some(chance, [each for each in scene.subjects if not each.setup.get("manifest")])
+
+
+@fault("collections", "mongodb", "registry", weight=0.6)
 def collection_dropped(scene: Scene, chance: Random) -> bool:
-    if chance.random() < 0.3:
-        scene.servers.forgetful_client.drop_database(scene.drafts.database)
-    else:
-        scene.drafts.drop()
-    return True
+    """Or its database, or it is renamed away. Then it is made again."""
+    subjects = _droppable(scene, chance)
+    for subject in subjects:
+        collection, dice = subject.collection, chance.random()
+        with subject.lock:
+            if dice < 0.5 and subject.setup.get("own_database"):
+                scene.servers.client.drop_database(collection.database)
+            elif dice > 0.8:
+                collection.rename("away", dropTarget=True)
+            else:
+                collection.drop()
+            subject.replaced_by({})
+            scene.servers.create(collection, subject.promise.images)
+            scene.writers.write_some(subject, chance)
+    return bool(subjects)
 
 
-@fault("drafts", weight=0.6)
+@fault("collections", "mongodb", "registry", weight=0.4)
 def collection_renamed(scene: Scene, chance: Random) -> bool:
-    """Either away, or another one onto it."""
-    if chance.random() < 0.4:
-        scene.drafts.rename("away", dropTarget=True)
-    else:
-        other = scene.drafts.database.other
-        other.insert_many({"_id": key, "region": 0, "v": 0} for key in chance.sample(range(3 * KEYS), KEYS))
-        other.rename(scene.drafts.name, dropTarget=True)
-    return True
+    """Another one takes its name."""
+    subjects = _droppable(scene, chance)
+    for subject in subjects:
+        other = subject.collection.database.other
+        scene.servers.create(other, subject.promise.images)
+        with subject.lock:
+            documents = {id_: subject.fresh(id_, chance) for id_ in chance.sample(IDS, len(IDS) // 2)}
+            other.insert_many(documents.values())
+            other.rename(subject.collection.name, dropTarget=True)
+            subject.replaced_by(documents)
+    return bool(subjects)

@@ -1,109 +1,220 @@
-"""Judges a topic's records against what happened in the collection. It uses nothing of Mongezium's."""
+"""Judges a mapping's records against the writes that were made. It uses nothing of Mongezium's."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-FINDINGS = ("lost", "repeated", "reordered", "unexplained", "differing")
+from chaos.decoding import TOMBSTONE, Document, Key, Record
+from chaos.promise import Owed, Promise, Write, version_of
 
+FINDINGS = ("lost", "repeated", "reordered", "undecodable", "leaked", "unexplained", "differing")
+# Missing, but nothing later of that key has come either. That is a loss only if the mapping has not stalled.
+WAITING = "waiting"
+_START = -1
 
-class Change(NamedTuple):
-    """`version` rises with each write to a key. A delete has the version that it removed."""
-
-    key: int
-    version: int
-    deleted: bool = False
-
-
-class Record(NamedTuple):
-    key: int
-    value: dict[str, Any] | None
-    partition: int = 0
-    offset: int = 0
+Findings = defaultdict[str, list[str]]
 
 
 @dataclass
-class Verdict:
-    """`findings` holds a line for each breach, by its kind."""
+class Act:
+    """What happened between two moments at which the topic had caught up. `start` holds the documents at the first."""
 
-    changes: int = 0
-    records: int = 0
-    findings: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in FINDINGS})
+    start: list[Document] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    # The writes that lost history may have taken. It excuses them only if the mapping heals, or shows a gap.
+    doomed: range | None = None
+    # Whether every document was asked for again.
+    snapshot: bool = False
 
-    def check_changes(self, name: str, happened: set[Change], records: Sequence[Record]) -> None:
-        """Every change once, in order per key. A snapshot's record may restate a key, and never take it back."""
-        self.changes += len(happened)
-        by_key: dict[int, list[Record]] = defaultdict(list)
-        for record in records:
-            by_key[record.key].append(record)
-        sent: Counter[Change] = Counter()
-        for history in by_key.values():
-            self._check_key(name, history, happened, sent)
-            self._check_tombstones(name, history)
-        self.findings["lost"] += [f"{name}: {change}" for change in sorted(happened - sent.keys())]
-
-    def check_replay(self, name: str, documents: Iterable[Mapping[str, Any]], records: Sequence[Record]) -> None:
-        self.records += len(records)
-        replay = {record.key: record.value and record.value["after"] for record in records}
-        actual = {document["_id"]: document for document in documents}
-        self.findings["differing"] += [
-            f"{name}: key {key} replays to {replay.get(key)!s:.200} and is {actual.get(key)!s:.200}"
-            for key in sorted(replay.keys() | actual.keys())
-            if replay.get(key) != actual.get(key)
-        ]
-
-    def _check_key(self, name: str, history: list[Record], happened: set[Change], sent: Counter[Change]) -> None:
-        newest = Change(history[0].key, 0)
-        for record in history:
-            if record.value is None:
-                continue
-            op = record.value["op"]
-            moved = _move_in(record, happened)
-            image = record.value["before" if op == "d" else "after"]
-            change = Change(record.key, image.get("v", -1), op == "d")
-            preloaded = op == "r" and change.version == 0
-            if op != "r":
-                sent[moved or change] += 1
-            if change not in happened and not preloaded:
-                self._note("unexplained", name, record, f"{op} {change}")
-            elif op != "r" and sent[moved or change] > 1:
-                self._note("repeated", name, record, f"{op} {change}")
-            elif record.partition != history[0].partition or (
-                change < newest and not _moved_and_written_again(history, record)
-            ):
-                self._note("reordered", name, record, f"{op} {change} after {newest}")
-            newest = max(newest, change)
-
-    def _check_tombstones(self, name: str, history: list[Record]) -> None:
-        ops = [record.value["op"] if record.value else "-" for record in history]
-        for record, before, op, after in zip(history, ["", *ops], ops, [*ops[1:], ""], strict=False):
-            if op == "-" and before != "d":
-                self._note("repeated", name, record, f"a tombstone of key {record.key} that follows no delete")
-            if op == "d" and after != "-":
-                self._note("lost", name, record, f"the tombstone of key {record.key}")
-
-    def _note(self, kind: str, name: str, record: Record, what: str) -> None:
-        self.findings[kind].append(f"{name}[{record.partition}]@{record.offset}: {what}")
+    @property
+    def gap(self) -> bool:
+        return any(record.gap for record in self.records)
 
 
-def _moved_and_written_again(history: list[Record], record: Record) -> bool:
-    """Whether the record's transaction moved its key and wrote it again. MongoDB orders those only by shard."""
-    transaction = _transaction(record)
-    together = [each.value for each in history if each.value and transaction and _transaction(each) == transaction]
-    regions = {image.get("region") for each in together for image in (each["before"], each["after"]) if image}
-    return len(together) > 2 and len(regions) > 1
+@dataclass
+class View:
+    """What a consumer has made of the records so far."""
+
+    documents: dict[Key, Document] = field(default_factory=dict)
+    partitions: dict[Key, int] = field(default_factory=dict)
 
 
-def _transaction(record: Record) -> tuple[object, object] | None:
-    source = (record.value or {}).get("source", {})
-    return (source["lsid"], source["txnNumber"]) if "lsid" in source else None
+def judge(promise: Promise, act: Act, view: View, actual: Iterable[Document]) -> tuple[Findings, View]:
+    """The breaches in this act, and the consumer's view after it. `actual` is the collection now."""
+    found: Findings = defaultdict(list)
+    excused = act.doomed if act.doomed and (promise.heals or act.gap) else ()
+    if act.gap and act.doomed is None:
+        found["unexplained"].append("a gap is announced, and no history was lost")
+    keys: dict[Key, _History] = defaultdict(lambda: _History(promise, found))
+    for document in act.start:
+        keys[promise.key_of(document)].states[0] = _START, document
+    for turn, whole in enumerate(act.writes):
+        for key, write in promise.by_key(whole):
+            keys[key].states.append((turn, write.after))
+            keys[key].owed += promise.owed(turn, write, turn in excused)
+    for record in act.records:
+        keys[record.key].records.append(record)
+    for key, history in keys.items():
+        history.check(key)
+    _check_contents(promise, act, found)
+    view = _replayed(view, act.records, found)
+    wanted = {promise.key_of(each): promise.shown(each) for each in actual if promise.selects(each)}
+    if act.snapshot:
+        copied = {record.key for record in act.records if record.after}
+        found[WAITING] += [f"{key} was never sent whole" for key in wanted if key not in copied]
+    found["differing"] += [
+        f"{key} replays to {view.documents.get(key)!s:.300} and is {wanted.get(key)!s:.300}"
+        for key in sorted(view.documents.keys() | wanted.keys(), key=str)
+        if view.documents.get(key) != wanted.get(key)
+    ]
+    return found, view
 
 
-def _move_in(record: Record, happened: set[Change]) -> Change | None:
-    """The delete that this record stands for: the old shard's half of a move may be sent as an update."""
-    value = record.value
-    if value is None or value["op"] != "u" or "updateDescription" in value:
-        return None
-    delete = Change(record.key, value["before"].get("v", -1), deleted=True)
-    return delete if delete in happened and value["before"].get("region") != value["after"].get("region") else None
+def judge_totals(totals: Sequence[int], inputs: int) -> Findings:
+    """A part that counts its inputs owes the totals 1, 2, 3 and so on."""
+    found: Findings = defaultdict(list)
+    for earlier, total in zip([0, *totals], totals, strict=False):
+        if total != earlier + 1:
+            found["lost" if total > earlier else "repeated"].append(f"the part's total {total} follows {earlier}")
+    if (last := totals[-1] if totals else 0) != inputs:
+        found[WAITING if last < inputs else "repeated"].append(f"the part has counted {last} of {inputs} records")
+    return found
+
+
+class _History:
+    """One key's records against what it is owed.
+
+    A delete without its image, or a looked-up update, does not say which write it stands for. So every reading that
+    fits is kept, each as the number of owed records that it has used up.
+    """
+
+    def __init__(self, promise: Promise, found: Findings) -> None:
+        self.states: list[tuple[int, Document | None]] = [(_START, None)]
+        self.owed: list[Owed] = []
+        self.records: list[Record] = []
+        self._promise = promise
+        self._found = found
+        self._readings = {0}
+        self._skipped: list[Owed] = []
+        # The latest write that a snapshot has shown.
+        self._copied = _START
+
+    def check(self, key: Key) -> None:
+        tokens: set[bytes | None] = set()
+        for record in self.records:
+            if record.op == "r":
+                self._follow_read(record)
+            elif record.op != TOMBSTONE:
+                if record.token and record.token in tokens:
+                    self._note("repeated", record, "has the resume token of an earlier one")
+                else:
+                    self._follow_change(record)
+                tokens.add(record.token)
+        self._found["lost"] += [f"{key}: {each}" for each in self._skipped]
+        self._found[WAITING] += [f"{key}: {each}" for each in self.owed[max(self._readings) :] if not each.optional]
+        self._check_tombstones()
+
+    def _follow_read(self, record: Record) -> None:
+        """A snapshot may restate a key, and never take it back."""
+        turns = [turn for turn, document in self.states if document and document["v"] == version_of(record)]
+        readings = {each for each in self._readings if turns and self._turn(each) <= turns[-1]}
+        if readings and turns[-1] >= self._copied:
+            self._readings, self._copied = readings, turns[0]
+        else:
+            self._note("reordered", record, "is older than a record before it")
+
+    def _follow_change(self, record: Record) -> None:
+        reached = {place for each in self._readings for place in self._within_reach(each)}
+        fitting = {place + 1 for place in reached if self.owed[place].fits(record)}
+        current = {each for each in fitting if self._turn(each) >= self._copied}
+        if record.op == "d" and not record.before:
+            # A sweep may restate that a key is gone.
+            current |= {each for each in self._readings if self._is_gone(each)}
+        if current or fitting:
+            self._readings = current or fitting
+            if not current:
+                self._note("reordered", record, "is older than a snapshot's record before it")
+        else:
+            self._account_for(record)
+
+    def _account_for(self, record: Record) -> None:
+        used = max(self._readings)
+        places = [place for place, each in enumerate(self.owed) if each.fits(record)]
+        if late := next((each for each in self._skipped if each.fits(record)), None):
+            self._skipped.remove(late)
+            self._note("reordered", record, "comes after a later change")
+        elif ahead := [place for place in places if place >= used]:
+            self._skipped += [each for each in self.owed[used : ahead[0]] if not each.optional]
+            self._readings = {ahead[0] + 1}
+        elif places or (version_of(record) or 0) <= (self.states[0][1] or {}).get("v", -1):
+            self._note("repeated", record, "has come before")
+        else:
+            self._note("unexplained", record, "is owed for no write")
+
+    def _within_reach(self, used: int) -> range:
+        """The places up to the next record that must come."""
+        due = next((place for place in range(used, len(self.owed)) if not self.owed[place].optional), None)
+        return range(used, len(self.owed) if due is None else due + 1)
+
+    def _turn(self, used: int) -> int:
+        return self.owed[used - 1].turn if used else _START
+
+    def _is_gone(self, used: int) -> bool:
+        state = [document for turn, document in self.states if turn <= self._turn(used)][-1]
+        return not self._promise.selects(state)
+
+    def _check_tombstones(self) -> None:
+        ops = [record.op for record in self.records]
+        for record, before, after in zip(self.records, ["", *ops], [*ops[1:], ""], strict=False):
+            if record.op == TOMBSTONE and (before != "d" or not self._promise.tombstones):
+                self._note("repeated", record, "is a tombstone that no delete is owed")
+            if record.op == "d" and after != TOMBSTONE and self._promise.tombstones:
+                self._note("lost", record, "has no tombstone")
+
+    def _note(self, kind: str, record: Record, what: str) -> None:
+        self._found[kind].append(f"{_named(record)} {what}")
+
+
+def _named(record: Record) -> str:
+    return f"[{record.partition}]@{record.offset}: {record.op} {record.key} version {version_of(record)}"
+
+
+def _check_contents(promise: Promise, act: Act, found: Findings) -> None:
+    documents = (*act.start, *(write.after for write in act.writes if write.after))
+    shown = {document["v"]: promise.shown(document) for document in documents}
+    for record in act.records:
+        # A version of an earlier act is found by its place in the key's history.
+        wrong = [each for each in (record.before, record.after) if each and shown.get(each.get("v"), each) != each]
+        if record.changed and (whole := shown.get(record.changed.get("v"))) and _applied(whole, record) != whole:
+            wrong.append(record.changed)
+        found["unexplained"] += [f"{_named(record)} holds {each!s:.300}, which no write made" for each in wrong]
+
+
+def _replayed(earlier: View, records: Sequence[Record], found: Findings) -> View:
+    view = View(dict(earlier.documents), dict(earlier.partitions))
+    for record in records:
+        if view.partitions.setdefault(record.key, record.partition) != record.partition:
+            found["reordered"].append(f"{_named(record)} is in another partition than its key's earlier records")
+        if record.after:
+            view.documents[record.key] = record.after
+        elif record.changed is None:
+            view.documents.pop(record.key, None)
+        elif record.key in view.documents:
+            view.documents[record.key] = _applied(view.documents[record.key], record)
+    return view
+
+
+def _applied(document: Document, update: Record) -> Document:
+    result = deepcopy(document)
+    for path, value in [*(update.changed or {}).items(), *((path, None) for path in update.removed)]:
+        *parents, name = path.split(".")
+        holder = result
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+        if value is None:
+            holder.pop(name, None)
+        else:
+            holder[name] = value
+    return result

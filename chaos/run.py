@@ -1,143 +1,146 @@
-"""A run: write, strike in rounds of overlapping faults, see delivery resume after each, and judge."""
+"""A run: start, write, and strike in rounds of overlapping faults, each of which is judged before the next."""
 
 import json
-import logging
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from random import Random
 
-from bson import Timestamp
+from pymongo.errors import PyMongoError
 
-from chaos import evidence
+from chaos.draw import Plan
 from chaos.faults import KINDS, Kind
-from chaos.oracle import Verdict
-from chaos.report import Report
-from chaos.scene import WRITERS, Scene
+from chaos.features import PLAIN
+from chaos.oracle import Act
+from chaos.referee import RECOVERY_SECONDS, Referee, Stalled
+from chaos.report import Report, log
+from chaos.scene import Options, Scene, for_each
 from chaos.servers import Servers
-from chaos.waiting import within
-from chaos.writers import Writer
+from chaos.waiting import Stuck, within
+from mongezium.faults import Fault
 
-log = logging.getLogger("chaos")
+# Gives each round's faults, once the round before it has been judged.
+Script = Callable[[Scene, Report], Iterator[list[Kind]]]
 
-_RECOVERY_SECONDS = 120
+# What each run of the net for combinations goes through.
+NET = (
+    "killed_in_snapshot",
+    "worker_killed",
+    "worker_killed_while_spooling",
+    "broker_frozen",
+    "mongodb_down",
+    "foreign_transaction_open",
+    "slices_edited",
+    "kafka_down_past_the_oplog",
+    "killed_with_the_only_copy",
+    "history_lost",
+    "collection_dropped",
+    "database_restored",
+)
+
 _SPREAD_SECONDS = 2.5
-_FEWEST_WRITES = 70
+_LARGE_EVERY = 8
 
 
-class Stuck(Exception):
-    """The workers did not survive."""
+def at_random(faults: int, without: Collection[str] = ()) -> Script:
+    def rounds(scene: Scene, report: Report) -> Iterator[list[Kind]]:
+        for number in count(1):
+            if (left := faults - report.survived.total()) <= 0:
+                return
+            kinds = [kind for kind in KINDS if kind.applies(scene) and kind.name not in without]
+            if not kinds:
+                raise Stuck("--without leaves no fault that applies to these servers.")
+            yield plan_round(kinds, Random(f"{report.seed}/round/{number}"), left)
+
+    return rounds
 
 
-def run(
-    servers: Servers, folder: Path, seed: int, faults: int, sabotage: str | None = None, without: Collection[str] = ()
-) -> Report:
-    report, began = Report(seed, servers.topology, len(servers.brokers)), time.monotonic()
-    kinds = [kind for kind in KINDS if kind.applies(servers) and kind.name not in without]
-    if faults and not kinds:
-        raise Stuck("--without leaves no fault that applies to these servers.")
-    with closing(Scene(servers, folder, sabotage)) as scene:
-        writers = [Writer(number, seed, scene.exact, large=number == 0) for number in range(WRITERS)]
-        writers.append(Writer(0, seed, [scene.drafts], large=False))
-        scene.fleet.join(scene.fleet.seats[0])
-        if not within(_RECOVERY_SECONDS, scene.running):
-            raise Stuck(f"The worker did not start. Its log ends:\n{scene.fleet.seats[0].log[-2000:]}")
-        start = servers.client.admin.command("ping")["operationTime"]
-        try:
-            _disturb(scene, writers, kinds, faults, report)
-            _recover(scene, "the last write")
-        except Stuck as stuck:
-            report.failure = str(stuck)
-            (folder / "status.json").write_text(json.dumps(scene.fleet.mappings(), indent=2))
-            # A last probe marks the end of the writes for the oracle.
-            scene.delivers(5)
-        for number, broker in enumerate(servers.brokers, 1):
-            (folder / f"broker-{number}.log").write_text(broker.process.log)
-        try:
-            _judge(scene, writers, Timestamp(start.time, start.inc + 1), report)
-            report.judged = True
-        except TimeoutError as error:
-            report.failure = f"{report.failure or ''} The oracle could not finish: {error}.".strip()
-    report.seconds = time.monotonic() - began
-    return report
+def in_turn(names: Sequence[str]) -> Script:
+    """Each of these faults that applies, in a round of its own."""
+    kinds = [{kind.name: kind for kind in KINDS}[name] for name in names]
+    return lambda scene, report: ([kind] for kind in kinds if kind.applies(scene))
 
 
 def plan_round(kinds: list[Kind], chance: Random, most: int) -> list[Kind]:
     chosen: list[Kind] = []
-    size = min(most, chance.randint(4, 7))
+    size = min(most, chance.randint(5, 7))
     while kinds and len(chosen) < size:
         chosen += chance.choices(kinds, [kind.weight for kind in kinds])
         kinds = [kind for kind in kinds if not kind.holds & chosen[-1].holds]
     return chosen
 
 
-def _disturb(scene: Scene, writers: list[Writer], kinds: list[Kind], faults: int, report: Report) -> None:
-    for writer in writers:
-        writer.start()
-    try:
-        number = 0
-        while (left := faults - report.survived.total()) > 0:
-            number += 1
-            seed = f"{report.seed}/round/{number}"
-            chosen = plan_round(kinds, Random(seed), left)
-            names = ", ".join(kind.name for kind in chosen)
-            log.info("%d of %d survived. Round %d: %s", faults - left, faults, number, names)
-            hits = _strike(scene, chosen, seed)
-            _recover(scene, f"round {number} ({names})")
-            for kind, hit in zip(chosen, hits, strict=True):
-                (report.survived if hit else report.missed)[kind.name] += 1
-        if not within(_RECOVERY_SECONDS, lambda: all(each.counts.total() >= _FEWEST_WRITES for each in writers)):
-            raise Stuck("The writers made too few writes to judge by.")
-    finally:
-        for writer in writers:
-            writer.stopping.set()
-        for writer in writers:
-            writer.join()
-            report.writes += writer.counts
+def run(servers: Servers, folder: Path, plan: Plan, script: Script, options: Options) -> Report:
+    report, began = Report(options.seed, plan, len(servers.brokers)), time.monotonic()
+    with closing(Scene(servers, folder, plan, options)) as scene:
+        for subject in scene.subjects:
+            log.debug("%s", subject.label)
+        referee = Referee(scene, report)
+        scene.settle = referee.settle
+        try:
+            _open(scene, referee, int(plan.deployment["workers"]))
+            with scene.writers:
+                referee.settle("the first snapshot")
+                _disturb(scene, referee, script, report)
+        except Stalled as stall:
+            report.stall = str(stall)
+        except (Stuck, Fault, PyMongoError) as error:
+            report.failure = f"The run itself failed: {error}"
+        if not report.passed:
+            (folder / "status.json").write_text(json.dumps(scene.fleet.mappings(), indent=2))
+            for kind, group in (("broker", servers.brokers), ("mongod", servers.stores)):
+                for number, server in enumerate(group, 1):
+                    (folder / f"{kind}-{number}.log").write_text(server.process.log[-5_000_000:])
+        report.writes = scene.writers.counts
+    report.seconds = time.monotonic() - began
+    return report
+
+
+def _open(scene: Scene, referee: Referee, workers: int) -> None:
+    """Every write after a mapping reads RUNNING is owed. Those before are owed as a snapshot, if it takes one."""
+    late = [each for each in scene.subjects if each.settings.get("snapshot") == "never"]
+    early = [each for each in scene.subjects if each not in late]
+    for_each(scene.fill, early)
+    for subject in early:
+        subject.act = Act(list(subject.documents.values()), snapshot=True)
+    for seat in scene.fleet.seats[:workers]:
+        scene.fleet.join(seat)
+    first = scene.fleet.seats[0]
+    if (
+        not within(RECOVERY_SECONDS, lambda: not first.running or scene.fleet.ask("GET", "/health"))
+        or not first.running
+    ):
+        raise Stuck(f"The worker did not start. Its log ends:\n{first.log[-2000:]}")
+    if not all(for_each(lambda each: not each.setup.get("http") or scene.connect(each, 60), scene.subjects)):
+        raise Stuck("No worker accepted one of the connectors.")
+    referee.wait(referee.idle, "the start", "did not read RUNNING")
+    for_each(scene.fill, late)
+
+
+def _disturb(scene: Scene, referee: Referee, script: Script, report: Report) -> None:
+    for number, kinds in enumerate(script(scene, report), 1):
+        seed, names = f"{report.seed}/round/{number}", ", ".join(kind.name for kind in kinds)
+        log.info("%d survived. Round %d: %s", report.survived.total(), number, names)
+        if number % _LARGE_EVERY == 1 and report.plan.mappings[0] == PLAIN:
+            scene.writers.write_large(scene.subjects[0], Random(seed))
+        scene.writers.begin_round()
+        hits = _strike(scene, kinds, seed)
+        referee.settle(f"round {number} ({names})")
+        for kind, hit in zip(kinds, hits, strict=True):
+            (report.survived if hit else report.missed)[kind.name] += 1
 
 
 def _strike(scene: Scene, kinds: list[Kind], seed: str) -> list[bool]:
     def strike(kind: Kind) -> bool:
         chance = Random(f"{seed}/{kind.name}")
-        time.sleep(chance.uniform(0, _SPREAD_SECONDS))
+        time.sleep(chance.uniform(0.3, _SPREAD_SECONDS if len(kinds) > 1 else 0.6))
         log.debug("%s begins", kind.name)
         hit = kind.strike(scene, chance)
         log.debug("%s %s", kind.name, "is over" if hit else "hit nothing")
         return hit
 
-    with ThreadPoolExecutor(len(kinds)) as pool:
+    with ThreadPoolExecutor(len(KINDS)) as pool:
         return list(pool.map(strike, kinds))
-
-
-def _recover(scene: Scene, after: str) -> None:
-    delivers = scene.delivers(_RECOVERY_SECONDS)
-    for seat in scene.fleet.taken:
-        if not seat.running:
-            raise Stuck(f"After {after}, {seat.name} exited by itself with code {seat.wait(0)}.")
-    if not delivers:
-        states = {name: each["state"] for name, each in scene.fleet.mappings().items()}
-        raise Stuck(f"After {after}, delivery did not resume within {_RECOVERY_SECONDS} s. The states: {states}.")
-
-
-def _judge(scene: Scene, writers: list[Writer], since: Timestamp, report: Report) -> None:
-    servers, drafts = scene.servers, scene.drafts
-
-    def healed() -> bool:
-        trial = Verdict()
-        trial.check_replay(drafts.name, drafts.find(), evidence.read_topic(servers, drafts.full_name))
-        return not trial.findings["differing"]
-
-    # A probe overtakes an open snapshot, which may still owe documents and deletes.
-    within(5 if report.failure else 60, healed)
-    for seat in scene.fleet.taken:
-        seat.stop(15)
-    for collection in scene.collections:
-        records = evidence.read_topic(servers, collection.full_name)
-        report.verdict.check_replay(collection.name, collection.find(), records)
-        if collection is not drafts:
-            happened = set(evidence.witness(collection, since, scene.last_probe))
-            # Should MongoDB's stream leave out an acknowledged write, that write is owed all the same.
-            happened.update(*(writer.acknowledged[collection.name] for writer in writers))
-            report.verdict.check_changes(collection.name, happened, records)

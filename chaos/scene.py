@@ -1,123 +1,127 @@
-"""One run's collections, topics and workers, and the test of whether they still deliver."""
+"""One run's mappings, topics and workers, and what an operator does with them."""
 
+import json
 import secrets
-import time
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from random import Random
+from typing import TypeVar
 
 from confluent_kafka.admin import NewTopic
-from pymongo import ReplaceOne
-from pymongo.errors import PyMongoError
 
-from chaos import evidence
+from chaos.decoding import Document
+from chaos.draw import Plan
+from chaos.evidence import PARTITIONS, Reader
 from chaos.fleet import Fleet
-from chaos.oracle import Change
-from chaos.servers import Document, Servers
-from chaos.waiting import within
-from chaos.writers import KEYS, REGIONS
-from mongezium.sandbox import ShardedCluster
+from chaos.servers import Servers
+from chaos.subject import IDS, PROBES, Subject
+from chaos.writers import Writers
+
+T = TypeVar("T")
 
 WORKER_APP = "chaos-worker"
-WRITERS = 3
 _LARGEST_RECORD = 32 << 20
-# Enough keys that every slice has one.
-_PROBE_KEYS = range(-16, 0)
-_COMPACTED = {"cleanup.policy": "compact", "segment.ms": "20000", "min.cleanable.dirty.ratio": "0.01"}
 _UNEXPIRED = {"retention.ms": "-1", "max.message.bytes": str(_LARGEST_RECORD)}
 
 
-class Scene:
-    """Every change of the `exact` collections is owed. Of `drafts`, which loses history, only the end state is."""
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    # Whether a fault that could strike some of the mappings strikes all.
+    thorough: bool = False
+    sabotage: str | None = None
+    # The `mongezium` folder that the workers run, if not this checkout's.
+    package: Path | None = None
 
-    def __init__(self, servers: Servers, folder: Path, sabotage: str | None) -> None:
+
+class Scene:
+    def __init__(self, servers: Servers, folder: Path, plan: Plan, options: Options) -> None:
         self.servers = servers
         self.name = f"chaos{secrets.token_hex(3)}"
-        self.exact = [servers.client[self.name][name] for name in ("orders", "payments")]
-        self.drafts = servers.forgetful_client[f"{self.name}_drafts"].drafts
-        self.collections = [*self.exact, self.drafts]
-        self.slices = 1
-        self._probe = 0
+        self.subjects = [Subject(servers, self.name, number, each) for number, each in enumerate(plan.mappings)]
+        self.writers = Writers(self.subjects, options.seed, plan.deployment.get("writer") == "unthrottled")
+        self.spooling = plan.deployment["spool"] == "yes"
+        # Set by a fault that may have taken the only copy of the connectors that were made over HTTP.
+        self.connectors_at_risk = False
+        # Ends an act in the middle of a fault.
+        self.settle: Callable[[str], None] = lambda after: None
+        self._thorough = options.thorough
+        self._chance = Random(options.seed)
         self._create()
-        self._reader = evidence.consumer(servers, [each.full_name for each in self.collections])
-        self.fleet = Fleet(folder, sabotage)
+        self.reader = Reader(servers, self.subjects)
+        self.fleet = Fleet(folder, options.sabotage, options.package)
         self.configure()
 
     def close(self) -> None:
         self.fleet.close()
-        self._reader.close()
+        self.reader.close()
 
-    @property
-    def last_probe(self) -> set[Change]:
-        return {Change(key, self._probe) for key in _PROBE_KEYS}
+    def some(self, chance: Random, among: Sequence[Subject] | None = None) -> list[Subject]:
+        subjects = list(self.subjects if among is None else among)
+        return subjects if self._thorough else chance.sample(subjects, min(2, len(subjects)))
 
     def configure(self) -> None:
-        options: dict[str, Document] = {
-            "orders": {"slices": self.slices},
-            "payments": {},
-            "drafts": {"snapshot": "when_needed", "connection": "forgetful"},
+        servers = self.servers
+        producer = {"bootstrap.servers": servers.kafka.bootstrap, "message.max.bytes": _LARGEST_RECORD}
+        registry = {
+            "name": self.name,
+            "heartbeatSeconds": 3,
+            "persistence": {"url": servers.worker_uri, "appName": WORKER_APP},
+            "connections": {"stages": {"type": "mongodb", "config": {"url": servers.stages.uri}}},
+            "stages": {"connection": "stages"},
+            "schemaRegistry": {"url": servers.schemas.url},
+            "stream": {"producer": producer | {"transaction.timeout.ms": 10_000}},
+            "collectionMappings": [each.mapping() for each in self.subjects if not each.setup.get("http")],
+            "parts": [_counting_part(each) for each in self.subjects if each.totals_topic],
         }
-        # Small chunks make a snapshot last long enough for faults to land in it.
-        common = {"tombstone": True, "snapshotChunkSize": 10}
-        producer = {"bootstrap.servers": self.servers.kafka.bootstrap, "message.max.bytes": _LARGEST_RECORD}
-        self.fleet.configure(
-            {
-                "name": self.name,
-                "persistence": {"url": self.servers.worker_uri, "appName": WORKER_APP},
-                "connections": {"forgetful": {"type": "mongodb", "config": {"url": self.servers.forgetful.uri}}},
-                "stream": {"producer": producer | {"transaction.timeout.ms": 10_000}},
-                "collectionMappings": [
-                    {"name": each.name, "namespace": each.full_name, "topic": each.full_name}
-                    | common
-                    | options[each.name]
-                    for each in self.collections
-                ],
-            }
-        )
+        self.fleet.configure(registry, self.spooling)
 
-    def running(self) -> bool:
-        states = {name: each["state"] for name, each in self.fleet.mappings().items()}
-        for name in (name for name, state in states.items() if state == "PAUSED"):
-            # No worker may have been there to take the resume, or a frozen one took the pause late.
-            self.fleet.ask("PUT", f"/connectors/{name}/resume")
-        return list(states.values()) == ["RUNNING"] * len(self.collections)
+    def connect(self, subject: Subject, seconds: float) -> bool:
+        """Create or edit a connector over HTTP."""
+        texts = {key: each if isinstance(each, str) else json.dumps(each) for key, each in subject.mapping().items()}
+        config = texts | {"connector.class": "MongeziumConnector"}
+        return self.fleet.order("PUT", f"/connectors/{subject.name}/config", seconds, json=config)
 
-    def delivers(self, seconds: float) -> bool:
-        """Whether writes made now reach every topic, and every mapping runs, within `seconds`."""
-        deadline = time.monotonic() + seconds
-        if not within(seconds, self._write_probe):
-            return False
-        awaited = {(each.full_name, key) for each in self.collections for key in _PROBE_KEYS}
+    def request_snapshot(self, subject: Subject, seconds: float) -> bool:
+        return self.fleet.order("POST", f"/connectors/{subject.name}/snapshot", seconds)
 
-        def arrived() -> bool:
-            for message in self._reader.consume(10_000, 0.1):
-                if not message.error() and (message.key() or b"").startswith(b'{"_id":-'):
-                    record = evidence.parse(message)
-                    if record.value and (record.value["after"] or {}).get("v") == self._probe:
-                        awaited.discard((str(message.topic()), record.key))
-            return self.running() and not awaited
+    def demand_snapshots(self, subjects: Sequence[Subject]) -> None:
+        """Every document is then owed whole."""
 
-        return within(deadline - time.monotonic(), arrived)
+        def demand(subject: Subject) -> None:
+            subject.act.snapshot |= self.request_snapshot(subject, 30)
 
-    def _write_probe(self) -> bool:
-        self._probe += 1
-        places = [{"_id": key, "region": key % REGIONS} for key in _PROBE_KEYS]
-        with suppress(PyMongoError):
-            for collection in self.collections:
-                collection.bulk_write([ReplaceOne(each, each | {"v": self._probe}, upsert=True) for each in places])
-            return True
-        return False
+        for_each(demand, subjects)
+
+    def fill(self, subject: Subject) -> None:
+        with subject.lock:
+            subject.write([subject.put(subject.fresh(id_, self._chance)) for id_ in IDS])
+
+    def probe(self, subject: Subject) -> list[Document]:
+        """Write a document to every slice. Each has a note that nothing else holds."""
+        with subject.lock:
+            probes = [subject.fresh(id_, self._chance) for id_ in PROBES]
+            probes = [each | {"open": True, "note": f"<{subject.name} {each['v']}>"} for each in probes]
+            subject.write([subject.put(each) for each in probes])
+        return probes
 
     def _create(self) -> None:
-        topics = [
-            NewTopic(each.full_name, evidence.PARTITIONS, config=_COMPACTED if each is self.drafts else _UNEXPIRED)
-            for each in self.collections
-        ]
+        names = [topic for each in self.subjects for topic in (each.topic, each.totals_topic) if topic]
+        topics = [NewTopic(name, PARTITIONS, config=_UNEXPIRED) for name in names]
         for creation in self.servers.admin.create_topics(topics).values():
             creation.result(60)
-        for each in self.collections:
-            each.database.create_collection(each.name, changeStreamPreAndPostImages={"enabled": True})
-            if isinstance(self.servers.source, ShardedCluster) and each is not self.drafts:
-                self.servers.source.shard_collection(each.full_name, "region", REGIONS // 2)
-                for middle in (1, REGIONS - 1):
-                    self.servers.source.split(each.full_name, {"region": middle})
-            each.insert_many({"_id": key, "region": key % REGIONS, "v": 0} for key in range(WRITERS * KEYS))
+        for_each(Subject.create, self.subjects)
+
+
+def for_each(action: Callable[[Subject], T], subjects: Sequence[Subject]) -> list[T]:
+    """Side by side, since each one mostly waits for a server."""
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(action, subjects))
+
+
+def _counting_part(subject: Subject) -> Document:
+    pipeline = [{"$group": {"_id": "all", "total": {"$sum": 1}}}]
+    topics = {"fromTopic": subject.topic, "toTopic": subject.totals_topic}
+    return {"name": f"{subject.name}-count", **topics, "pipeline": pipeline}

@@ -18,7 +18,7 @@ _held: dict[bytes, Row] = {}
 
 def _spoiled(row: Row) -> list[Row]:
     key, _, _, op = row
-    if op != "u" or key.startswith(b'{"_id":-'):
+    if op != "u" or key.startswith(b'{"_id":"probe'):
         return [row]
     if key in _held:
         return [row, _held.pop(key)]
@@ -32,7 +32,7 @@ def _spoiled(row: Row) -> list[Row]:
 
 
 def _append_spoiled(self: FeedCommit, encoded: Encoded, start: Position) -> None:
-    if self.feed.spec.collection == "payments":
+    if self.feed.spec.collection == "m0":
         honest = zip(encoded.keys, encoded.values, encoded.tokens, encoded.ops, strict=True)
         rows = [each for row in honest for each in _spoiled(row)]
         keys, values, tokens = [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]

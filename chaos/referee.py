@@ -1,0 +1,173 @@
+"""After each round: sees delivery resume, applies the runbook's cure for a gap, and has the oracle judge."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+
+from chaos.decoding import Document
+from chaos.oracle import WAITING, Act, Findings, View, judge, judge_totals
+from chaos.report import Report, log
+from chaos.scene import Scene, for_each
+from chaos.subject import Subject
+from chaos.waiting import within
+
+RECOVERY_SECONDS = 120
+# How long a mapping that delivers, and has no snapshot open, may take over what it still owes.
+_GRACE_SECONDS = 30
+_PROBE_SECONDS = 4
+
+
+class Stalled(Exception):
+    """The workers did not recover."""
+
+
+class Referee:
+    def __init__(self, scene: Scene, report: Report) -> None:
+        self._scene = scene
+        self._report = report
+        # A mapping is judged up to its first breach, since that spoils its later replays.
+        self._sound = list(scene.subjects)
+        self._status: dict[str, Document] = {}
+
+    def settle(self, after: str) -> None:
+        """End the act, and begin the next."""
+        scene = self._scene
+        try:
+            self._await_delivery(after)
+            log.debug("Every mapping delivers")
+            self._cure_gaps()
+            self.wait(lambda: [each for each in self._sound if self._copying(each)], after, "had a snapshot open")
+        except Stalled:
+            with scene.writers.held():
+                scene.reader.read()
+                self._close_act(
+                    after, self._verdicts({each: list(each.documents.values()) for each in self._sound}), stalled=True
+                )
+            raise
+        log.debug("No snapshot is open")
+        with scene.writers.held():
+            self._close_act(after, self._final_verdicts(), stalled=False)
+        scene.connectors_at_risk = False
+
+    def idle(self) -> list[Subject]:
+        return [each for each in self._sound if self._status.get(each.name, {}).get("state") != "RUNNING"]
+
+    def wait(self, behind: Callable[[], list[Subject]], after: str, what: str) -> None:
+        def caught_up() -> bool:
+            self._look(after)
+            return not behind()
+
+        if not within(RECOVERY_SECONDS, caught_up, every=0.3):
+            states = "".join(f"\n  {each.label}: {self._describe(each)}" for each in behind())
+            raise Stalled(f"{RECOVERY_SECONDS} s after {after}, these {what}:{states}")
+
+    def _look(self, after: str) -> None:
+        scene = self._scene
+        if scene.writers.failure:
+            raise scene.writers.failure
+        for seat in scene.fleet.taken:
+            if not seat.running:
+                raise Stalled(f"After {after}, {seat.name} exited by itself with code {seat.wait(0)}.")
+        scene.reader.read()
+        self._status = scene.fleet.mappings()
+        for each in scene.subjects if self._status else ():
+            if each.name not in self._status and each.setup.get("http") and scene.connectors_at_risk:
+                scene.connect(each, 0)
+            elif self._status.get(each.name, {}).get("state") == "PAUSED":
+                # No worker may have been there to take the resume, or a frozen one took the pause late.
+                scene.fleet.ask("PUT", f"/connectors/{each.name}/resume")
+
+    def _await_delivery(self, after: str) -> None:
+        """Until writes made now have reached every topic, and every mapping runs."""
+        scene = self._scene
+        first = dict(zip(self._sound, for_each(scene.probe, self._sound), strict=True))
+        probed_at = time.monotonic()
+
+        def behind() -> list[Subject]:
+            nonlocal probed_at
+            idle = self.idle()
+            silent = [
+                each
+                for each, probes in first.items()
+                if any(each.probed.get(probe["_id"], 0) < probe["v"] for probe in probes)
+                and not each.flaws["undecodable"]
+            ]
+            if time.monotonic() - probed_at > _PROBE_SECONDS:
+                # The earlier probes may have been lost with the history. If they should not be, the oracle says so.
+                for each in set(silent) - set(idle):
+                    scene.probe(each)
+                probed_at = time.monotonic()
+            return [each for each in first if each in silent or each in idle]
+
+        self.wait(behind, after, "delivered nothing new, or did not read RUNNING")
+        for each in self._sound:
+            if each.act.doomed:
+                with each.lock:
+                    each.act.doomed = range(each.act.doomed.start, len(each.act.writes))
+
+    def _cure_gaps(self) -> None:
+        gapped = [each for each in self._sound if each.act.gap and not each.promise.heals]
+        for each in gapped:
+            if not within(30, partial(self._shows_gap, each)):
+                each.flaws["unexplained"].append("a record announces a gap, and status shows none")
+        self._report.gaps += len(gapped)
+        self._scene.demand_snapshots(gapped)
+
+    def _shows_gap(self, subject: Subject) -> bool:
+        return any(feed["gaps"] for feed in self._scene.fleet.mappings().get(subject.name, {}).get("feeds", ()))
+
+    def _copying(self, subject: Subject) -> bool:
+        status = self._status.get(subject.name)
+        return not status or any(feed["snapshot"] for feed in status["feeds"])
+
+    def _final_verdicts(self) -> dict[Subject, tuple[Findings, View]]:
+        actual = {each: each.actual() for each in self._sound}
+        verdicts: dict[Subject, tuple[Findings, View]] = {}
+        owing, moved_at, deadline = self._sound, time.monotonic(), time.monotonic() + RECOVERY_SECONDS
+        while owing and time.monotonic() < min(moved_at + _GRACE_SECONDS, deadline):
+            if self._scene.reader.read() or not verdicts:
+                verdicts = self._verdicts(actual)
+                owing = [each for each in self._sound if _may_mend(verdicts[each][0]) and not any(each.flaws.values())]
+                moved_at = time.monotonic()
+            time.sleep(0.2 if owing else 0)
+        return verdicts
+
+    def _verdicts(self, actual: dict[Subject, list[Document]]) -> dict[Subject, tuple[Findings, View]]:
+        verdicts = {}
+        for each, documents in actual.items():
+            found, view = judge(each.promise, each.act, each.view, documents)
+            for more in (each.flaws, judge_totals(each.totals, each.inputs) if each.totals_topic else {}):
+                for kind, lines in more.items():
+                    found[kind] += lines
+            verdicts[each] = found, view
+        return verdicts
+
+    def _close_act(self, after: str, verdicts: dict[Subject, tuple[Findings, View]], stalled: bool) -> None:
+        report = self._report
+        for subject, (found, view) in verdicts.items():
+            waiting = found.pop(WAITING, [])
+            if stalled:
+                report.undelivered += len(waiting)
+                found.pop("differing")
+            else:
+                found["lost"] += waiting
+            if found["undecodable"]:
+                # What those records held is unknown, so nothing else can be told.
+                found = defaultdict(list, undecodable=found["undecodable"])
+            report.changes += len(subject.act.writes)
+            report.records += len(subject.act.records)
+            if any(found.values()):
+                report.add(subject, after, found)
+                self._sound.remove(subject)
+            subject.view = view
+        for subject in self._scene.subjects:
+            subject.act = Act(list(subject.documents.values()))
+
+    def _describe(self, subject: Subject) -> str:
+        status = self._status.get(subject.name)
+        return f"{status['state']} {status['error'] or ''}" if status else "not in any worker's status"
+
+
+def _may_mend(found: Findings) -> bool:
+    return bool(found[WAITING] or found["differing"] or found["lost"])
