@@ -55,11 +55,17 @@ def router(catalog: Catalog) -> APIRouter:
         return catalog.info(name)
 
     @routes.delete("/{name}", status_code=204, response_class=Response)
-    def delete_connector(name: Name) -> None:
+    def delete_connector(name: Name, hidden: bool = False) -> None:
+        """`hidden` is for the connector that a mapping of the registry file hides by having its name."""
         catalog.require(name, current=True)
         with editing:
-            _refuse_file_mapping(catalog, name)
-            catalog.operations.delete(name)
+            if not hidden:
+                _refuse_file_mapping(catalog, name)
+                catalog.operations.delete(name)
+            elif catalog.worker.view.lineup.hidden.get(name) == name:
+                catalog.operations.delete_hidden(name)
+            else:
+                raise HTTPException(404, f"The registry file hides no connector by having the name {name}.")
 
     @routes.get("/{name}/config")
     def get_config(name: Name) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mongezium.faults import Fault, TransientFault
@@ -100,6 +101,18 @@ class Ledger:
         """Every collection and topic that the state topic has a checkpoint for."""
         with RangeReader(self.cluster.settings) as reader:
             return set(_stored_by_base(self.state.read(reader)))
+
+    def checkpoint_times(self) -> dict[str, int]:
+        """By base: the cluster time of its newest checkpoint in the state topic."""
+        with RangeReader(self.cluster.settings) as reader:
+            stored = _stored_by_base(self.state.read(reader))
+        times: dict[str, int] = {}
+        for base, each in stored.items():
+            # One that cannot be read fails its own feed when that starts, and still shows that it was there.
+            times[base] = 1
+            with suppress(Fault):
+                times[base] = max(Checkpoint.decode(one, self.state.name).position.token.time for one in each)
+        return times
 
     def by_source(self, sources: set[str]) -> dict[str, dict[str, list[Checkpoint]]]:
         """For each of these collections, by base: the state topic's checkpoints, whichever topic they are for."""

@@ -43,15 +43,22 @@ class Operations:
         if denial := self._worker.site.control.denial:
             raise Fault(denial.code, f"A connector made over HTTP could not be kept. {denial.cause}", denial.cure)
         # The state goes first, so that a connector made STOPPED never runs for a moment.
-        notes: Notes = {key("target", name): encode_note(state=target)} if target else {}
+        notes: Notes = {key("target", name): encode_note(state=target), key("retired", name): None} if target else {}
         self._order(notes | {key("connector", name): encode_note(config=config)})
 
     def delete(self, name: str) -> None:
         """Its position stays, as in Kafka Connect."""
-        self._order({key(kind, name): None for kind in ("connector", "target", "restart", "topics")})
+        self._order({key(kind, name): None for kind in ("connector", "target", "restart", "topics", "retired")})
+
+    def delete_hidden(self, name: str) -> None:
+        """The orders under this name stay, since they are for the file's mapping."""
+        self._order({key(kind, name): None for kind in ("connector", "retired")})
 
     def set_target(self, name: str, target: Target) -> None:
-        self._order({key("target", name): None if target == "RUNNING" else encode_note(state=target)})
+        notes: Notes = {key("target", name): None if target == "RUNNING" else encode_note(state=target)}
+        if name in self._worker.view.orders.retired:
+            notes[key("retired", name)] = None
+        self._order(notes)
 
     def restart(self, name: str) -> None:
         number = _after(self._worker.view.orders.restarts.get(name, 0))

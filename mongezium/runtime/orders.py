@@ -16,7 +16,7 @@ from mongezium.position import Token
 Target = Literal["RUNNING", "PAUSED", "STOPPED"]
 Notes = dict[bytes, bytes | None]
 
-_KINDS = frozenset({"connector", "target", "restart", "topics", "reset", "request", "lineage"})
+_KINDS = frozenset({"connector", "target", "restart", "topics", "reset", "request", "lineage", "retired"})
 
 
 def key(kind: str, subject: str) -> bytes:
@@ -73,6 +73,8 @@ class Orders:
     targets: dict[str, Target] = field(default_factory=dict)
     restarts: dict[str, int] = field(default_factory=dict)
     topics_reset_at: dict[str, float] = field(default_factory=dict)
+    # Connectors made over HTTP whose place the registry file has taken. They stay stopped until they are resumed.
+    retired: set[str] = field(default_factory=set)
     # By feed.
     resets: dict[str, Reset] = field(default_factory=dict)
     requests: dict[str, list[Request]] = field(default_factory=lambda: defaultdict(list))
@@ -113,6 +115,8 @@ class Orders:
                 self.restarts[subject] = fields["id"]
             case "topics":
                 self.topics_reset_at[subject] = fields["at"]
+            case "retired":
+                self.retired.add(subject)
             case "lineage":
                 self.partitioned[subject] = fields["topic"]
             case "reset":

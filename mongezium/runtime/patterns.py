@@ -13,6 +13,7 @@ from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.notes import decode_note, encode_note
 from mongezium.registry import Mapping, MongoSettings
 from mongezium.registry.connector import Connector
+from mongezium.registry.expressions import TooSlow
 from mongezium.runtime.periodic import Periodic
 from mongezium.runtime.plan import Namespace
 from mongezium.source.catalog import inspect_server, list_namespaces
@@ -57,13 +58,21 @@ def absent_at(state: InternalTopic, mapping: Mapping, namespace: str) -> int | N
     return _last_listed_without(bookmark, namespace) or (None if mapping.start_at else bookmark.get("time"))
 
 
+def _may_match(mapping: Mapping, namespace: Namespace) -> bool:
+    try:
+        return mapping.matches(*namespace)
+    except TooSlow:
+        # The plan reports it. Until the pattern is mended, the collection counts as one that has yet to start.
+        return True
+
+
 def remembered(ledger: Ledger, mappings: list[Mapping]) -> set[Namespace]:
     """The collections that these patterns have streamed before: one may have been dropped since."""
     found = set()
     for base in ledger.bases():
         topic, _, namespace = base.partition("|")
         db, _, name = namespace.partition(".")
-        if any(each.matches(db, name) and each.topic_for(db, name) == topic for each in mappings):
+        if any(each.sends(db, name, topic) for each in mappings):
             found.add((db, name))
     return found
 
@@ -86,6 +95,9 @@ class Discovery(Periodic):
         self.namespaces: frozenset[Namespace] = frozenset()
         # The mappings for which every write from now on will be delivered.
         self.covered: list[Mapping] = []
+        # Read from the state topic for new patterns, and for as long as there are `collisions` to settle.
+        self.checkpoint_times: dict[str, int] = {}
+        self.collisions = False
         self._mongo = mongo
         self._context = context
         self._next_bookmark = 0.0
@@ -98,7 +110,11 @@ class Discovery(Periodic):
         # A dropped collection stays until its feeds have seen the drop through.
         namespaces = listed | {each for each in self.namespaces - listed if self._in_use(each, mappings)}
         self._publish(namespaces)
-        if new := [mapping for mapping in mappings if mapping not in self.covered]:
+        new = [mapping for mapping in mappings if mapping not in self.covered]
+        self.checkpoint_times = self._context.ledger().checkpoint_times() if new or self.collisions else {}
+        if self.collisions:
+            self._context.changed()
+        if new:
             self._publish(namespaces | remembered(self._context.ledger(), new))
         if mappings != self.covered or time.monotonic() >= self._next_bookmark:
             self._save_bookmarks([each for each in mappings if each.snapshot == "never" or each.start_at], listed, now)
@@ -123,7 +139,7 @@ class Discovery(Periodic):
         """A new collection starts from just before its creation, even if no worker ran then."""
         ledger = self._context.ledger()
         for mapping in mappings:
-            matched = {".".join(each) for each in listed if mapping.matches(*each)}
+            matched = {".".join(each) for each in listed if _may_match(mapping, each)}
             feeds = self._context.feeds_of(mapping.name)
             started = {feed["namespace"] for feed in feeds} - {
                 feed["namespace"] for feed in feeds if not feed["position"]
@@ -157,6 +173,13 @@ class Patterns:
             earlier[mongo].stop()
         self._discoveries = discoveries
         return {mongo: discovery.namespaces for mongo, discovery in discoveries.items()}
+
+    def checkpoint_times(self) -> dict[str, int]:
+        return {base: at for each in self.loops() for base, at in each.checkpoint_times.items()}
+
+    def note_collisions(self, collisions: bool) -> None:
+        for discovery in self.loops():
+            discovery.collisions = collisions
 
     def covers(self, connector: Connector) -> bool:
         discovery = self._discoveries.get(connector.mongo)

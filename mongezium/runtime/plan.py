@@ -153,8 +153,10 @@ def make_plan(
     reserved = {each.mapping.topic: each.mapping.name for each in connectors[::-1] if each.mapping.partitioned}
     owners: dict[str, FeedSpec] = {}
     claims: dict[str, dict[str, registry.Mapping]] = defaultdict(dict)
-    # A mapping that names a collection wins over a pattern that also matches it.
-    for connector in sorted(connectors, key=lambda each: each.mapping.namespace is None):
+    # A mapping that names a collection wins over a pattern that also matches it. A retired one wins nothing.
+    for connector in sorted(
+        connectors, key=lambda each: (each.mapping.name in orders.retired, each.mapping.namespace is None)
+    ):
         name = connector.mapping.name
         specs = list(_feeds_of(plan, connector, discovered.get(connector.mongo, ())))
         for spec in specs:

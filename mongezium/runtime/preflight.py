@@ -19,6 +19,7 @@ from mongezium.position import Token
 from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry, redact
 from mongezium.registry.connector import Connector, file_connectors
 from mongezium.runtime.lineage import Lineage
+from mongezium.runtime.lineup import make_lineup
 from mongezium.runtime.manifests import next_lineage, partition_connectors
 from mongezium.runtime.orders import Orders
 from mongezium.runtime.parts.plan import UnitSpec, plan_units
@@ -113,6 +114,8 @@ def check_registry(registry: Registry) -> list[Finding]:
             listed = _check_manifests(others, registry, cluster, connections)
             units = plan_units(registry, Orders())
             written = listed.union(*topics, *(unit.outputs for unit in units))
+            orders = brokers.ask("connectors", [], partial(_read_orders, cluster))
+            _check_overlaps(others, registry, orders or Orders(), servers, connections)
             _check_topics(brokers, cluster, sorted(written), registry.create_topics)
             if units or registry.pipelines:
                 _check_pipelines(evaluator, registry, cluster, connections)
@@ -137,10 +140,42 @@ def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSet
     if listed is not None:
         for mapping in patterns:
             _check_pattern(service, mapping, listed, plan.faults.get(mapping.name))
+    for mapping in registry.mappings:
+        if mapping.namespace and registry.mongo(mapping.connection) == mongo and mapping.name in plan.faults:
+            service.note("mapping", mapping.name, "failed", plan.faults[mapping.name])
     specs = [spec for spec in plan.specs() if spec.mongo == mongo]
     for spec in specs:
         _check_collection(service, connections, spec)
     return {spec.topic for spec in specs}
+
+
+def _read_orders(cluster: Cluster) -> Orders:
+    control = InternalTopic(cluster, cluster.settings.control_topic)
+    if not isinstance(cluster.describe([control.name])[control.name], Topic):
+        return Orders()
+    with RangeReader(cluster.settings) as reader:
+        return Orders.of(control.read(reader), control.name)
+
+
+def _check_overlaps(
+    service: _Service,
+    registry: Registry,
+    orders: Orders,
+    servers: dict[MongoSettings, _Service],
+    connections: Connections,
+) -> None:
+    """Among the file's mappings and the connectors made over HTTP, on the connections that the file uses."""
+    lineup = make_lineup(registry, orders)
+    connectors = list(lineup.connectors.values())
+
+    def listed(mongo: MongoSettings) -> list[Namespace]:
+        return servers[mongo].ask("pattern", [], lambda: list_namespaces(connections[mongo])) or []
+
+    searched = servers.keys() & {each.mongo for each in connectors if each.mapping.namespace_pattern}
+    discovered = {mongo: listed(mongo) for mongo in searched}
+    plan = make_plan(connectors, discovered, registry.name, lineup.orders, dormant=lineup.dormant)
+    for name, warning in (*lineup.warnings(), *plan.warnings()):
+        service.note("overlap", name, "warning", warning)
 
 
 def _check_manifests(service: _Service, registry: Registry, cluster: Cluster, connections: Connections) -> set[str]:
@@ -199,11 +234,10 @@ def _check_schema_registry(registry: Registry) -> _Service:
     return service
 
 
-def _check_pattern(service: _Service, mapping: Mapping, listed: list[Namespace], collision: Fault | None) -> None:
-    count = sum(mapping.matches(*namespace) for namespace in listed)
-    if collision:
-        service.note("pattern", mapping.name, "failed", collision)
-    elif count:
+def _check_pattern(service: _Service, mapping: Mapping, listed: list[Namespace], fault: Fault | None) -> None:
+    if fault:
+        service.note("pattern", mapping.name, "failed", fault)
+    elif count := sum(mapping.matches(*namespace) for namespace in listed):
         service.passed("pattern", mapping.name, f"It matches {count} collection{'s' * (count != 1)}.")
     else:
         unmatched = Fault(

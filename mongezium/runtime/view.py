@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from mongezium.faults import Fault
 from mongezium.registry import Registry
-from mongezium.registry.connect import connector_from
-from mongezium.registry.connector import Connector, file_connectors
+from mongezium.registry.connector import Connector
+from mongezium.runtime.lineup import Lineup, make_lineup
 from mongezium.runtime.manifests import Manifests
 from mongezium.runtime.orders import Notes, Orders, key
 from mongezium.runtime.parts.plan import UnitSpec, plan_units
 from mongezium.runtime.patterns import Patterns
-from mongezium.runtime.plan import Plan, make_plan
+from mongezium.runtime.plan import Plan, Seniority, make_plan
 from mongezium.runtime.status import Json
 
 log = logging.getLogger(__name__)
@@ -19,13 +19,22 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class View:
-    orders: Orders = field(default_factory=Orders)
-    connectors: dict[str, Connector] = field(default_factory=dict)
-    # Connectors made over HTTP whose settings no longer work, such as for a secret that is gone.
-    broken: dict[str, Fault] = field(default_factory=dict)
+    lineup: Lineup = field(default_factory=lambda: Lineup(Orders(), {}))
     plan: Plan = field(default_factory=Plan)
     # By connector name: the unit that each part runs in.
     parts: dict[str, UnitSpec] = field(default_factory=dict)
+
+    @property
+    def orders(self) -> Orders:
+        return self.lineup.orders
+
+    @property
+    def connectors(self) -> dict[str, Connector]:
+        return self.lineup.connectors
+
+    @property
+    def broken(self) -> dict[str, Fault]:
+        return self.lineup.broken
 
     @property
     def names(self) -> list[str]:
@@ -37,24 +46,22 @@ class View:
 
     def warnings(self) -> list[str]:
         own = [(name, warning) for name, each in self.connectors.items() for warning in each.warnings]
-        return [f"{name}: {warning}" for name, warning in (*own, *self.plan.warnings())]
+        return [f"{name}: {warning}" for name, warning in (*own, *self.lineup.warnings(), *self.plan.warnings())]
 
     def faults(self) -> dict[str, Fault]:
         return self.plan.faults | self.broken
 
 
 def make_view(registry: Registry, orders: Orders, patterns: Patterns, manifests: Manifests, earlier: View) -> View:
-    connectors = {each.mapping.name: each for each in file_connectors(registry)}
+    lineup = make_lineup(registry, orders, earlier.lineup.unsaved)
+    orders, connectors = lineup.orders, lineup.connectors
     parts = {name: unit for unit in plan_units(registry, orders) for name in unit.targets}
-    broken = {}
-    # A mapping or part of the file hides a connector of the same name, which is how one is moved into the file.
-    for name in sorted(orders.configs.keys() - connectors.keys() - parts.keys()):
-        try:
-            connectors[name] = connector_from(name, orders.configs[name], registry)
-        except Fault as fault:
-            broken[name] = fault
     sources = [*connectors.values(), *manifests.follow(connectors.values())]
-    view = View(orders, connectors, broken, make_plan(sources, patterns.follow(sources), registry.name, orders), parts)
+    discovered = patterns.follow(sources)
+    seniority = Seniority(patterns.checkpoint_times(), earlier.plan.by_base())
+    plan = make_plan(sources, discovered, registry.name, orders, seniority, lineup.dormant)
+    patterns.note_collisions(plan.has_collisions)
+    view = View(lineup, plan, parts)
     for warning in sorted({*view.warnings()} - {*earlier.warnings()}):
         log.warning("%s", warning)
     for name, problem in view.faults().items():

@@ -12,12 +12,13 @@ from pathlib import Path
 from mongezium import __version__
 from mongezium.faults import Fault
 from mongezium.formats.transcode import ENCODER
+from mongezium.kafka.notes import encode_note
 from mongezium.registry import Registry
 from mongezium.registry.connector import Connector
 from mongezium.runtime.crew import Crew
 from mongezium.runtime.group import Services
 from mongezium.runtime.manifests import Manifests, WatchContext
-from mongezium.runtime.orders import Orders, Reset
+from mongezium.runtime.orders import Orders, Reset, key
 from mongezium.runtime.parts.status import part_as_of_now
 from mongezium.runtime.patterns import DiscoveryContext, Patterns, has_vanished
 from mongezium.runtime.periodic import Periodic
@@ -34,6 +35,7 @@ _STUCK_SECONDS = 120.0
 _STOP_SECONDS = 6.5
 _LEAVE_SECONDS = 1.5
 _CHORE_SECONDS = 5.0
+_RETIRE_SECONDS = 0.25
 
 
 def tune_interpreter() -> None:
@@ -71,7 +73,9 @@ class Worker:
             WatchContext(self._connections, lambda: self.site, lambda: self.registry, self._changed.set)
         )
         self._chores = Periodic("Housekeeping", _CHORE_SECONDS, self._do_chores)
-        self._companions: list[threading.Thread] = [self._chores]
+        # Not one of the chores, which can wait long for MongoDB.
+        self._retiring = Periodic("Retiring hidden connectors", _RETIRE_SECONDS, self._retire)
+        self._companions: list[threading.Thread] = [self._chores, self._retiring]
         self._move_in()
         self.refresh()
 
@@ -98,6 +102,7 @@ class Worker:
         self._companions += companions
         self.site.start()
         self._chores.start()
+        self._retiring.start()
         while not self._stopping and not (dead := self._dead_loop()):
             self._alive_at = time.monotonic()
             if self._file.poll():
@@ -257,6 +262,12 @@ class Worker:
     def _report(self) -> Json:
         planned = sorted([*self.view.plan.groups, *self.view.units])
         return {"worker": self.address, "planned": planned, "feeds": self._crew.describe_feeds()}
+
+    def _retire(self) -> None:
+        """Store which connectors the file hides, so that removing a mapping does not bring one back to life."""
+        if self._loaded and not self.orders_fault and (names := self.view.lineup.unsaved):
+            self.site.control.write({key("retired", name): encode_note() for name in names})
+            self.refresh()
 
     def _do_chores(self) -> None:
         view = self.view

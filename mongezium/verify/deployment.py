@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from mongezium.faults import Fault
 from mongezium.kafka.checkpoint import Checkpoint
@@ -11,13 +12,13 @@ from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import Mapping, MongoSettings, Registry
-from mongezium.registry.connect import connector_from
-from mongezium.registry.connector import Connector, file_connectors
+from mongezium.registry.connector import Connector
 from mongezium.runtime.lineage import Lineage
+from mongezium.runtime.lineup import make_lineup
 from mongezium.runtime.manifests import partition_connectors
 from mongezium.runtime.orders import Orders
 from mongezium.runtime.patterns import remembered
-from mongezium.runtime.plan import FeedSpec, Namespace, make_plan
+from mongezium.runtime.plan import FeedSpec, Namespace, Seniority, make_plan
 from mongezium.runtime.policy import explain
 from mongezium.runtime.slices import delivered_through
 from mongezium.source.catalog import list_namespaces
@@ -43,13 +44,9 @@ class Deployment:
         self.control = _NeverCreated(self.cluster, self.cluster.settings.control_topic)
         with RangeReader(self.cluster.settings) as reader:
             self._notes = self.control.read(reader)
-        self._orders = Orders.of(self._notes, self.control.name)
-        self.connectors = {each.mapping.name: each for each in file_connectors(registry)}
-        for name in sorted(self._orders.configs.keys() - self.connectors.keys()):
-            try:
-                self.connectors[name] = connector_from(name, self._orders.configs[name], registry)
-            except Fault as fault:
-                self.faults[name] = fault
+        self._lineup = make_lineup(registry, Orders.of(self._notes, self.control.name))
+        self.connectors = self._lineup.connectors
+        self.faults |= self._lineup.broken
 
     def close(self) -> None:
         self.connections.keep_only(set())
@@ -62,9 +59,12 @@ class Deployment:
 
     def feeds_by_topic(self) -> dict[str, list[FeedSpec]]:
         """One feed for each collection and topic, however it is sliced."""
-        plan = make_plan(
-            [*self.connectors.values(), *self._partitions()], self._discover(), self.registry.name, self._orders
+        sources = [*self.connectors.values(), *self._partitions()]
+        planned = partial(
+            make_plan, sources, self._discover(), self.registry.name, self._lineup.orders, dormant=self._lineup.dormant
         )
+        if (plan := planned()).has_collisions:
+            plan = planned(Seniority(self._ledger.checkpoint_times()))
         self.faults |= plan.faults
         by_topic = defaultdict(list)
         for first, *_ in plan.by_base().values():
