@@ -21,7 +21,8 @@ def test_no_worker_says_paused_while_changes_can_still_be_sent(mongo, make_rig):
         rig = make_rig(mongo.uri, broker.bootstrap)
         orders, topic, mapping = mapped(rig)
         # A request for each record makes the backlog last.
-        rig.registry([mapping], stream={"producer": rig.kafka_config | {"batch.num.messages": 1}})
+        slow = {"batch.num.messages": 1, "transaction.timeout.ms": 300_000}
+        rig.registry([mapping], stream={"producer": rig.kafka_config | slow})
         workers = [rig.start(), rig.start()]
         for worker in workers:
             worker.wait_for(lambda status: len(status["workers"]) == 2 and status["mappings"][0]["state"] == "RUNNING")
@@ -35,7 +36,7 @@ def test_no_worker_says_paused_while_changes_can_still_be_sent(mongo, make_rig):
             return said
 
         broker.freeze()
-        orders.insert_many({"_id": n, "x": "x" * 600} for n in range(20_000))
+        orders.insert_many({"_id": n, "x": "x" * 6000} for n in range(3000))
         owner.wait_for(lambda status: status["groups"][0]["backlogBytes"] > 16 << 20)
         broker.thaw()
         rig.wait_until(lambda: owner.http.put("/connectors/orders/pause").status_code == 202)
