@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from confluent_kafka import KafkaException
 
@@ -42,9 +41,6 @@ class Services:
     registry: Callable[[], Registry]
     spool: SpoolDirectory | None
     unplanned_resets: Callable[[], dict[str, Reset]]
-
-    def spool_folder(self, group: str) -> Path | None:
-        return self.spool.folder_of(self.ledger.cluster.settings.name, group) if self.spool else None
 
     def spool_of(self, group: str) -> Spool | None:
         if self.spool is None:
