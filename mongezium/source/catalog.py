@@ -9,7 +9,7 @@ from pymongo import ReadPreference
 from pymongo.errors import OperationFailure
 
 from mongezium.faults import Fault
-from mongezium.position import OplogEntry, Token, seconds_of
+from mongezium.position import OplogEntry, Token
 from mongezium.source.connection import Client, ReadMode, cluster_time
 
 UNAUTHORIZED = 13
@@ -29,9 +29,14 @@ class Server:
     # The newest oplog entry that a majority of members hold. Not known through mongos.
     committed: OplogEntry | None
 
+    @property
+    def future(self) -> int:
+        """The first cluster time that no write can have had yet."""
+        return (int(self.clock) + _CLOCK_SLACK_SECONDS + 1) << 32
+
     def is_behind(self, token: Token) -> bool:
         """Whether the token is in this server's future, so that a stream from it would skip the changes until then."""
-        return seconds_of(token.time) > self.clock + _CLOCK_SLACK_SECONDS
+        return token.time >= self.future
 
     @property
     def high_water_mark(self) -> Token:

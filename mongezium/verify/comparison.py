@@ -132,10 +132,11 @@ class Comparison:
         self._read_topic(suspects, None)
 
     def _differences(self, suspects: Buckets) -> Iterator[Difference]:
+        now = max(source.latest_possible() for source in self._sources)
         for key, sightings in by_key(suspects):
             # The later records are of all keys, but only a suspect's document was read again.
             if any(each.what == Seen.DOCUMENT for each in sightings):
-                yield from (each for each in judge(key, sightings) if each.feed in self._reports)
+                yield from (each for each in judge(key, sightings, now) if each.feed in self._reports)
 
     def _may_be_ahead(self, difference: Difference) -> bool:
         if difference.kind != "stale" or self._reports[difference.feed].unconfirmed:

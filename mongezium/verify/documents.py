@@ -42,6 +42,10 @@ class Documents:
         """A cluster time by which everything read so far has its event, a cross-shard transaction too."""
         return max(self._newest, inspect_server(self._client).time)
 
+    def latest_possible(self) -> int:
+        """A cluster time that no change so far has reached, even one that this server has yet to hear of."""
+        return inspect_server(self._client).future
+
     def scan(self) -> Iterator[tuple[bytes, bytes]]:
         """Every document's key and digest. Not of one moment, so it may take as long as it needs."""
         for _, documents in self._find([], "majority"):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
@@ -84,7 +85,8 @@ def _supersede(known: list[Sighting], new: Sighting) -> None:
     known.append(new)
 
 
-def judge(key: bytes, sightings: list[Sighting]) -> Iterator[Difference]:
+def judge(key: bytes, sightings: list[Sighting], now: float = math.inf) -> Iterator[Difference]:
+    """A record later than MongoDB's `now` is from before a restore, and excuses nothing."""
     records = {each.feed: each for each in sightings if each.what == Seen.RECORD}
     documents = {each.feed: each for each in sightings if each.what == Seen.DOCUMENT}
     present = {each.digest for each in documents.values()} - {ABSENT}
@@ -100,7 +102,7 @@ def judge(key: bytes, sightings: list[Sighting]) -> Iterator[Difference]:
         if fine:
             continue
         read_at = document.time if document else min((each.time for each in documents.values()), default=0)
-        if record and 0 < read_at < record.time:
+        if record and 0 < read_at < record.time <= now:
             yield Difference("changed", feed, key, False)
         else:
             kind: Kind = "missing" if has == ABSENT else "ghost" if wants == ABSENT else "stale"

@@ -1,12 +1,15 @@
 """Where a feed starts that has no checkpoint of its own."""
 
 import json
+import time
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from mongezium.position import Token
 from tests.api.connect import call, path, start
-from tests.support.feeds import mapped, nudge, ops, running, wait_error, wait_feed, wait_streaming
+from tests.support.feeds import mapped, nudge, ops, produce, running, wait_error, wait_feed, wait_streaming
 from tests.verify.commands import mongezium
 
 
@@ -84,6 +87,23 @@ def test_a_start_in_the_future_is_refused_by_check_and_by_the_worker(rig):
     rig.registry([mapping | {"startAt": datetime.now(UTC).isoformat()}])
     orders.insert_one({"_id": 1})
     assert ops(rig.wait_records(topic, 1)) == "c"
+
+
+def test_a_stored_position_that_is_ahead_of_mongodb_is_lost_history(rig):
+    orders, topic, mapping = mapped(rig, documents=[{"_id": 1}], snapshot="when_needed")
+    worker = running(rig, mapping)
+    [record] = rig.wait_records(topic, 1)
+    worker.terminate()
+    checkpoint = json.loads(record.headers["mongezium.checkpoint"])
+    ahead = Token.at(int(time.time() + 8 * 3600) << 32)
+    checkpoint["position"] |= {"token": b64encode(ahead.raw).decode(), "number": 1_000_000, "snapshot": None}
+    headers = {"resumeToken": f'{{"_data":"{ahead.data}"}}', "mongezium.checkpoint": json.dumps(checkpoint)}
+    produce(rig, topic, {"key": record.key_bytes, "value": record.value_bytes, "headers": headers})
+    orders.delete_one({"_id": 1})
+    orders.insert_one({"_id": 2})
+    worker = rig.start()
+    rig.wait_until(lambda: nudge(rig) and list(rig.replay(topic)) == [b'{"_id":2}'], 60, "the topic to heal")
+    assert "ahead of MongoDB's clock" in worker.log
 
 
 @pytest.mark.slow

@@ -36,3 +36,9 @@ def test_only_a_record_later_than_the_read_excuses_a_difference(sightings, verdi
             buckets.add(b"key", each.pack())
         [(key, latest)] = by_key(buckets)
     assert [(each.kind, each.feed) for each in judge(key, latest)] == verdicts
+
+
+def test_a_record_from_the_servers_future_excuses_nothing():
+    sightings = [record(A, 50), document(B)]
+    assert [each.kind for each in judge(b"key", sightings, now=50)] == ["changed"]
+    assert [each.kind for each in judge(b"key", sightings, now=49)] == ["stale"]
