@@ -145,6 +145,13 @@ class Position:
     # The newest operator's request that this position already honours.
     request: int = 0
     landmarks: Landmarks = field(default_factory=Landmarks)
+    # Its UUIDs before it was moved or resharded, newest first. A move shows before it is complete, and may fail.
+    former: tuple[bytes, ...] = ()
+
+    @property
+    def uuids(self) -> tuple[bytes, ...]:
+        """Every UUID that means this feed's collection."""
+        return (self.collection, *self.former) if self.collection else ()
 
     @property
     def snapshot_stage(self) -> str | None:

@@ -110,6 +110,8 @@ def pack_position(position: Position) -> dict[str, Any]:
         }
     if gap := position.gap:
         fields["gap"] = {"start": gap.start, "end": gap.end, "reason": gap.reason, "count": position.gaps}
+    if position.former:
+        fields["former"] = [_text(each) for each in position.former]
     if any(landmarks := position.landmarks):
         fields["landmarks"] = {"entry": landmarks.entry, "change": landmarks.change}
     return fields
@@ -137,6 +139,7 @@ def unpack_position(fields: dict[str, Any]) -> Position:
         gap=gap and Gap(gap["start"], gap["end"], gap["reason"]),
         gaps=gap["count"] if gap else 0,
         landmarks=_landmarks(landmarks) if landmarks else Landmarks(),
+        former=tuple(map(b64decode, fields.get("former", ()))),
     )
 
 

@@ -150,7 +150,7 @@ class Admission:
             # The stream says nothing while MongoDB scans its way through what was written meanwhile.
             behind = seconds_of(server.time) - seconds_of(position.token.time)
             applicant.tally.current_at = time.monotonic() - max(0, behind)
-        replaced_by = server.time if position.collection and position.collection != uuid else None
+        replaced_by = server.time if position.collection and uuid not in position.uuids else None
         share = share_of(spec.identity, found, position)
         feed = Feed(
             spec,
@@ -163,6 +163,7 @@ class Admission:
             self.epoch,
             other_slicings(spec.identity, found),
             replaced_by,
+            uuid,
         )
         feed.format.prepare()
         return feed

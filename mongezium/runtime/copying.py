@@ -61,7 +61,7 @@ class Copying:
             limits = mapping.snapshot_chunk_size, _MOST_REREADS if feed.sharded and rereads else None
             sizer = BatchSizer(lambda: min(filter(None, (*limits, feed.batch_limit)), default=None))
             source = Source(
-                self._client, spec.db, spec.collection, position.collection, feed.sharded, feed.share, shaper, sizer
+                self._client, spec.db, spec.collection, list(position.uuids), feed.sharded, feed.share, shaper, sizer
             )
             self._readers[feed] = SnapshotReader(source, mapping, position.snapshot, partial(self._keys, feed))
 

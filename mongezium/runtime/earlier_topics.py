@@ -22,7 +22,7 @@ def position_on_earlier_topic(
         base = max(own, key=lambda each: own[each].saved_ms)
         position, reset = own[base].position, resets.get(base)
         if reset is None or reset.generation <= position.generation:
-            return Position(position.token, position.collection, landmarks=position.landmarks)
+            return Position(position.token, position.collection, landmarks=position.landmarks, former=position.former)
     else:
         # A connector that was given offsets, and another topic, before it ever ran.
         unused = (

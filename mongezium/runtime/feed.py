@@ -36,6 +36,8 @@ class Feed:
     other_slicings: str
     # The collection is not the one in `position`, and its drop must show by this cluster time.
     replaced_by: int | None = None
+    # The UUID that the collection had then. If the stream shows a move to it, nothing was replaced.
+    found_uuid: bytes | None = None
 
     run: str = field(default_factory=lambda: secrets.token_hex(4))
     # How many parts the lane has sent, and how many of them the publisher is done with.

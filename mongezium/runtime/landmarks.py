@@ -29,8 +29,8 @@ def prove_history(client: Client, db: str, feeds: list[Feed]) -> None:
         found = collections.get(feed.spec.collection)
         if reason:
             feed.lose_history(reason)
-        elif feed.position.collection and feed.position.collection != (found and found.uuid):
-            feed.replaced_by = feed.replaced_by or history.server.time
+        elif feed.position.collection and (found and found.uuid) not in feed.position.uuids and not feed.replaced_by:
+            feed.replaced_by, feed.found_uuid = history.server.time, found.uuid if found else None
 
 
 class LandmarkTracker:

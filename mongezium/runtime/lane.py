@@ -19,9 +19,10 @@ from mongezium.runtime.freshness import Freshness
 from mongezium.runtime.landmarks import LandmarkTracker, prove_history
 from mongezium.runtime.policy import HISTORY_LOST, explain
 from mongezium.source.connection import Client, Member, asking
-from mongezium.source.events import Sorted, Upheaval, later_than, sort_batch, with_looked_up_images
+from mongezium.source.events import Relocation, Sorted, Upheaval, later_than, sort_batch, with_looked_up_images
 from mongezium.source.history import member_reaching_back
 from mongezium.source.moves import with_moves_as_updates
+from mongezium.source.relocation import may_have_moved
 from mongezium.source.shaping import Shaper
 from mongezium.source.stream import StreamBatch, Watch, open_cursor
 
@@ -34,6 +35,7 @@ _IDLE_WAIT_MS = 500
 _SNAPSHOT_WAIT_MS = 1
 _CONGESTED_WAIT_MS = 10
 _PARTS_AHEAD = 3
+_FORMER_UUIDS = 4
 
 
 @dataclass(frozen=True)
@@ -167,12 +169,13 @@ class Lane(threading.Thread):
         self._route(batch)
 
     def _route(self, batch: StreamBatch) -> None:
-        found = sort_batch(batch, self.watch.db, self._known_through)
-        token = self._reached = found.upheaval.token if found.upheaval else batch.token
+        found = sort_batch(batch, self.watch.db, self._known_through, self.feeds[0].sharded)
+        token = self._reached = (found.upheaval or found.relocation or batch).token
         if self.token.covers(token.data):
             token = self.token
         # Look-ups can fail, so they all come before any position moves.
         shaped = self._shape(found, token)
+        moved = self._moved_by(found.relocation) if found.relocation else []
         self._copying.observe(shaped, token)
         self._landmarks.observe(found.changes)
         news = {
@@ -183,6 +186,8 @@ class Lane(threading.Thread):
         self.token = token
         if found.upheaval:
             self._end_collections(found.upheaval, news)
+        if found.relocation:
+            self._follow(found.relocation, moved, news)
         self._context.backlog.put([self._part(feed, events, was_current_at) for feed, events in news.items()])
 
     def _shape(self, found: Sorted, token: Token) -> dict[Feed, list[bytes]]:
@@ -205,6 +210,32 @@ class Lane(threading.Thread):
                 if not feed.leaving and not feed.position.token.covers(upheaval.token.data):
                     self._end_collection(feed, what, news.pop(feed, []))
         # The rest of the batch was not looked at, so the next lane reads it again.
+        self.stopping = True
+
+    def _moved_by(self, relocation: Relocation) -> list[Feed]:
+        return [
+            feed
+            for feed in self._by_collection[relocation.name]
+            if not feed.leaving
+            and feed.position.collection not in (None, relocation.uuid)
+            and not feed.position.token.covers(relocation.token.data)
+            and (
+                relocation.certain or may_have_moved(self._client, self.watch.db, relocation.name, feed.position.uuids)
+            )
+        ]
+
+    def _follow(self, relocation: Relocation, feeds: list[Feed], news: dict[Feed, list[bytes]]) -> None:
+        for feed in feeds:
+            events = news.pop(feed, [])
+            if relocation.rekeyed and feed.spec.mapping.key == "documentKey":
+                self._end_collection(feed, "was resharded by other fields, so every record's key has changed", events)
+                continue
+            log.info("%s was moved or resharded, and is followed under its new UUID.", feed.spec.namespace)
+            former = feed.position.uuids[:_FORMER_UUIDS]
+            self._context.backlog.put([self._part(feed, events, collection=relocation.uuid, former=former)])
+            if feed.found_uuid == relocation.uuid:
+                feed.replaced_by = None
+        # The rest of the batch was not looked at, and open snapshots must read the new collection.
         self.stopping = True
 
     def _notice_silent_replacements(self) -> None:

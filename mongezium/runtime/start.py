@@ -160,7 +160,7 @@ def require_past(server: Server, token: Token, what: str) -> None:
 def _after_break(given: Circumstances, position: Position, resume: Token, reason: str, healing: bool) -> Position:
     """The stream cannot tell what happened between `position` and `resume`."""
     spec, mapping = given.spec, given.spec.mapping
-    position = replace(position, landmarks=Landmarks())
+    position = replace(position, landmarks=Landmarks(), former=())
     # Records from a history that was ahead of this one must not pass for new ones.
     sweep_before = (resume if resume.time >= position.token.time else Token.at(position.token.time + 1)).data
     if given.collection is None and healing and position.collection:

@@ -36,7 +36,8 @@ class Source:
     client: Client
     db: str
     name: str
-    uuid: bytes | None
+    # The collection has one of these, and the first is tried. None once it is dropped.
+    uuids: list[bytes]
     sharded: bool
     share: Share
     shaper: Shaper
@@ -92,6 +93,9 @@ class Source:
         ids = [value for (value,) in extract(found, _ID)]
         return self.shaper.reads(EventMaker(self.db, self.name, token).reads(found, ids))
 
+    def try_next_uuid(self) -> None:
+        self.uuids[:] = self.uuids[1:] + self.uuids[:1]
+
     def _mine(self, document_keys: list[bytes]) -> list[bytes]:
         if not document_keys or not (mine := self.share.of_documents()):
             return document_keys
@@ -117,9 +121,9 @@ class Source:
 
     def _as_of(self, token: Token) -> dict[str, Any]:
         options: dict[str, Any] = {"readConcern": {"level": "snapshot", "atClusterTime": timestamp(token.time - 1)}}
-        if self.uuid:
+        if self.uuids:
             # Without it, a dropped collection would read as an empty one.
-            options["collectionUUID"] = Binary.from_uuid(uuid.UUID(bytes=self.uuid))
+            options["collectionUUID"] = Binary.from_uuid(uuid.UUID(bytes=self.uuids[0]))
         return options
 
 

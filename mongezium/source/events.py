@@ -27,6 +27,11 @@ _ROUTING = (
     (("fullDocument",), Style.TYPE),
 )
 _RENAME_TARGET = ((("to", "db"), Style.TEXT), (("to", "coll"), Style.TEXT))
+_RELOCATION = (
+    (("collectionUUID",), Style.RAW),
+    *((("operationDescription", name), Style.RAW) for name in ("reshardUUID", "shardKey", "oldShardKey")),
+)
+_UUID_BYTES = 16
 _TOKEN_DATA = ((("_id", "_data"), Style.TEXT),)
 _CURSOR_AND_TIME = ((("cursor", "id"), Style.INT), (("$clusterTime", "clusterTime"), Style.INT))
 _LENGTH = struct.Struct("<i").pack
@@ -40,16 +45,30 @@ class Upheaval:
     what: dict[str, str]
 
 
+@dataclass(frozen=True, slots=True)
+class Relocation:
+    """`movePrimary` or resharding: after `token`, the same documents are in a collection with a new UUID."""
+
+    token: Token
+    name: str
+    uuid: bytes
+    # False for a `create` without a drop, which is all that shows of `movePrimary`.
+    certain: bool
+    # Whether the fields of the documents' keys have changed.
+    rekeyed: bool = False
+
+
 @dataclass(slots=True)
 class Sorted:
     changes: dict[str, list[bytes]]
     # Collections with an update that came without the document.
     imageless: set[str]
     upheaval: Upheaval | None = None
+    relocation: Relocation | None = None
 
 
-def sort_batch(batch: StreamBatch, db: str, live: dict[str, Token]) -> Sorted:
-    """Group changes by collection, up to the first drop or rename that is news to `live`.
+def sort_batch(batch: StreamBatch, db: str, live: dict[str, Token], sharded: bool) -> Sorted:
+    """Group changes by collection, up to the first drop, rename or relocation that is news to `live`.
 
     `live` gives, for each followed collection, the token before which everything is already known.
     """
@@ -67,7 +86,21 @@ def sort_batch(batch: StreamBatch, db: str, live: dict[str, Token]) -> Sorted:
             if news:
                 result.upheaval = Upheaval(token, news)
                 break
+        elif sharded and operation in ("create", "reshardCollection") and name in live:
+            relocation = _relocation(event, operation, name)
+            if relocation and not live[name].covers(relocation.token.data):
+                result.relocation = relocation
+                break
     return result
+
+
+def _relocation(event: bytes, operation: str, name: str) -> Relocation | None:
+    [(own, resharded, *shard_keys)] = extract([event], _RELOCATION)
+    if operation == "create":
+        # A view has no UUID.
+        return own and Relocation(token_of(event), name, own[-_UUID_BYTES:], certain=False)
+    new, old = (list(rawbson.elements(key[1:]) | {"_id": b""}) if key else None for key in shard_keys)
+    return resharded and Relocation(token_of(event), name, resharded[-_UUID_BYTES:], certain=True, rekeyed=new != old)
 
 
 def _describe_upheaval(event: bytes, operation: str, db: str, name: str) -> dict[str, str]:

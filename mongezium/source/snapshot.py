@@ -24,6 +24,7 @@ from mongezium.source.chunks import Chunk, Source
 
 # T is not readable yet, or no longer, or the collection was another one then: the stream must move on.
 _TRY_LATER = frozenset({26, 72, 175, 239, 246, 250, 272, 361})
+_OTHER_UUID = 361
 _MOST_HELD_BYTES = 1 << 30
 _INCOMPLETE = ((("incomplete",), Style.INT),)
 
@@ -119,6 +120,8 @@ class SnapshotReader:
                 raise
             self.refused = self.refused or (time.monotonic(), (error.details or {}).get("codeName", ""))
             self.eager = False
+            if error.code == _OTHER_UUID:
+                self._source.try_next_uuid()
             if self._due:
                 # Its changed documents can no longer be read as they were, so it is read afresh, with all after it.
                 self._held.clear()
@@ -195,7 +198,7 @@ class SnapshotReader:
         self._keys = self._keys or self._supply(snapshot)
         keys = self._keys.peek()
         # One tick before a drop, the documents are all still there.
-        if keys is None or (self._source.uuid is None and token.time <= time_of(snapshot.sweep_before or token.data)):
+        if keys is None or (not self._source.uuids and token.time <= time_of(snapshot.sweep_before or token.data)):
             return None
         if not keys:
             return Chunk([], None, token.time - 1)
