@@ -1,15 +1,9 @@
-"""What a released version stored for its parts stays readable."""
+"""The stored form of a part's journal. `tests/upgrade/test_golden.py` opens what the releases wrote."""
 
 import pytest
 
 from mongezium.faults import Fault
-from mongezium.kafka.bookmark import decode_bookmark
 from mongezium.kafka.journal import decode_journal, encode_journal
-
-
-def test_a_version_1_bookmark_is_read():
-    stored = b'{"v":1,"topicId":"abc","offsets":{"0":12,"1":0}}'
-    assert decode_bookmark(stored, "app.state") == ("abc", {0: 12, 1: 0})
 
 
 def test_a_version_1_journal_is_read_without_the_chunks_of_older_commits():
