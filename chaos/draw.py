@@ -27,7 +27,8 @@ def plans(seed: int) -> list[Plan]:
         {"operator": "not", "condition": {"operator": "and", "conditions": [_among(left), _among(right)]}}
         for left, right in ILLEGAL
     ]
-    rows = covertable.make(factors, salt=seed, constraints=constraints)
+    # Where a choice is free, the first value is taken: a pipeline, a slice or a part costs a cursor and a producer.
+    rows = covertable.make(factors, salt=seed, constraints=constraints, weights={name: {0: 2} for name in MAPPING})
     return [
         Plan(deployment, [{name: row[name] for name in MAPPING} for row in rows if row["run"] == str(number)])
         for number, deployment in enumerate(runs)

@@ -16,7 +16,7 @@ from pymongo.errors import OperationFailure
 from chaos.decoding import Document
 from chaos.evidence import PARTITIONS
 from chaos.fleet import Seat
-from chaos.scene import WORKER_APP, Scene
+from chaos.scene import WORKER_APP, Scene, for_each
 from chaos.subject import IDS, REGIONS, Subject
 from chaos.waiting import within
 from mongezium.sandbox import Kafka, KafkaCluster, Proxy, ReplicaSet, ServerProcess, ShardedCluster
@@ -431,20 +431,22 @@ def _droppable(scene: Scene, chance: Random) -> list[Subject]:
 @fault("collections", "mongodb", "registry", weight=0.6)
 def collection_dropped(scene: Scene, chance: Random) -> bool:
     """Or its database, or it is renamed away. Then it is made again."""
-    subjects = _droppable(scene, chance)
-    for subject in subjects:
-        collection, dice = subject.collection, chance.random()
+    throws = {each: chance.random() for each in _droppable(scene, chance)}
+
+    def drop(subject: Subject) -> None:
+        collection, dice = subject.collection, throws[subject]
         with subject.lock:
             if dice < 0.5 and subject.setup.get("own_database"):
                 scene.servers.client.drop_database(collection.database)
             elif dice > 0.8:
-                collection.rename("away", dropTarget=True)
+                collection.rename(f"away_{subject.name}", dropTarget=True)
             else:
                 collection.drop()
             subject.replaced_by({})
             scene.servers.create(collection, subject.promise.images)
-            scene.writers.write_some(subject, chance)
-    return bool(subjects)
+            scene.writers.write_some(subject, Random(dice))
+
+    return bool(for_each(drop, list(throws)))
 
 
 @fault("collections", "mongodb", "registry", weight=0.4)

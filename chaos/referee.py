@@ -13,9 +13,11 @@ from chaos.subject import Subject
 from chaos.waiting import within
 
 RECOVERY_SECONDS = 120
-# How long a mapping that delivers, and has no snapshot open, may take over what it still owes.
-_GRACE_SECONDS = 30
-_PROBE_SECONDS = 4
+_QUIET_SECONDS = 5
+_OVERTAKINGS = 2
+_PROBE_SECONDS = 6
+
+Verdicts = dict[Subject, tuple[Findings, View]]
 
 
 class Stalled(Exception):
@@ -37,17 +39,16 @@ class Referee:
             self._await_delivery(after)
             log.debug("Every mapping delivers")
             self._cure_gaps()
-            self.wait(lambda: [each for each in self._sound if self._copying(each)], after, "had a snapshot open")
+            self._await_snapshots(after)
+            log.debug("No snapshot is open")
+            with scene.writers.held():
+                self._close_act(after, self._final_verdicts(after), stalled=False)
         except Stalled:
             with scene.writers.held():
                 scene.reader.read()
-                self._close_act(
-                    after, self._verdicts({each: list(each.documents.values()) for each in self._sound}), stalled=True
-                )
+                verdicts = self._verdicts({each: list(each.documents.values()) for each in self._sound})
+                self._close_act(after, verdicts, stalled=True)
             raise
-        log.debug("No snapshot is open")
-        with scene.writers.held():
-            self._close_act(after, self._final_verdicts(), stalled=False)
         scene.connectors_at_risk = False
 
     def idle(self) -> list[Subject]:
@@ -81,6 +82,7 @@ class Referee:
     def _await_delivery(self, after: str) -> None:
         """Until writes made now have reached every topic, and every mapping runs."""
         scene = self._scene
+        counted = {each: len(each.totals) for each in self._sound if each.totals_topic}
         first = dict(zip(self._sound, for_each(scene.probe, self._sound), strict=True))
         probed_at = time.monotonic()
 
@@ -95,16 +97,16 @@ class Referee:
             ]
             if time.monotonic() - probed_at > _PROBE_SECONDS:
                 # The earlier probes may have been lost with the history. If they should not be, the oracle says so.
-                for each in set(silent) - set(idle):
+                for each in (each for each in silent if each not in idle):
                     scene.probe(each)
                 probed_at = time.monotonic()
-            return [each for each in first if each in silent or each in idle]
+            return [each for each in first if each in silent or each in idle or counted.get(each) == len(each.totals)]
 
         self.wait(behind, after, "delivered nothing new, or did not read RUNNING")
         for each in self._sound:
             if each.act.doomed:
                 with each.lock:
-                    each.act.doomed = range(each.act.doomed.start, len(each.act.writes))
+                    each.act.doomed = range(each.act.doomed.start, min(each.act.doomed.stop, len(each.act.writes)))
 
     def _cure_gaps(self) -> None:
         gapped = [each for each in self._sound if each.act.gap and not each.promise.heals]
@@ -117,23 +119,39 @@ class Referee:
     def _shows_gap(self, subject: Subject) -> bool:
         return any(feed["gaps"] for feed in self._scene.fleet.mappings().get(subject.name, {}).get("feeds", ()))
 
-    def _copying(self, subject: Subject) -> bool:
-        status = self._status.get(subject.name)
-        return not status or any(feed["snapshot"] for feed in status["feeds"])
+    def _await_snapshots(self, after: str) -> None:
+        def copying() -> list[Subject]:
+            idle = self.idle()
+            return [
+                each
+                for each in self._sound
+                if each in idle or any(feed["snapshot"] for feed in self._status[each.name]["feeds"])
+            ]
 
-    def _final_verdicts(self) -> dict[Subject, tuple[Findings, View]]:
-        actual = {each: each.actual() for each in self._sound}
-        verdicts: dict[Subject, tuple[Findings, View]] = {}
-        owing, moved_at, deadline = self._sound, time.monotonic(), time.monotonic() + RECOVERY_SECONDS
-        while owing and time.monotonic() < min(moved_at + _GRACE_SECONDS, deadline):
-            if self._scene.reader.read() or not verdicts:
-                verdicts = self._verdicts(actual)
-                owing = [each for each in self._sound if _may_mend(verdicts[each][0]) and not any(each.flaws.values())]
-                moved_at = time.monotonic()
-            time.sleep(0.2 if owing else 0)
+        self.wait(copying, after, "had a snapshot open, or did not read RUNNING")
+
+    def _final_verdicts(self, after: str) -> Verdicts:
+        """What is missing counts as lost only once later writes have overtaken it. Until then it is a stall."""
+        for _ in range(_OVERTAKINGS):
+            verdicts = self._once_quiet()
+            if not _owing(verdicts):
+                return verdicts
+            self._await_delivery(after)
+            self._await_snapshots(after)
+        return self._once_quiet()
+
+    def _once_quiet(self) -> Verdicts:
+        actual = dict(zip(self._sound, for_each(Subject.actual, self._sound), strict=True))
+        self._scene.reader.read()
+        verdicts, moved_at = self._verdicts(actual), time.monotonic()
+        deadline = moved_at + RECOVERY_SECONDS
+        while _owing(verdicts) and time.monotonic() < min(moved_at + _QUIET_SECONDS, deadline):
+            time.sleep(0.3)
+            if self._scene.reader.read():
+                verdicts, moved_at = self._verdicts(actual), time.monotonic()
         return verdicts
 
-    def _verdicts(self, actual: dict[Subject, list[Document]]) -> dict[Subject, tuple[Findings, View]]:
+    def _verdicts(self, actual: dict[Subject, list[Document]]) -> Verdicts:
         verdicts = {}
         for each, documents in actual.items():
             found, view = judge(each.promise, each.act, each.view, documents)
@@ -143,7 +161,7 @@ class Referee:
             verdicts[each] = found, view
         return verdicts
 
-    def _close_act(self, after: str, verdicts: dict[Subject, tuple[Findings, View]], stalled: bool) -> None:
+    def _close_act(self, after: str, verdicts: Verdicts, stalled: bool) -> None:
         report = self._report
         for subject, (found, view) in verdicts.items():
             waiting = found.pop(WAITING, [])
@@ -169,5 +187,9 @@ class Referee:
         return f"{status['state']} {status['error'] or ''}" if status else "not in any worker's status"
 
 
-def _may_mend(found: Findings) -> bool:
-    return bool(found[WAITING] or found["differing"] or found["lost"])
+def _owing(verdicts: Verdicts) -> bool:
+    """Whether more records could change a verdict."""
+    return any(
+        (found[WAITING] or found["differing"] or found["lost"]) and not found["undecodable"]
+        for found, _ in verdicts.values()
+    )
