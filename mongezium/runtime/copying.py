@@ -124,8 +124,9 @@ def _stall(feed: Feed, reader: SnapshotReader, current_at: float | None) -> Faul
     # While the stream catches up, MongoDB is right to refuse a read so far in the past.
     if reader.refused is None or current_at is None or current_at - reader.refused[0] < _STALL_SECONDS:
         return None
-    return TransientFault(
-        "snapshot_stalled",
-        f"{feed.spec.namespace}: MongoDB keeps refusing the snapshot's reads ({reader.refused[1]}).",
-        "Check that minSnapshotHistoryWindowInSeconds is at least 60; the worker keeps trying.",
-    )
+    refusal = reader.refused[1]
+    stall = refusal.as_stall(feed.spec.namespace)
+    if refusal.other_collection:
+        # The stream has shown no drop, so admission must look at what the collection is now.
+        feed.leave(stall)
+    return stall

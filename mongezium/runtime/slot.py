@@ -13,7 +13,7 @@ from mongezium.runtime.start import next_request, reset_is_due
 from mongezium.runtime.tally import Tally
 
 # Trying these again unasked would only fail again at the same record.
-_AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused", "pipeline_halted"})
+_AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused", "pipeline_halted", "snapshot_refused"})
 
 
 @dataclass(eq=False)

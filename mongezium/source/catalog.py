@@ -50,6 +50,7 @@ class Collection:
     uuid: bytes
     images: bool
     collation: dict[str, Any] | None = None
+    clustered: bool = False
 
 
 def inspect_server(client: Client, read_preference: ReadMode = ReadPreference.PRIMARY_PREFERRED) -> Server:
@@ -88,6 +89,7 @@ def _collection(entry: Mapping[str, Any]) -> Collection:
         uuid=bytes(getattr(uuid, "bytes", uuid)),
         images=options.get("changeStreamPreAndPostImages", {}).get("enabled", False),
         collation=options.get("collation"),
+        clustered="clusteredIndex" in options,
     )
 
 

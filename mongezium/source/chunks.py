@@ -1,21 +1,27 @@
 """The reads that make up a snapshot, each as of one tick before the stream's position."""
 
+import time
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from bson import Binary
 from bson.raw_bson import RawBSONDocument
+from pymongo.errors import ExecutionTimeout
 
 from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract, split
 from mongezium.position import Snapshot, Token
+from mongezium.source.catalog import inspect_collections
 from mongezium.source.connection import Client, raw_command, timestamp
 from mongezium.source.events import DOCUMENT, EventMaker, find_by_keys
+from mongezium.source.scanning import OPEN_QUERY_MS, ScanWindow
 from mongezium.source.shaping import Shaper
 from mongezium.source.sizing import BatchSizer
 from mongezium.source.slicing import Share
 
+_BY_ID = {"_id": 1}
 _ID = ((("_id",), Style.RAW),)
 _ID_KEY = (((), Style.KEY),)
 _SERVER_TIME = ((("$clusterTime", "clusterTime"), Style.INT),)
@@ -31,7 +37,7 @@ class Chunk:
     safe_after: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     client: Client
     db: str
@@ -42,6 +48,9 @@ class Source:
     share: Share
     shaper: Shaper
     sizer: BatchSizer
+    # False where MongoDB cannot read the past. A chunk is then anywhere between its `read_at` and its `safe_after`.
+    exact: bool = True
+    _window: ScanWindow = field(default_factory=ScanWindow)
 
     def copy(self, snapshot: Snapshot, token: Token) -> Chunk:
         """The next documents in the order of their ids."""
@@ -55,16 +64,17 @@ class Source:
         wanted = [*self.share.of_documents(), *self.shaper.conditions]
         if snapshot.query:
             wanted.append(RawBSONDocument(snapshot.query))
-        within = [_id_is("$lte", snapshot.upper), *([_id_is("$gt", snapshot.last)] if snapshot.last else [])]
-        documents, server_time = self._find(token, within + wanted, sort={"_id": 1}, limit=self.sizer.count)
+        documents, server_time, scanned_to = self._scan(snapshot, wanted, token)
         self.sizer.observe(len(documents), sum(map(len, documents)))
         if documents and self.shaper.ids_repeat:
             documents, server_time = self._with_whole_tie(documents, wanted, token)
         ids = [value for (value,) in extract(documents, _ID)]
         events = self.shaper.reads(EventMaker(self.db, self.name, token).reads(documents, ids))
         copied = snapshot.copied + len(ids)
-        if ids and ids[-1] != snapshot.upper:
-            return Chunk(events, replace(snapshot, last=ids[-1], copied=copied), token.time - 1, server_time)
+        # A reply that is cut at 16 MB looks like any other, so only an empty one shows that nothing more matches.
+        last = ids[-1] if ids else scanned_to
+        if last != snapshot.upper:
+            return Chunk(events, replace(snapshot, last=last, copied=copied), token.time - 1, server_time)
         return Chunk(events, after_copy and replace(after_copy, copied=copied), token.time - 1, server_time)
 
     def check(self, document_keys: list[bytes], remaining: Snapshot | None, token: Token, resend: bool) -> Chunk:
@@ -85,16 +95,54 @@ class Source:
             events += self.shaper.reads(maker.reads(documents, [value for (value,) in extract(documents, _ID)]))
         return Chunk(events, remaining, token.time - 1, server_time)
 
-    def read_again(self, events: list[bytes], time: int) -> list[bytes]:
+    def read_again(self, events: list[bytes], at: int) -> list[bytes]:
         """A read for each document that had the id of one of these events at that cluster time."""
-        token = Token.at(time + 1)
+        token = Token.at(at + 1)
         document_keys = [key[1:] for (key,) in extract(events, ((("documentKey",), Style.RAW),))]
-        found, _ = find_by_keys(self.client, self.db, self.name, document_keys, self._as_of(token))
+        found, _ = find_by_keys(self.client, self.db, self.name, document_keys, self._as_of(token, exactly=True))
         ids = [value for (value,) in extract(found, _ID)]
         return self.shaper.reads(EventMaker(self.db, self.name, token).reads(found, ids))
 
     def try_next_uuid(self) -> None:
-        self.uuids[:] = self.uuids[1:] + self.uuids[:1]
+        self.uuids = self.uuids[1:] + self.uuids[:1]
+
+    def _scan(self, snapshot: Snapshot, wanted: list[Any], token: Token) -> tuple[list[bytes], int, bytes | None]:
+        """The next documents that are wanted, the reply's cluster time, and the highest id that was asked for."""
+        after, upper, limit = snapshot.last, snapshot.upper, self.sizer.count
+        if not self._window.needed:
+            try:
+                briefly = {"maxTimeMS": OPEN_QUERY_MS} if wanted else {}
+                return *self._between(token, after, upper, wanted, limit, **briefly), upper
+            except ExecutionTimeout:
+                if not wanted:
+                    raise
+                self._window.timed_out()
+        began = time.monotonic()
+        end = self._id_after(token, after, upper, skip=self._window.ids - 1) or upper
+        options: dict[str, Any] = {"hint": _BY_ID}
+        if self._clustered and (beyond := self._id_after(token, end, None)):
+            options["max"] = _with_id(beyond)
+        documents, server_time = self._between(token, after, end, wanted, limit, **options)
+        self._window.observe(time.monotonic() - began, len(documents) >= limit)
+        return documents, server_time, end
+
+    def _id_after(self, token: Token, after: bytes | None, upper: bytes | None, skip: int = 0) -> bytes | None:
+        found, _ = self._between(token, after, upper, [], 1, skip=skip, projection={"_id": 1}, hint=_BY_ID)
+        return extract(found, _ID)[0][0] if found else None
+
+    def _between(
+        self, token: Token, after: bytes | None, upper: bytes | None, wanted: list[Any], limit: int, **options: Any
+    ) -> tuple[list[bytes], int]:
+        within = [_id_is(comparison, bound) for comparison, bound in (("$lte", upper), ("$gt", after)) if bound]
+        if after and self._clustered:
+            options |= {"hint": _BY_ID, "min": _with_id(after)}
+        return self._find(token, within + wanted, limit, sort=_BY_ID, **options)
+
+    @cached_property
+    def _clustered(self) -> bool:
+        """MongoDB 6.0 scans a clustered collection from end to end unless `min` and `max` say otherwise."""
+        found = inspect_collections(self.client, self.db, [self.name]).get(self.name)
+        return bool(found and found.clustered)
 
     def _mine(self, document_keys: list[bytes]) -> list[bytes]:
         if not document_keys or not (mine := self.share.of_documents()):
@@ -119,15 +167,19 @@ class Source:
         reply = raw_command(self.client, self.db, command | options | self._as_of(token))
         return split(reply, ("cursor", "firstBatch")), extract([reply], _SERVER_TIME)[0][0]
 
-    def _as_of(self, token: Token) -> dict[str, Any]:
-        options: dict[str, Any] = {"readConcern": {"level": "snapshot", "atClusterTime": timestamp(token.time - 1)}}
+    def _as_of(self, token: Token, exactly: bool = False) -> dict[str, Any]:
+        level, when = ("snapshot", "atClusterTime") if self.exact or exactly else ("majority", "afterClusterTime")
+        options: dict[str, Any] = {"readConcern": {"level": level, when: timestamp(token.time - 1)}}
         if self.uuids:
             # Without it, a dropped collection would read as an empty one.
             options["collectionUUID"] = Binary.from_uuid(uuid.UUID(bytes=self.uuids[0]))
         return options
 
 
-def _id_is(comparison: str, value: bytes | None) -> dict[str, Any]:
+def _with_id(value: bytes) -> RawBSONDocument:
+    return RawBSONDocument(rawbson.document({"_id": value}))
+
+
+def _id_is(comparison: str, value: bytes) -> dict[str, Any]:
     # `$expr` compares across BSON types, as the index does; a plain `$gt` sees only ids of one type.
-    assert value
     return {"$expr": {comparison: ["$_id", RawBSONDocument(rawbson.document({"$literal": value}))]}}

@@ -21,10 +21,8 @@ from mongezium.position import Snapshot, Token, time_of
 from mongezium.registry import Mapping
 from mongezium.source.changed import ChangedKeys
 from mongezium.source.chunks import Chunk, Source
+from mongezium.source.refusals import Refusal
 
-# T is not readable yet, or no longer, or the collection was another one then: the stream must move on.
-_TRY_LATER = frozenset({26, 72, 175, 239, 246, 250, 272, 361})
-_OTHER_UUID = 361
 _MOST_HELD_BYTES = 1 << 30
 _INCOMPLETE = ((("incomplete",), Style.INT),)
 
@@ -99,7 +97,8 @@ class SnapshotReader:
         # False while there is nothing to do until the stream moves.
         self.eager = True
         # Since when (monotonic clock), and why, every read has been refused.
-        self.refused: tuple[float, str] | None = None
+        self.refused: tuple[float, Refusal] | None = None
+        self._rereading = False
 
     @property
     def waits_for_transaction(self) -> bool:
@@ -116,21 +115,28 @@ class SnapshotReader:
         try:
             return self._next_chunk(token)
         except OperationFailure as error:
-            if error.code not in _TRY_LATER:
+            if (refusal := Refusal.of(error)) is None:
                 raise
-            self.refused = self.refused or (time.monotonic(), (error.details or {}).get("codeName", ""))
-            self.eager = False
-            if error.code == _OTHER_UUID:
-                self._source.try_next_uuid()
-            if self._due:
-                # Its changed documents can no longer be read as they were, so it is read afresh, with all after it.
-                self._held.clear()
-                self._unread, self._due, self._keys = self._unsent, None, None
+            if refusal.lasting:
+                raise refusal.as_failure(f"{self._source.db}.{self._source.name}") from error
+            self._try_later(refusal)
             return None
 
     def close(self) -> None:
         self._held.clear()
         self._changed.close()
+
+    def _try_later(self, refusal: Refusal) -> None:
+        self.refused = self.refused[0] if self.refused else time.monotonic(), refusal
+        self.eager = refusal.capped and self._source.exact
+        if refusal.capped:
+            self._source.exact = False
+        if refusal.other_collection:
+            self._source.try_next_uuid()
+        if self._due:
+            # Its changed documents cannot be read as they were, so it is read afresh, with all after it.
+            self._held.clear()
+            self._unread, self._due, self._keys, self._rereading = self._unsent, None, None, True
 
     def _next_chunk(self, token: Token) -> Chunk | None:
         self.eager = False
@@ -139,7 +145,9 @@ class SnapshotReader:
         if not self._due:
             if self._unread is None or self._held.full:
                 return None
-            chunk, self.refused = self._next(self._unread, token), None
+            chunk = self._next(self._unread, token)
+            if not self._rereading:
+                self.refused = None
             if chunk is None:
                 return None
             self._unread = chunk.remaining
@@ -153,6 +161,8 @@ class SnapshotReader:
             return None
         chunk, self._due = replace(self._due, events=events), None
         self._unsent, self.eager = chunk.remaining, True
+        if self._rereading:
+            self.refused, self._rereading = None, False
         return chunk
 
     def _is_passed(self, chunk: Chunk, token: Token) -> bool:
@@ -161,7 +171,7 @@ class SnapshotReader:
             return token.time > chunk.safe_after
         # An idle server's stream stays at its last write, so a token at that very time has to do.
         reached = token.time > chunk.safe_after or (token.time == chunk.safe_after and token != Token.at(token.time))
-        return reached or not self._topic_runs_ahead
+        return reached or (self._source.exact and not self._topic_runs_ahead)
 
     def _up_to_date(self, chunk: Chunk, token: Token) -> list[bytes] | None:
         """The chunk's events as of `token`, or None until the stream has left a transaction."""
