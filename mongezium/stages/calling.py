@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, wait
 from itertools import count
 from typing import Annotated, Any, TypeVar
@@ -18,6 +18,12 @@ T = TypeVar("T")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 _WATCH_SECONDS = 0.2
+# How long after its timeout a write's answer is still awaited, since only that says that it can no longer land.
+GRACE_SECONDS = 60.0
+
+# Writes that were given up and are still under way: what each writes to, and until when it is awaited.
+# They are the process's, because they outlast a stage that is closed and opened again.
+_unsettled: dict[Future[Any], tuple[Hashable, float]] = {}
 
 
 class Limits(Settings):
@@ -61,11 +67,16 @@ class Calling(Computing):
     batch_limit = 32
     limits: Limits
 
-    def call(self, server: str, attempt: Callable[[], T]) -> T:
-        """Repeats `attempt` while it raises a `TransientFault` or outlasts the timeout."""
+    def call(self, server: str, attempt: Callable[[], T], writes: Hashable = None) -> T:
+        """Repeats `attempt` while it raises a `TransientFault` or outlasts the timeout.
+
+        `writes` names what it changes. Its own attempts may overlap, as they are alike, but no earlier call's may.
+        """
+        if writes:
+            self._await_earlier(server, writes)
         fault, pause = None, _FIRST_PAUSE
         for retried in count():
-            outcome = self._watch(attempt, fault)
+            outcome = self._watch(attempt, fault, writes)
             error = outcome.exception() if outcome.done() else TimeoutError()
             if isinstance(error, TimeoutError):
                 cause = f"{server} did not answer within {self.limits.timeout_seconds:g} s."
@@ -80,7 +91,14 @@ class Calling(Computing):
             pause = min(pause * 2, _LONGEST_PAUSE)
         return outcome.result()
 
-    def _watch(self, attempt: Callable[[], T], fault: Fault | None) -> Future[T]:
+    def _await_earlier(self, server: str, writes: Hashable) -> None:
+        for outcome, (target, until) in _unsettled.copy().items():
+            while target == writes and time.monotonic() < until and not wait([outcome], _WATCH_SECONDS).done:
+                cause = f"{server} has yet to answer an earlier write, which could land after this one."
+                cure = f"It is awaited until {GRACE_SECONDS:g} s after its timeout. Check the server."
+                self.environment.waiting(TransientFault("call_unsettled", cause, cure))
+
+    def _watch(self, attempt: Callable[[], T], fault: Fault | None, writes: Hashable) -> Future[T]:
         """A socket's timeout is per read, and a worker must be able to stop: so the call has a thread of its own."""
         outcome: Future[T] = Future()
 
@@ -92,8 +110,13 @@ class Calling(Computing):
 
         deadline = time.monotonic() + self.limits.timeout_seconds
         threading.Thread(target=work, name="stage-call", daemon=True).start()
-        while (left := deadline - time.monotonic()) > 0 and not wait([outcome], min(left, _WATCH_SECONDS)).done:
-            self.environment.waiting(fault)
+        try:
+            while (left := deadline - time.monotonic()) > 0 and not wait([outcome], min(left, _WATCH_SECONDS)).done:
+                self.environment.waiting(fault)
+        finally:
+            if writes and not outcome.done():
+                _unsettled[outcome] = writes, deadline + GRACE_SECONDS
+                outcome.add_done_callback(_unsettled.pop)
         return outcome
 
 

@@ -15,11 +15,12 @@ from mongezium.faults import TransientFault
 from mongezium.registry.redaction import remember_property, remember_url
 from mongezium.registry.values import Text
 from mongezium.stages.base import Place
-from mongezium.stages.calling import Calling, Limits, UnfitError, check_size, given, read, text_of, unfit
+from mongezium.stages.calling import GRACE_SECONDS, Calling, Limits, UnfitError, check_size, given, read, text_of, unfit
 from mongezium.stages.http_tls import TlsOptions
 from mongezium.stages.http_wire import TOKEN, decoded, encoded, fields_of, url_of
 from mongezium.stages.message import Document, Message, with_field
 
+_READING = frozenset({"GET", "HEAD", "OPTIONS"})
 _DEFAULT_HEADERS = {"User-Agent": f"mongezium/{__version__}", "Accept-Encoding": "identity"}
 
 
@@ -34,7 +35,7 @@ class Requesting(Calling):
     """Uses a bare transport, which has no cookies, redirects, proxies or .netrc, and logs no URL."""
 
     def __init__(self, options: RequestOptions, place: Place) -> None:
-        self.limits, self._into = options, options.into
+        self.limits, self._into, self._owner = options, options.into, place.owner
         if isinstance(options.url, str) and not options.url.startswith("$"):
             remember_url(options.url)
             try:
@@ -69,10 +70,13 @@ class Requesting(Calling):
         self, message: Message, method: str, url: httpx.URL, headers: httpx.Headers, body: bytes, unwind: bool = False
     ) -> list[Message]:
         check_size(len(body), self.limits, "The request's body")
-        timeout = httpx.Timeout(self.limits.timeout_seconds).as_dict()
+        seconds, writing = self.limits.timeout_seconds, method.upper() not in _READING
+        timeout = httpx.Timeout(seconds, read=seconds + GRACE_SECONDS * writing).as_dict()
         request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
         server = f"{url.scheme}://{url.netloc.decode()}"
-        response, value = self.call(server, lambda: self._exchange(server, request))
+        # Only the server knows which of its URLs change the same thing.
+        writes = (self._owner, server) if writing else None
+        response, value = self.call(server, lambda: self._exchange(server, request), writes)
         document = message.document()
         if not response.is_success:
             error = {"statusCode": response.status_code, "body": value}

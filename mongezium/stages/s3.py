@@ -1,7 +1,9 @@
 """`$s3Out`, `$s3Csv` and `$s3Attachments`."""
 
+import logging
 import re
 import secrets
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,16 +11,20 @@ import httpx
 
 from mongezium.registry.values import Count
 from mongezium.stages.base import Place
-from mongezium.stages.calling import Calling, Limits, check_size, given, text_of, unfit
+from mongezium.stages.calling import GRACE_SECONDS, Calling, Limits, check_size, given, text_of, unfit
 from mongezium.stages.http import Requesting, RequestOptions
 from mongezium.stages.http_wire import fields_of
 from mongezium.stages.message import Document, Message, to_json
 from mongezium.stages.s3_csv import rows
-from mongezium.stages.s3_objects import Objects
+from mongezium.stages.s3_objects import NoConditions, Objects
+
+log = logging.getLogger(__name__)
 
 _ADDRESS = ("bucket", "key")
 _BOUNDARY = re.compile(r';\s*boundary=("[^"]*"|[^;]*)', re.IGNORECASE)
 _ROWS_BETWEEN_PAUSES = 10_000
+_MOST_TAGS = 10_000
+_CONFLICT_ROUNDS = 10
 
 
 class _ObjectOptions(Limits):
@@ -27,9 +33,9 @@ class _ObjectOptions(Limits):
 
 
 class _OnObject(Calling):
-    def __init__(self, options: _ObjectOptions) -> None:
+    def __init__(self, options: _ObjectOptions, grace: float = 0) -> None:
         self.limits, self.expressions = options, given(options, *_ADDRESS)
-        self._objects = Objects(options)
+        self._objects = Objects(options, grace)
 
     def close(self) -> None:
         self._objects.close()
@@ -42,11 +48,40 @@ class S3Out(_OnObject):
                 if name in spec:
                     raise ValueError(f'Both "{name}" and "${name}" are given. Keep one.')
                 spec = {name if key == f"${name}" else key: value for key, value in spec.items()}
-        super().__init__(_ObjectOptions.model_validate(spec))
+        super().__init__(_ObjectOptions.model_validate(spec), GRACE_SECONDS)
+        self._owner = place.owner
+        # The ETags of recent writes, which spare asking for them.
+        self._tags: dict[tuple[str, str], str] = {}
+        self._plain_buckets: set[str] = set()
 
     def handle(self, message: Message, values: Document) -> list[Message]:
-        self.call("S3", partial(self._objects.put, *_address(values), message.text or to_json(message.document())))
+        address, content = _address(values), message.text or to_json(message.document())
+        if address[0] not in self._plain_buckets:
+            with suppress(NoConditions):
+                self._replace(address, content)
+                return [message]
+        self.call("S3", partial(self._objects.put, *address, content), address)
+        if address[0] not in self._plain_buckets:
+            self._plain_buckets.add(address[0])
+            log.warning(
+                "%s: S3 refuses conditional writes, so a write that is long delayed could replace a newer one. "
+                "Grant s3:GetObject too, or use a store that has If-Match.",
+                self._owner,
+            )
         return [message]
+
+    def _replace(self, address: tuple[str, str], content: bytes) -> None:
+        """Each write names the object that it replaces, so S3 refuses one that comes late, even from a dead worker."""
+        tag = self._tags.pop(address, None)
+        for _ in range(_CONFLICT_ROUNDS):
+            if written := self.call("S3", partial(self._objects.replace, *address, content, tag), address):
+                if len(self._tags) >= _MOST_TAGS:
+                    self._tags.clear()
+                self._tags[address] = written
+                return
+            # A call of its own: an attempt that was given up must never learn a newer ETag.
+            tag = self.call("S3", partial(self._objects.tag, *address))
+        raise NoConditions
 
 
 class _CsvOptions(_ObjectOptions):

@@ -20,9 +20,14 @@ _PASSING = frozenset(
 _CREDENTIALS = "Give the worker an IAM role, or a valid AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 
 
+class NoConditions(Exception):
+    """The store has no conditional writes, or this user may not read the object, which they need."""
+
+
 class Objects:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, grace: float = 0) -> None:
         self._limits = limits
+        self._grace = grace
         self._client: Any = None
 
     def get(self, bucket: str, key: str) -> tuple[bytes, str]:
@@ -39,6 +44,21 @@ class Objects:
         with self._explained():
             self._connected().put_object(Bucket=bucket, Key=key, Body=content, ContentType="application/json")
 
+    def replace(self, bucket: str, key: str, content: bytes, tag: str | None) -> str | None:
+        """Writes only if the object has this ETag, or for None is absent. Gives the new ETag, or None if it did not."""
+        check_size(len(content), self._limits, "The message")
+        condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
+        with self._explained(), _conditional():
+            put = self._connected().put_object
+            return _tag(put(Bucket=bucket, Key=key, Body=content, ContentType="application/json", **condition))
+        return None
+
+    def tag(self, bucket: str, key: str) -> str | None:
+        """The object's ETag, if it exists."""
+        with self._explained(), _conditional():
+            return _tag(self._connected().head_object(Bucket=bucket, Key=key))
+        return None
+
     def close(self) -> None:
         if self._client:
             self._client.close()
@@ -48,7 +68,10 @@ class Objects:
         if not self._client:
             seconds = self._limits.timeout_seconds
             config = Config(
-                connect_timeout=seconds, read_timeout=seconds, retries={"total_max_attempts": 1}, proxies={}
+                connect_timeout=seconds,
+                read_timeout=seconds + self._grace,
+                retries={"total_max_attempts": 1},
+                proxies={},
             )
             try:
                 self._client = boto3.Session().client("s3", config=config)
@@ -76,6 +99,25 @@ class Objects:
         except aws.BotoCoreError as error:
             cure = "Check the network, AWS_ENDPOINT_URL and the other AWS settings."
             raise TransientFault("s3_unreachable", f"S3 cannot be reached ({type(error).__name__}).", cure) from None
+
+
+def _tag(response: dict[str, Any]) -> str:
+    if not response.get("ETag"):
+        raise NoConditions
+    return str(response["ETag"])
+
+
+@contextmanager
+def _conditional() -> Iterator[None]:
+    """Passes over the answers that mean that the object is not as it was expected to be."""
+    try:
+        yield
+    except aws.ClientError as error:
+        code, status = error.response.get("Error", {}).get("Code"), error.response["ResponseMetadata"]["HTTPStatusCode"]
+        if status in (400, 403, 405, 501) and code not in _LOGIN | _PASSING:
+            raise NoConditions from None
+        if status != 412 and code not in ("404", "NoSuchKey"):
+            raise
 
 
 def _refusal(response: dict[str, Any]) -> Fault:
