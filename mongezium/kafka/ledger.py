@@ -1,7 +1,8 @@
 """Answers the question on which every start depends: what has this feed committed?"""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -54,7 +55,11 @@ class Ledger:
         return found
 
     def settled(
-        self, feeds: Mapping[str, Topic], writer: str, alive: Callable[[], None] = lambda: None
+        self,
+        feeds: Mapping[str, Topic],
+        writer: str,
+        alive: Callable[[], None] = lambda: None,
+        in_steps: bool = False,
     ) -> dict[str, Found | Fault]:
         """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
         if writer:
@@ -62,10 +67,11 @@ class Ledger:
                 claim(feeds, writer, self.state, reader, self.fence)
         # Claims are lost with the state topic, so the writer that a checkpoint names is fenced too.
         for _ in range(_FENCING_ROUNDS):
-            found = self.read(feeds, alive)
+            found = self.read(feeds, alive, in_steps)
             stored = [each.checkpoint for each in found.values() if isinstance(each, Found) and each.checkpoint]
             rivals = {(each.writer, each.feed, each.order) for each in stored if each.writer not in (writer, "")}
             if not writer or rivals <= self._fenced:
+                self._remember_searches(feeds.values())
                 return self._remember_takeovers(found)
             for rival in {rival for rival, _, _ in rivals - self._fenced}:
                 self.fence(rival)
@@ -76,8 +82,13 @@ class Ledger:
             "Give every worker of this `name` the same registry.",
         )
 
-    def read(self, feeds: Mapping[str, Topic], alive: Callable[[], None] = lambda: None) -> dict[str, Found | Fault]:
-        """The newest checkpoint of each feed, from the state topic and the headers of its own topic."""
+    def read(
+        self, feeds: Mapping[str, Topic], alive: Callable[[], None] = lambda: None, in_steps: bool = False
+    ) -> dict[str, Found | Fault]:
+        """The newest checkpoint of each feed, from the state topic and the headers of its own topic.
+
+        `in_steps` gives a passing fault to a feed whose search is long, so that the others need not wait for it.
+        """
         tails = {topic.name: self._tail(topic) for topic in feeds.values()}
         faults: dict[str, Fault] = {}
         with RangeReader(self.cluster.settings) as reader:
@@ -85,6 +96,8 @@ class Ledger:
             for feed, topic in feeds.items():
                 tail = tails[topic.name]
                 tail.feeds.add(feed)
+                if self._is_newcomer(feed, topic):
+                    tail.newcomers.add(feed)
                 for stored in state.get(FeedId.parse(feed).base, ()):
                     try:
                         checkpoint = Checkpoint.decode(stored, f"Topic {self.state.name}")
@@ -93,7 +106,7 @@ class Ledger:
                         continue
                     if not tail.predates_topic(checkpoint):
                         tail.offer(checkpoint)
-            read_tails(self.cluster, reader, tails.values(), alive)
+            read_tails(self.cluster, reader, tails.values(), alive, in_steps)
         self._searches |= {tail.topic.id: tail for tail in tails.values() if tail.topic.id and not tail.fault}
         return {feed: faults.get(feed) or _found(feed, tails[topic.name]) for feed, topic in feeds.items()}
 
@@ -134,6 +147,21 @@ class Ledger:
             and any(Checkpoint.decode(one, f"Topic {self.state.name}").topic_id == topic.id for one in each)
         }
 
+    def _is_newcomer(self, feed: str, topic: Topic) -> bool:
+        note = self.state.known(_searched_key(topic))
+        return note is not None and _digest(feed) not in decode_note(note, self.state.name)["feeds"]
+
+    def _remember_searches(self, topics: Iterable[Topic]) -> None:
+        """Names the feeds on a topic that was read whole. Any that start later have a record in the state topic."""
+        tails = [tail for topic in topics if (tail := self._searches.get(topic.id)) and tail.whole]
+        notes = {
+            key: encode_note(feeds=sorted(set(map(_digest, tail.checkpoints))))
+            for tail in {tail.topic.id: tail for tail in tails}.values()
+            if not self.state.known(key := _searched_key(tail.topic))
+        }
+        if notes and self.state.topic:
+            self.state.write(notes)
+
     def _remember_takeovers(self, found: dict[str, Found | Fault]) -> dict[str, Found | Fault]:
         """Our first record hides the other tool's last ones from feeds of the same topic that start later."""
         taken = {
@@ -171,11 +199,20 @@ def _takeover_key(topic: Topic) -> bytes:
     return f"takeover/{topic.name}|{topic.id}".encode()
 
 
+def _searched_key(topic: Topic) -> bytes:
+    return f"searched/{topic.name}|{topic.id}".encode()
+
+
+def _digest(feed: str) -> int:
+    """Two feeds with one digest only cost a longer search."""
+    return zlib.crc32(FeedId.parse(feed).base.encode())
+
+
 def _found(feed: str, tail: Tail) -> Found | Fault:
     foreign = tail.has_records and not tail.has_checkpoints
     base = FeedId.parse(feed).base
     siblings = {other: each for other, each in tail.checkpoints.items() if FeedId.parse(other).base == base}
-    return tail.fault or Found(tail.topic, siblings.get(feed), foreign, tail.token, siblings)
+    return tail.fault or tail.pending.get(feed) or Found(tail.topic, siblings.get(feed), foreign, tail.token, siblings)
 
 
 def _stored_by_base(state: dict[bytes, bytes]) -> dict[str, list[bytes]]:

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import bson
 from bson import json_util
 from confluent_kafka import Message
 
-from mongezium.faults import Fault
+from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, Checkpoint
 from mongezium.kafka.cluster import Cluster, Partition, Topic
 from mongezium.kafka.reader import RangeReader, Unfinished, headers_of, partition_of
@@ -23,6 +24,15 @@ _WIDEST_WINDOW = 1 << 16
 _FOREIGN_RECORDS = 250_000
 # Workers' clocks are trusted this far when an older checkpoint shows that reading further back is useless.
 _CLOCK_SLACK_MS = 60_000
+
+
+class _Stretch(NamedTuple):
+    """The offsets of a partition that a search had covered when it paused, and what it saw there."""
+
+    start: int
+    end: int
+    seen: frozenset[str]
+    oldest_ms: float
 
 
 @dataclass
@@ -40,10 +50,27 @@ class Tail:
     fault: Fault | None = None
     # By partition: the offset before which an earlier search has already seen every checkpoint.
     searched: dict[int, int] = field(default_factory=dict)
+    stretches: dict[int, _Stretch] = field(default_factory=dict)
+    # Wanted feeds that the state topic knows to have never written here, for which the last records are enough.
+    newcomers: set[str] = field(default_factory=set)
+    # Wanted feeds that the search has not got far enough for.
+    pending: dict[str, Fault] = field(default_factory=dict)
+    # Every feed that has written here is among `checkpoints`.
+    whole: bool = False
 
     def again(self, topic: Topic) -> "Tail":
         """A start for the next search of this topic."""
-        return replace(self, topic=topic, feeds=set(), checkpoints=dict(self.checkpoints), searched=dict(self.searched))
+        return replace(
+            self,
+            topic=topic,
+            feeds=set(),
+            checkpoints=dict(self.checkpoints),
+            searched=dict(self.searched),
+            stretches=dict(self.stretches),
+            newcomers=set(),
+            pending={},
+            whole=False,
+        )
 
     def oldest_sibling(self, feed: str) -> Checkpoint | None:
         wanted = FeedId.parse(feed)
@@ -72,6 +99,8 @@ class _Search:
     end: int
     # Where to give up on a partition in which no checkpoint at all has turned up.
     foreign_before: int
+    covered: _Stretch | None
+    pause_before: float
     seen: set[str] = field(default_factory=set)
     oldest_ms: float = math.inf
     last_record: Message | None = None
@@ -93,44 +122,84 @@ class _Search:
         if not (checkpoint.cluster_id == tail.cluster_id and tail.predates_topic(checkpoint)):
             tail.offer(checkpoint)
 
+    def next_range(self, window: int) -> tuple[int, int]:
+        return max(self.first, self.end - window, self.covered.end if self.covered else 0), self.end
+
+    def move_to(self, offset: int) -> None:
+        self.end = offset
+        if self.covered and offset <= self.covered.end:
+            self.end = min(offset, self.covered.start)
+            self.seen |= self.covered.seen
+            self.oldest_ms = min(self.oldest_ms, self.covered.oldest_ms)
+            self.covered = None
+
     @property
     def finished(self) -> bool:
-        return self.exhausted or self.tail.fault is not None or all(map(self._settled, self.tail.feeds))
+        return self.exhausted or self.tail.fault is not None or all(map(self.settled, self.tail.feeds))
 
     @property
     def exhausted(self) -> bool:
         return self.end <= self.first or (not self.seen and self.end <= self.foreign_before)
 
-    def _settled(self, feed: str) -> bool:
+    def settled(self, feed: str) -> bool:
         # A slice that is new starts from the other slicing's checkpoints, which the state topic has too.
         known = self.tail.checkpoints.get(feed) or self.tail.oldest_sibling(feed)
-        return feed in self.seen or (known is not None and self.oldest_ms < known.saved_ms - _CLOCK_SLACK_MS)
+        if known is None:
+            return feed in self.seen or (feed in self.tail.newcomers and self.end <= self.foreign_before)
+        return feed in self.seen or self.oldest_ms < known.saved_ms - _CLOCK_SLACK_MS
 
 
-def read_tails(cluster: Cluster, reader: RangeReader, tails: Iterable[Tail], alive: Callable[[], None]) -> None:
+def read_tails(
+    cluster: Cluster, reader: RangeReader, tails: Iterable[Tail], alive: Callable[[], None], in_steps: bool = False
+) -> None:
+    """`in_steps` leaves the feeds `pending` that need a long search, and the next call goes on with it."""
     by_partition = {(tail.topic.name, n): tail for tail in tails for n in range(tail.topic.partitions)}
     offsets = cluster.offsets(by_partition)
     searches = {}
     for partition, (first, end) in offsets.items():
         tail = by_partition[partition]
         reach = _FOREIGN_RECORDS // tail.topic.partitions
-        searches[partition] = _Search(tail, max(first, tail.searched.get(partition[1], 0)), end, end - reach)
+        first = max(first, tail.searched.get(partition[1], 0))
+        covered = tail.stretches.get(partition[1])
+        pause_before = (covered.start if covered else end) - reach if in_steps else -math.inf
+        searches[partition] = _Search(tail, first, end, end - reach, covered, pause_before)
     window = _FIRST_WINDOW
-    while unfinished := {partition: search for partition, search in searches.items() if not search.finished}:
+    while unfinished := {
+        key: each for key, each in searches.items() if each.end > each.pause_before and not each.finished
+    }:
         _read_window(reader, unfinished, window)
         window = min(window * 8, _WIDEST_WINDOW)
         alive()
+    partly_read = {topic for (topic, _), search in searches.items() if not search.exhausted}
     for partition, search in searches.items():
-        tail = search.tail
-        if search.exhausted and not tail.fault:
-            tail.searched[partition[1]] = offsets[partition][1]
-        if search.last_record is not None and not tail.has_checkpoints:
-            found = [_token_in(value) for _, value in headers_of(search.last_record) if value]
-            tail.token = max(filter(None, [tail.token, *found]), key=lambda token: token.data, default=None)
+        _conclude(search, partition[1], offsets[partition][1])
+        search.tail.whole = partition[0] not in partly_read
+
+
+def _conclude(search: _Search, partition: int, end: int) -> None:
+    tail = search.tail
+    if not search.finished:
+        tail.pending |= {feed: _still_searching(search) for feed in tail.feeds if not search.settled(feed)}
+        tail.stretches[partition] = _Stretch(search.end, end, frozenset(search.seen), search.oldest_ms)
+    elif search.exhausted and not tail.fault:
+        tail.searched[partition] = end
+        tail.stretches.pop(partition, None)
+    if search.last_record is not None and not tail.has_checkpoints:
+        found = [_token_in(value) for _, value in headers_of(search.last_record) if value]
+        tail.token = max(filter(None, [tail.token, *found]), key=lambda token: token.data, default=None)
+
+
+def _still_searching(search: _Search) -> Fault:
+    return TransientFault(
+        "searching_topic",
+        f"Topic {search.tail.topic.name} is being searched for an earlier position of this feed, "
+        f"with {search.end - search.first:,} records of a partition still to go.",
+        "Wait: the mapping starts by itself, and the others go on meanwhile.",
+    )
 
 
 def _read_window(reader: RangeReader, searches: dict[Partition, _Search], window: int) -> None:
-    ranges = {partition: (max(search.first, search.end - window), search.end) for partition, search in searches.items()}
+    ranges = {partition: search.next_range(window) for partition, search in searches.items()}
     try:
         for message in reader.read(ranges):
             search = searches[partition_of(message)]
@@ -143,7 +212,7 @@ def _read_window(reader: RangeReader, searches: dict[Partition, _Search], window
             if topic in unfinished.topics:
                 search.tail.fault = Unfinished({topic})
     for partition, (start, _) in ranges.items():
-        searches[partition].end = start
+        searches[partition].move_to(start)
 
 
 def _token_in(header: bytes) -> Token | None:

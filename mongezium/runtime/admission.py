@@ -101,7 +101,7 @@ class Admission:
                 applicant.fault = applicant.last_fault
             else:
                 wanted[applicant.spec.id] = topic
-        found = self.ledger.settled(wanted, self.writer) if wanted else {}
+        found = self.ledger.settled(wanted, self.writer, in_steps=True) if wanted else {}
         new = (
             each.spec for each in applicants if isinstance(one := found.get(each.spec.id), Found) and not one.siblings
         )
