@@ -49,3 +49,26 @@ def test_workers_that_come_back_to_an_assignment_without_the_state_topic_ask_for
     for collection, topic, _ in feeds:
         collection.insert_one({"_id": 1})
         rig.assert_mirrors(collection, topic, timeout=90)
+
+
+@pytest.mark.slow
+def test_a_worker_for_which_no_partition_is_left_stands_by_without_joining_again(rig):
+    rig.topic("state", config={"cleanup.policy": "compact"})
+    orders, topic, mapping = mapped(rig)
+    workers = [running(rig, mapping), rig.start()]
+    for worker in workers:
+        worker.wait_for(lambda status: len(status["workers"]) == 2 and status["mappings"][0]["state"] == "RUNNING")
+
+    def shares():
+        group = rig.admin.describe_consumer_groups([rig.name])[rig.name].result(30)
+        return sorted(len(member.assignment.topic_partitions) for member in group.members)
+
+    rig.wait_until(lambda: shares() == [0, 1])
+    orders.insert_one({"_id": 1})
+    rig.assert_mirrors(orders, topic)
+    rig.wait_until(lambda: sorted(len(worker.status()["groups"]) for worker in workers) == [0, 1])
+    busy, spare = sorted(workers, key=lambda worker: not worker.status()["groups"])
+    busy.kill()
+    orders.insert_one({"_id": 2})
+    rig.assert_mirrors(orders, topic)
+    assert "to no worker" not in spare.log
