@@ -5,11 +5,13 @@ import time
 from collections.abc import Collection
 from dataclasses import replace
 
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import NewTopic
 
 from mongezium.faults import Fault
-from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic, creation_fault, is_missing
+from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic, code_of, creation_fault, is_missing
 from mongezium.kafka.internal import STATE_PARTITIONS, TOPIC_CONFIG
+from mongezium.kafka.notes import NoteWriter
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.kafka.writer import Writer
 from mongezium.registry import CreateTopics
@@ -44,6 +46,20 @@ def inspect_topics(
     ]
     replies = cluster.settle(cluster.admin.create_topics(wanted, validate_only=True, request_timeout=REQUEST_SECONDS))
     return found | {name: creation_fault(name, reply) for name, reply in replies.items()}
+
+
+def try_clock(settings: KafkaSettings) -> bool:
+    """Raises if the state topic refuses this machine's time. False if it refuses the record for another reason.
+
+    Kafka does not tell its time, so this writes a tombstone for a key that is never used, which changes no state.
+    """
+    try:
+        NoteWriter(settings).write(settings.state_topic, {b"check": None})
+    except KafkaException as error:
+        if code_of(error) == KafkaError.INVALID_TIMESTAMP:
+            raise
+        return False
+    return True
 
 
 def try_transactions(settings: KafkaSettings) -> None:

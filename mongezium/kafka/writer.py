@@ -22,6 +22,11 @@ Waiting = Callable[[Fault], None]
 # The consumer that read a commit's inputs, and where its group resumes.
 Consumed = tuple[Consumer, list[TopicPartition]]
 
+CLOCK_CURE = (
+    "Set both clocks right, with NTP. If they are, raise the topic's message.timestamp.after.max.ms "
+    "or message.timestamp.before.max.ms."
+)
+
 _ANY_PARTITION = -1
 _SLICE_SECONDS = 1.0
 # How long a step outside a transaction may take, beyond the time that the client allows a record.
@@ -78,14 +83,19 @@ class Delivery:
 
 
 class TopicRefused(Fault):
-    """The broker will never take a record that was sent to this topic."""
+    """The broker will not take a record that was sent to this topic, however often it is sent."""
 
-    def __init__(self, topic: str, error: KafkaError) -> None:
-        super().__init__(
-            "record_refused",
-            f"Topic {topic} refused a record: {error.str()}.",
-            "Check the topic's max.message.bytes and validation rules, then restart the mapping.",
-        )
+    def __init__(self, topic: str, error: KafkaError, own: bool = False) -> None:
+        # Of several records the client says only that they are invalid. In our `own`, only the time can be.
+        invalid = error.code() == KafkaError.INVALID_RECORD
+        if error.code() == KafkaError.INVALID_TIMESTAMP or (invalid and own):
+            cause = f"Topic {topic} refused a record's time: this machine's clock is too far from the broker's."
+            super().__init__("clock_skew", cause, CLOCK_CURE)
+        else:
+            cause = f"Topic {topic} refused a record: {error.str()}."
+            suspect = "that this machine's clock agrees with the broker's, " if invalid else ""
+            cure = f"Check {suspect}the topic's max.message.bytes and validation rules, then restart the mapping."
+            super().__init__("record_refused", cause, cure)
         self.topic = topic
 
 
@@ -98,12 +108,15 @@ def raise_partition_error(partitions: Iterable[TopicPartition]) -> None:
 class _Failures:
     """Failed delivery reports. `flush()` returns 0 even when every record failed."""
 
-    def __init__(self) -> None:
+    def __init__(self, state_topic: str) -> None:
+        self._state_topic = state_topic
         self._first: Exception | None = None
 
     def __call__(self, error: KafkaError, message: Message) -> None:
-        if error.code() in _RECORD_REFUSALS and not isinstance(self._first, TopicRefused):
-            self._first = TopicRefused(message.topic() or "", error)
+        if error.code() in _RECORD_REFUSALS:
+            refusal = TopicRefused(message.topic() or "", error, own=message.topic() == self._state_topic)
+            if refusal.code == "clock_skew" or not isinstance(self._first, TopicRefused):
+                self._first = refusal
         self._first = self._first or KafkaException(error)
 
     def raise_first(self) -> None:
@@ -116,7 +129,7 @@ class Writer:
 
     def __init__(self, settings: KafkaSettings, transactional_id: str | None, batch_limit: int | None = None) -> None:
         self._errors = ClientErrors()
-        self._failures = _Failures()
+        self._failures = _Failures(settings.state_topic)
         self._transactional = transactional_id is not None
         self._in_transaction = False
         callbacks = {"error_cb": self._errors, "on_delivery": self._failures}

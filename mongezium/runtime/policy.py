@@ -7,6 +7,9 @@ An error that is not in the table is one of those too, and is logged with its tr
 import errno
 import logging
 import os
+import re
+import sqlite3
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +18,7 @@ from confluent_kafka import KafkaError, KafkaException
 from pymongo import errors as mongo
 
 from mongezium.faults import Fault, TransientFault
+from mongezium.kafka.writer import CLOCK_CURE
 from mongezium.registry import redact
 
 log = logging.getLogger(__name__)
@@ -29,6 +33,9 @@ OUT_OF_FILES = "out_of_files"
 RETRY, FAIL = TransientFault, Fault
 _KEEPS_TRYING = "the worker keeps trying."
 _REPEAT_SECONDS = 30.0
+_LOGIN_CODES = (18, 334, 8000)
+_SHUTDOWN_CODES = (91, 11600)
+_NO_ROOM = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS})
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,29 @@ def _out_of_files(error: BaseException) -> bool:
     return ours and os.strerror(errno.EMFILE) in str(error)
 
 
+def _temp_unusable(error: BaseException) -> bool:
+    """The spool explains its own errors, and the worker writes no other files than temporary ones."""
+    if isinstance(error, sqlite3.OperationalError):
+        kind = getattr(error, "sqlite_errorname", "")
+        return kind.startswith(("SQLITE_FULL", "SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_READONLY"))
+    if not isinstance(error, OSError):
+        return False
+    inside = tempfile.tempdir and str(error.filename).startswith(os.path.join(tempfile.tempdir, "tmp"))
+    return bool(error.errno in _NO_ROOM or inside or "No usable temporary directory" in str(error))
+
+
+def _answered(*codes: int) -> Callable[[BaseException], bool]:
+    """The driver wraps some replies in connection errors, which keep only their text."""
+    quoted = re.compile(rf"'code': ({'|'.join(map(str, codes))})\b")
+    return lambda error: (
+        _mongo(*codes)(error) or (isinstance(error, mongo.ConnectionFailure) and bool(quoted.search(str(error))))
+    )
+
+
+def _pool_paused(error: BaseException) -> bool:
+    return isinstance(error, mongo.AutoReconnect) and "connection pool paused" in str(error)
+
+
 def _untrusted(error: BaseException) -> bool:
     return "certificate verify failed" in str(error)
 
@@ -83,9 +113,11 @@ def _kafka_says_retry(error: BaseException) -> bool:
 RULES = (
     Rule(_out_of_files, RETRY, OUT_OF_FILES, "This worker has no file descriptors left",
          f"Raise its limit with `ulimit -n` or LimitNOFILE, or run fewer cursor groups on it; {_KEEPS_TRYING}"),
+    Rule(_temp_unusable, FAIL, "temp_unusable", "A temporary file cannot be used",
+         "Free space in the temporary folder, or point TMPDIR at a writable one with room."),
     Rule(_untrusted, FAIL, "tls_untrusted", "The server's certificate is not trusted",
          "Name its CA with `tlsCAFile` in the MongoDB URL, or `ssl.ca.location` for Kafka."),
-    Rule(_mongo(18, 334, 8000), FAIL, "mongodb_login", "MongoDB refused the login",
+    Rule(_answered(*_LOGIN_CODES), FAIL, "mongodb_login", "MongoDB refused the login",
          "Check the user name, password and authSource in the MongoDB URL."),
     Rule(_anonymous, FAIL, "mongodb_login", "MongoDB requires a login",
          "Put a user name and password in the MongoDB URL."),
@@ -101,6 +133,12 @@ RULES = (
          "Upgrade MongoDB to 6.0.9 or later."),
     Rule(_mongo(43, 136, 175, 206, 228, 237, 292, 11601), RETRY, "cursor_lost", "MongoDB ended the cursor",
          "Nothing is lost; the worker opens it again."),
+    Rule(_mongo(12586, 12587), RETRY, "index_building", "MongoDB cannot turn images on while it builds an index",
+         "Wait for the build to end, or abort it; the mapping then starts by itself."),
+    Rule(_answered(*_SHUTDOWN_CODES), RETRY, "mongodb_unavailable", "MongoDB is shutting down",
+         f"This passes once it is back, or another member is primary; {_KEEPS_TRYING}"),
+    Rule(_pool_paused, RETRY, "mongodb_unavailable", "Another connection to MongoDB has just failed, or its login has",
+         f"The next attempt says which; {_KEEPS_TRYING}"),
     Rule(_type(mongo.ConnectionFailure), RETRY, "mongodb_unreachable", "MongoDB does not answer",
          f"Check the MongoDB URL, the network, and that the replica set has a primary; {_KEEPS_TRYING}"),
     Rule(_mongo(6, 7, 24, 50, 63, 64, 89, 91, 117, 133, 134, 150, 189, 202, 211, 234, 262, 317, 358, 384, 402, 407,
@@ -120,6 +158,9 @@ RULES = (
          "Grant it Write and Describe on TransactionalId with the prefix `<name>.`, or set `delivery: at_least_once`."),
     Rule(_kafka("TOPIC_AUTHORIZATION_FAILED", "CLUSTER_AUTHORIZATION_FAILED", "GROUP_AUTHORIZATION_FAILED"),
          FAIL, "kafka_denied", "This Kafka user lacks a permission", "Run `mongezium check` to see which."),
+    # For several records the client says INVALID_RECORD. These are the worker's own, in which nothing else can be.
+    Rule(_kafka("INVALID_TIMESTAMP", "INVALID_RECORD"), FAIL, "clock_skew",
+         "This machine's clock is too far from the Kafka broker's", CLOCK_CURE),
     Rule(_kafka("_UNSUPPORTED_FEATURE", "UNSUPPORTED_VERSION"), FAIL, "kafka_unsupported",
          "This Kafka lacks a feature that the worker needs", "Upgrade the brokers, or set `delivery: at_least_once`."),
     Rule(_kafka("_INVALID_ARG", "INVALID_TRANSACTION_TIMEOUT"), FAIL, "kafka_settings",
@@ -175,6 +216,10 @@ def _detail(error: BaseException) -> str:
         text = f"{message.partition(' to execute command')[0].partition(' First element')[0]} (code {error.code})"
     else:
         text = str(error).partition(" (configured timeouts")[0].partition(", Topology Description")[0]
+        # What follows is the server's whole reply.
+        text, _, reply = text.partition(", full error: ")
+        if code := re.search(r"'code': (\d+)", reply):
+            text += f" (code {code[1]})"
     return redact(text)[:400].rstrip(". ")
 
 

@@ -1,5 +1,7 @@
 """Tests a registry against the live services, and changes neither."""
 
+import os
+import tempfile
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -36,6 +38,7 @@ Outcome = Literal["ok", "warning", "failed", "unchecked"]
 
 _REACH_SECONDS = 5.0
 _PROBE_SECONDS = 15.0
+_TEMP_PROBE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,11 @@ class _Service:
         if message := self.ask(check, [subject], probe):
             self.passed(check, subject, message)
 
+    def warn(self, check: str, subject: str, probe: Callable[[], Fault | None]) -> None:
+        """Only a warning is a finding."""
+        if warning := self.ask(check, [], probe):
+            self.note(check, subject, "warning", warning)
+
     def passed(self, check: str, subject: str, message: str) -> None:
         self.findings.append(Finding(check, subject, "ok", redact(message)))
 
@@ -122,15 +130,17 @@ def check_registry(registry: Registry) -> list[Finding]:
                 _check_units(brokers, cluster, units, written)
     finally:
         connections.keep_only(set())
+    _check_temporary_folder(machine := _Service("This machine"))
     for warning in registry.warnings:
         others.findings.append(Finding("settings", registry.name, "warning", warning, "setting_ignored"))
-    services = (*servers.values(), others, evaluator, brokers, _check_schema_registry(registry))
+    services = (*servers.values(), others, evaluator, brokers, _check_schema_registry(registry), machine)
     return list(dict.fromkeys(finding for service in services for finding in service.findings))
 
 
 def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSettings, service: _Service) -> set[str]:
     """Returns the topics that this connection's mappings write to."""
     service.reach("server", lambda: source.describe_server(connections[mongo]))
+    service.warn("clock", service.label, lambda: source.clock_warning(connections[mongo]))
     patterns = [
         each for each in registry.mappings if each.namespace_pattern and registry.mongo(each.connection) == mongo
     ]
@@ -225,6 +235,23 @@ def _check_units(service: _Service, cluster: Cluster, units: list[UnitSpec], wri
         service.test("consumer_group", unit.consumer_group, partial(try_group, cluster.settings, unit))
 
 
+def _check_temporary_folder(service: _Service) -> None:
+    def usable() -> str:
+        with tempfile.TemporaryFile() as file:
+            file.write(bytes(_TEMP_PROBE_BYTES))
+        return f"{tempfile.gettempdir()} can be written."
+
+    def passed_over() -> Fault | None:
+        named = os.environ.get("TMPDIR")
+        if not named or os.path.abspath(named) == tempfile.gettempdir():
+            return None
+        cause = f"TMPDIR names {named}, which cannot be written, so {tempfile.gettempdir()} is used."
+        return Fault("temp_unusable", cause, "Create that folder, make it writable, or free space in it.")
+
+    service.test("temporary_folder", service.label, usable)
+    service.warn("temporary_folder", service.label, passed_over)
+
+
 def _check_schema_registry(registry: Registry) -> _Service:
     service = _Service("Schema Registry")
     if settings := registry.schema_registry:
@@ -264,6 +291,8 @@ def _check_collection(service: _Service, connections: Connections, spec: FeedSpe
     service.test("privileges", subject, readable)
     images = partial(source.describe_images, connections[spec.mongo], db, name, collection, spec.mapping.images)
     service.test("images", subject, images)
+    if spec.mapping.images == "enable" and not collection.images:
+        service.warn("index_build", subject, partial(source.index_build_warning, connections[spec.mongo], db, name))
     if start := start_token(spec.mapping):
         service.test("start", subject, partial(_describe_start, connections[spec.mongo], subject, start))
     shaper = partial(Shaper.of, connections[spec.mongo], db, name, spec.mapping)
@@ -292,6 +321,10 @@ def _check_kafka(service: _Service, cluster: Cluster) -> None:
     found = service.ask("internal_topic", names, lambda: kafka.inspect_topics(cluster, names, kafka.INTERNAL_TOPIC))
     for name, topic in (found or {}).items():
         _judge_internal_topic(service, name, topic)
+    state = (found or {}).get(settings.state_topic)
+    if isinstance(state, Topic) and (state.config or {}).get("cleanup.policy") == "compact":
+        accepted = "Kafka accepts this machine's time."
+        service.test("clock", state.name, lambda: accepted if kafka.try_clock(settings) else "")
 
 
 def _judge_internal_topic(service: _Service, name: str, topic: Topic | Fault | None) -> None:

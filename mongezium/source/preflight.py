@@ -1,7 +1,9 @@
 """Finds out what a MongoDB user may do, by asking and by reads that change nothing."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC
 from typing import Any
 
 from pymongo.errors import OperationFailure
@@ -10,11 +12,41 @@ from mongezium.faults import Fault
 from mongezium.source import catalog
 from mongezium.source.connection import Client
 
+_MOST_SKEW_SECONDS = 300
+
 
 def describe_server(client: Client) -> str:
     server = catalog.inspect_server(client)
     version = client.admin.command("buildInfo")["version"]
     return f"MongoDB {version}, a {'sharded cluster' if server.sharded else 'replica set'}."
+
+
+def clock_warning(client: Client) -> Fault | None:
+    skew = time.time() - client.admin.command("hello")["localTime"].replace(tzinfo=UTC).timestamp()
+    if abs(skew) < _MOST_SKEW_SECONDS:
+        return None
+    return Fault(
+        "clock_skew",
+        f"This machine's clock is {abs(skew) / 60:.0f} minutes {'ahead of' if skew > 0 else 'behind'} MongoDB's. "
+        "Kafka 4 refuses records from a clock that is over an hour ahead of its own.",
+        "Set the clocks right, with NTP.",
+    )
+
+
+def index_build_warning(client: Client, db: str, name: str) -> Fault | None:
+    """For a collection whose images the worker has to turn on."""
+    try:
+        indexes = client[db].command("listIndexes", name, includeBuildUUIDs=True)["cursor"]["firstBatch"]
+    except OperationFailure:
+        # The worker needs no such privilege, and reports the build itself.
+        return None
+    if not any("buildUUID" in index for index in indexes):
+        return None
+    return Fault(
+        "index_building",
+        f"Images cannot be turned on while MongoDB builds an index on {db}.{name}.",
+        "Wait for the build to end, or abort it; the mapping then starts by itself.",
+    )
 
 
 def find_collection(client: Client, db: str, name: str) -> catalog.Collection:
