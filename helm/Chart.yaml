@@ -2,6 +2,6 @@ apiVersion: v2
 name: mongezium
 description: Streams MongoDB changes into Kafka, exactly once.
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"
 keywords: [mongodb, kafka, cdc]

@@ -1,3 +1,3 @@
 """Mongezium streams MongoDB changes into Kafka. Its Python modules are internal."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -32,7 +32,7 @@ class Checkpoint:
     # A digest of the options that shape records, and whether older records were shaped otherwise.
     shape: str = ""
     reshaped: bool = False
-    # The mapping's name, by which a new topic finds where the mapping stood. The first release did not store it.
+    # The mapping's name, by which a new topic finds where the mapping stood. Version 0.1.0 did not store it.
     mapping: str | None = None
 
     @property

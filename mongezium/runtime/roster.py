@@ -32,7 +32,7 @@ class Holdings:
 
     @classmethod
     def of(cls, report: Json) -> Self | None:
-        """None for a worker of the first release, which reports none and places groups by name."""
+        """None for a worker of 0.1.0, which reports none and places groups by name."""
         match report.get("holds"):
             case {"instance": str(name), "running": list(running), "spooled": dict(spooled), "sending": list(sending)}:
                 published = {group: bool(each) for group, each in spooled.items()}
