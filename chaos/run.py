@@ -12,8 +12,9 @@ from random import Random
 from pymongo.errors import PyMongoError
 
 from chaos.draw import Plan
-from chaos.faults import KINDS, Kind
+from chaos.faults import KINDS
 from chaos.features import PLAIN
+from chaos.kinds import Kind
 from chaos.oracle import Act
 from chaos.referee import RECOVERY_SECONDS, Referee, Stalled
 from chaos.report import Report, log
