@@ -132,7 +132,9 @@ def test_an_unreachable_service_fails_and_what_depends_on_it_is_not_checked(rig)
     assert code == 1
     failed = codes(findings, "failed")
     assert failed == {("server", "MongoDB"): "mongodb_unreachable", ("brokers", "Kafka"): "kafka_unreachable"}
-    assert codes(findings, "unchecked").keys() == findings.keys() - failed.keys()
+    assert codes(findings, "unchecked").keys() == findings.keys() - failed.keys() - {
+        ("temporary_folder", "This machine")
+    }
     assert {("collection", "shop.orders"), ("topic", "orders")} <= findings.keys()
 
 

@@ -94,7 +94,8 @@ def test_a_newer_write_waits_for_one_that_timed_out_even_after_the_mapping_resta
 @pytest.mark.parametrize("before", [None, b"{}"])
 def test_a_late_s3_write_does_not_replace_what_another_worker_has_written_since(run, store, before):
     store.late, store.body = 1, before
-    assert run(stages(store, "$s3Out", retries=0), [{"n": 1}]).rejected[0].code == "call_timed_out"
+    # The first attempt also has to load the SDK.
+    assert run(stages(store, "$s3Out", retries=0, timeoutSeconds=8), [{"n": 1}]).rejected[0].code == "call_timed_out"
     wait_until(lambda: store.late is None)
     store.body = b'{"n": 2}'
     store.arrive.set()
