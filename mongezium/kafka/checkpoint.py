@@ -34,6 +34,8 @@ class Checkpoint:
     reshaped: bool = False
     # The mapping's name, by which a new topic finds where the mapping stood. Version 0.1.0 did not store it.
     mapping: str | None = None
+    # The cluster time of the `startAt` that the feed began with.
+    start_at: int | None = None
 
     @property
     def order(self) -> tuple[int, int]:
@@ -55,6 +57,8 @@ class Checkpoint:
         }
         if self.mapping:
             fields["mapping"] = self.mapping
+        if self.start_at:
+            fields["startAt"] = self.start_at
         return json.dumps(fields, separators=(",", ":")).encode()
 
     @classmethod
@@ -80,6 +84,7 @@ class Checkpoint:
                 fields["shape"],
                 fields["reshaped"],
                 fields.get("mapping"),
+                fields.get("startAt"),
             )
         except (ValueError, KeyError, TypeError, bson.errors.BSONError) as error:
             raise Fault(

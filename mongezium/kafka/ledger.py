@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -60,6 +60,7 @@ class Ledger:
         writer: str,
         alive: Callable[[], None] = lambda: None,
         in_steps: bool = False,
+        thorough: Container[str] = (),
     ) -> dict[str, Found | Fault]:
         """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
         if writer:
@@ -67,7 +68,7 @@ class Ledger:
                 claim(feeds, writer, self.state, reader, self.fence)
         # Claims are lost with the state topic, so the writer that a checkpoint names is fenced too.
         for _ in range(_FENCING_ROUNDS):
-            found = self.read(feeds, alive, in_steps)
+            found = self.read(feeds, alive, in_steps, thorough)
             stored = [each.checkpoint for each in found.values() if isinstance(each, Found) and each.checkpoint]
             rivals = {(each.writer, each.feed, each.order) for each in stored if each.writer not in (writer, "")}
             if not writer or rivals <= self._fenced:
@@ -83,11 +84,16 @@ class Ledger:
         )
 
     def read(
-        self, feeds: Mapping[str, Topic], alive: Callable[[], None] = lambda: None, in_steps: bool = False
+        self,
+        feeds: Mapping[str, Topic],
+        alive: Callable[[], None] = lambda: None,
+        in_steps: bool = False,
+        thorough: Container[str] = (),
     ) -> dict[str, Found | Fault]:
         """The newest checkpoint of each feed, from the state topic and the headers of its own topic.
 
         `in_steps` gives a passing fault to a feed whose search is long, so that the others need not wait for it.
+        The `thorough` feeds are searched for even if this deployment knows that it never ran them.
         """
         tails = {topic.name: self._tail(topic) for topic in feeds.values()}
         faults: dict[str, Fault] = {}
@@ -96,7 +102,7 @@ class Ledger:
             for feed, topic in feeds.items():
                 tail = tails[topic.name]
                 tail.feeds.add(feed)
-                if self._is_newcomer(feed, topic):
+                if feed not in thorough and self._is_newcomer(feed, topic):
                     tail.newcomers.add(feed)
                 for stored in state.get(FeedId.parse(feed).base, ()):
                     try:

@@ -14,14 +14,14 @@ from mongezium.kafka.ledger import Found, Ledger
 from mongezium.position import LostHistory, Position, seconds_of, source_of
 from mongezium.registry import MongoSettings
 from mongezium.runtime.commit import TooLarge
-from mongezium.runtime.earlier_topics import position_on_earlier_topic
+from mongezium.runtime.earlier_topics import has_streamed, position_on_earlier_topic
 from mongezium.runtime.feed import Feed
 from mongezium.runtime.orders import Reset
 from mongezium.runtime.patterns import absent_at
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.policy import explain
 from mongezium.runtime.slices import other_slicings, resumable, share_of
-from mongezium.runtime.start import Circumstances, starting_position
+from mongezium.runtime.start import Circumstances, start_token, starting_position
 from mongezium.runtime.tally import Tally
 from mongezium.source import catalog
 from mongezium.source.connection import Connections
@@ -101,7 +101,9 @@ class Admission:
                 applicant.fault = applicant.last_fault
             else:
                 wanted[applicant.spec.id] = topic
-        found = self.ledger.settled(wanted, self.writer, in_steps=True) if wanted else {}
+        # No snapshot would make up for a position that another deployment left far back on the topic.
+        thorough = {each.spec.id for each in applicants if each.spec.mapping.snapshot == "never"}
+        found = self.ledger.settled(wanted, self.writer, in_steps=True, thorough=thorough) if wanted else {}
         new = (
             each.spec for each in applicants if isinstance(one := found.get(each.spec.id), Found) and not one.siblings
         )
@@ -124,16 +126,18 @@ class Admission:
         uuid = applicant.collection.uuid if applicant.collection else None
         stored = resumable(spec.identity, found)
         given = Circumstances(spec, found, stored.position if stored else None, uuid, server, applicant.lost)
-        # A feed whose topic was recreated starts as it first did.
-        recreated = spec.base in elsewhere
-        if not (recreated and spec.mapping.start_at):
+        recreated, start = spec.base in elsewhere, start_token(spec.mapping)
+        # A feed whose topic was recreated starts as it first did. One whose topic changed is of no new collection.
+        if not (start if recreated else has_streamed(spec, elsewhere)):
             created = applicant.absent_at or absent_at(self.ledger.state, spec.mapping, spec.namespace)
             given = replace(given, absent_at=created)
         if uuid and not stored and not recreated:
             given = replace(given, earlier=position_on_earlier_topic(spec, uuid, elsewhere, self.unplanned_resets))
         position = starting_position(given)
         topic = found.topic
-        stored = stored or Checkpoint(spec.id, position, "", topic.partitions, "", None, shape=spec.shape)
+        stored = stored or Checkpoint(
+            spec.id, position, "", topic.partitions, "", None, shape=spec.shape, start_at=start.time if start else None
+        )
         checkpoint = replace(
             stored,
             writer=self.writer,

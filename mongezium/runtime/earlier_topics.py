@@ -7,6 +7,7 @@ from mongezium.position import Position, source_of
 from mongezium.runtime.orders import Reset
 from mongezium.runtime.plan import FeedSpec
 from mongezium.runtime.slices import delivered_through
+from mongezium.runtime.start import start_token
 
 
 def position_on_earlier_topic(
@@ -20,6 +21,9 @@ def position_on_earlier_topic(
     }
     if own:
         base = max(own, key=lambda each: own[each].saved_ms)
+        if (start := start_token(spec.mapping)) and start.time != own[base].start_at:
+            # A new `startAt` beside a new topic asks for that topic to be filled from then.
+            return None
         position, reset = own[base].position, resets.get(base)
         if reset is None or reset.generation <= position.generation:
             return Position(position.token, position.collection, landmarks=position.landmarks, former=position.former)
@@ -30,6 +34,11 @@ def position_on_earlier_topic(
         )
         reset = max(unused, key=lambda each: each.generation, default=None)
     return Position(reset.token, collection) if reset and reset.token else None
+
+
+def has_streamed(spec: FeedSpec, stored: Mapping[str, list[Checkpoint]]) -> bool:
+    """Whether this mapping has sent the collection to any topic."""
+    return any(_written_by(spec, checkpoint) for slices in stored.values() for checkpoint in slices)
 
 
 def _written_by(spec: FeedSpec, checkpoint: Checkpoint) -> bool:

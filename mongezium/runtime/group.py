@@ -120,7 +120,7 @@ class Group(threading.Thread):
             slot.feed = feed
             self.lanes.add(feed)
             if slot.spec.target != "RUNNING":
-                feed.leave()
+                slot.dismiss()
 
     def _take_in_admitted(self) -> None:
         if self._errand is not None:

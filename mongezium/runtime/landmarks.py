@@ -7,7 +7,7 @@ from mongezium.position import Landmarks, OplogEntry
 from mongezium.runtime.feed import Feed
 from mongezium.source.catalog import inspect_collections, inspect_server
 from mongezium.source.connection import Client, read_preference
-from mongezium.source.history import History
+from mongezium.source.history import History, OplogDenied, is_in_oplog
 
 # A feed that goes straight from one cursor to the next has had no time to meet another server.
 _HANDOVER_SECONDS = 1.0
@@ -39,10 +39,17 @@ class LandmarkTracker:
         self._sighted: OplogEntry | None = None
         self._entry: OplogEntry | None = None
         self._changes: dict[str, int] = {}
+        self._denied = False
 
     def look(self) -> None:
         """Call this before fetching a batch: only the cursor's answer shows that the entry is of its server."""
-        self._sighted = inspect_server(self._client, read_preference(self._client)).committed
+        entry = inspect_server(self._client, read_preference(self._client)).committed
+        try:
+            if entry and not self._denied and not is_in_oplog(self._client, entry):
+                return
+        except OplogDenied:
+            self._denied = True
+        self._sighted = entry
 
     def observe(self, changes: dict[str, list[bytes]]) -> None:
         self._entry = self._sighted

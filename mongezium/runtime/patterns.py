@@ -32,12 +32,30 @@ def _bookmark_key(mapping: Mapping) -> bytes:
     return f"pattern/{mapping.topic}|{mapping.namespace_pattern}".encode()
 
 
+def _last_bookmark_key(mapping: Mapping) -> bytes:
+    """Its record names the mapping's last bookmark, whose key an edit changes."""
+    return f"last-pattern/{mapping.name}".encode()
+
+
 def _bookmark_of(state: InternalTopic, mapping: Mapping) -> dict[str, Any]:
     """`looked` is the cluster time of a listing, and `waiting` has the collections in it that had no position yet.
 
     `time` is of the last listing in which all had one, or else of the first.
     """
-    stored = state.known(_bookmark_key(mapping)) if mapping.namespace_pattern else None
+    if not mapping.namespace_pattern:
+        return {}
+    own, last = _note(state, _bookmark_key(mapping)), _note(state, _last_bookmark_key(mapping))
+    earlier = _note(state, last["key"].encode()) if last else {}
+    if earlier.get("looked", 0) <= own.get("looked", 0):
+        return own
+    if last["pattern"] == mapping.namespace_pattern:
+        return earlier
+    # Another pattern's listing says nothing of the collections that it did not match.
+    return own | {"waiting": own.get("waiting", {}) | earlier["waiting"]}
+
+
+def _note(state: InternalTopic, key: bytes) -> dict[str, Any]:
+    stored = state.known(key)
     return decode_note(stored, state.name) if stored else {}
 
 
@@ -147,7 +165,9 @@ class Discovery(Periodic):
             last = _bookmark_of(ledger.state, mapping)
             waiting = {_short(each): _last_listed_without(last, each) for each in matched - started}
             note = encode_note(time=last.get("time", now) if waiting else now, looked=now, waiting=waiting)
-            ledger.state.write({_bookmark_key(mapping): note})
+            key = _bookmark_key(mapping)
+            named = encode_note(key=key.decode(), pattern=mapping.namespace_pattern)
+            ledger.state.write({key: note, _last_bookmark_key(mapping): named})
 
 
 class Patterns:

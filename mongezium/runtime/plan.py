@@ -153,12 +153,14 @@ def make_plan(
     reserved = {each.mapping.topic: each.mapping.name for each in connectors[::-1] if each.mapping.partitioned}
     owners: dict[str, FeedSpec] = {}
     claims: dict[str, dict[str, registry.Mapping]] = defaultdict(dict)
-    # A mapping that names a collection wins over a pattern that also matches it. A retired one wins nothing.
+    # A mapping that names a collection wins over a pattern that also matches it. A retired one overlaps nothing.
     for connector in sorted(
         connectors, key=lambda each: (each.mapping.name in orders.retired, each.mapping.namespace is None)
     ):
         name = connector.mapping.name
         specs = list(_feeds_of(plan, connector, discovered.get(connector.mongo, ())))
+        if name in orders.retired:
+            specs = [spec for spec in specs if spec.base not in owners]
         for spec in specs:
             claims[spec.base][name] = connector.mapping
         for spec in _without_collisions(plan, connector.mapping, specs, seniority or Seniority()):
@@ -168,7 +170,9 @@ def make_plan(
                 owners.setdefault(spec.base, spec)
     # Asked directly, since a named collection starts before a pattern has listed it.
     for connector in [*(each for each in connectors if each.mapping.namespace_pattern), *dormant]:
-        for spec in owners.values() if hides(connector.mapping) else ():
+        for spec in (
+            owners.values() if hides(connector.mapping) and connector.mapping.name not in orders.retired else ()
+        ):
             if _may_cover(connector, spec):
                 claims[spec.base][connector.mapping.name] = connector.mapping
     owners = {

@@ -1,4 +1,4 @@
-"""Tests a registry against the live services, and changes neither."""
+"""Tests a registry against the live services, and changes no data or setting of theirs."""
 
 import os
 import tempfile

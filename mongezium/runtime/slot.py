@@ -47,13 +47,19 @@ class Slot:
             self.removed, self.fault, self.retry_at = False, None, 0.0
             if spec.orders.restart != earlier.orders.restart:
                 self.lost = None
-            if self.feed:
-                self.feed.leave()
+            self.dismiss()
             return
         if self.feed and not self.feed.leaving:
             self.feed.spec = spec
         if spec.orders != earlier.orders:
             self.retry_at = 0.0
+
+    def dismiss(self) -> None:
+        """Have the feed leave. One from the spool may long have read STOPPED elsewhere, so it must send nothing."""
+        if self.feed and self.feed.epoch == 0 and self.spec.target != "RUNNING":
+            self.feed.abandon()
+        elif self.feed:
+            self.feed.leave()
 
     def follow_orders(self) -> None:
         """Resets and snapshots begin at admission, so a feed that has one due leaves to apply again."""

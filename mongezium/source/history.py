@@ -3,22 +3,37 @@
 A cursor opens by time, and any oplog that reaches back far enough accepts a time: that of a restored database too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from pymongo.collection import Collection
 from pymongo.errors import OperationFailure
+from pymongo.read_concern import ReadConcern
 
 from mongezium.faults import TransientFault
 from mongezium.position import Landmarks, OplogEntry, Position, Token, time_of
 from mongezium.source.catalog import UNAUTHORIZED, Server, inspect_server
-from mongezium.source.connection import Client, Member, asking, cluster_time, members_of, read_preference, timestamp
+from mongezium.source.connection import (
+    Client,
+    Member,
+    ReadMode,
+    asking,
+    cluster_time,
+    members_of,
+    read_preference,
+    timestamp,
+)
 
 _HISTORY_LOST = 286
 _POSITION_LOST = 136
 _ATLAS_REFUSAL = 8000
 _RESTORED = "MongoDB was restored or replaced, and no longer has the history that it was read from"
+
+
+class OplogDenied(Exception):
+    """This user may not read the oplog."""
 
 
 @dataclass(frozen=True)
@@ -62,21 +77,18 @@ class History:
             )
         if committed.term < entry.term:
             return False
-        oplog = self.client.local.get_collection("oplog.rs", read_preference=read_preference(self.client))
         try:
-            if found := oplog.find_one({"ts": timestamp(entry.time)}, {"t": 1}):
+            if found := _in_oplog(self.client, {"ts": timestamp(entry.time)}):
                 return bool(found.get("t") == entry.term)
-            first: dict[str, Any] = oplog.find_one({}, {"ts": 1, "o.msg": 1}, sort=[("$natural", 1)]) or {}
-        except OperationFailure as error:
-            if error.code not in (UNAUTHORIZED, _ATLAS_REFUSAL):
-                raise
+            first = _in_oplog(self.client, {})
+        except OplogDenied:
             return True
         # A newly initiated set accepts any time, however long before its first entry.
         return cluster_time(first["ts"]) > entry.time and first.get("o") != {"msg": "initiating set"}
 
     def _has_change(self, db: str, name: str, time: int) -> bool:
         """True also once the oplog has rolled past it: then any backup that this oplog began with holds that change."""
-        collection = self.client[db].get_collection(name, read_preference=read_preference(self.client))
+        collection = _collection(self.client, db, name, read_preference(self.client))
         options: dict[str, Any] = {"start_at_operation_time": timestamp(time), "batch_size": 1, "max_await_time_ms": 50}
         try:
             with collection.watch([{"$project": {"clusterTime": 1}}], **options) as stream:
@@ -90,10 +102,31 @@ class History:
         return cluster_time(event["clusterTime"]) == time
 
 
+def is_in_oplog(client: Client, entry: OplogEntry) -> bool:
+    """Before 8.0, the point that a majority holds can lie between two entries. Raises `OplogDenied`."""
+    return _in_oplog(client, {"ts": timestamp(entry.time)}).get("t") == entry.term
+
+
+def _in_oplog(client: Client, query: dict[str, Any]) -> Mapping[str, Any]:
+    """The oldest entry that matches, or nothing."""
+    oplog = _collection(client, "local", "oplog.rs", read_preference(client))
+    try:
+        return oplog.find_one(query, {"ts": 1, "t": 1, "o.msg": 1}, sort=[("$natural", 1)]) or {}
+    except OperationFailure as error:
+        if error.code in (UNAUTHORIZED, _ATLAS_REFUSAL):
+            raise OplogDenied from error
+        raise
+
+
+def _collection(client: Client, db: str, name: str, preference: ReadMode) -> Collection[Any]:
+    # Change streams refuse most of the read concerns that a URL can name.
+    return client[db].get_collection(name, read_preference=preference, read_concern=ReadConcern())
+
+
 def member_reaching_back(client: Client, db: str, name: str, token: Token) -> Member | None:
     """A member whose oplog still holds this token. One that was synced a moment ago has less than the others."""
     for member in members_of(client):
-        collection = client[db].get_collection(name, read_preference=member.read_preference)
+        collection = _collection(client, db, name, member.read_preference)
         try:
             with (
                 asking(member),

@@ -26,7 +26,7 @@ def test_a_connector_without_a_snapshot_goes_on_from_its_offset_under_a_new_topi
         config = {
             "connector.class": "io.debezium.connector.mongodb.MongoDbConnector",
             "mongodb.connection.string": rig.mongo_uri,
-            "collection.include.list": orders.full_name,
+            "database.include.list": rig.name,
             "snapshot.mode": "no_data",
             "topic.prefix": f"{rig.name}-{prefix}",
         }
@@ -47,10 +47,14 @@ def test_a_connector_without_a_snapshot_goes_on_from_its_offset_under_a_new_topi
     rig.wait_records(first, 1)
     stop()
     orders.insert_many({"_id": n} for n in range(50))
+    rig.db.fresh.insert_many({"_id": n} for n in range(5))
     second = configure("second")
     resume()
     orders.insert_one({"_id": 50})
     assert len(rig.wait_records(second, 51, timeout=40)) == 51
+    fresh = second.replace(".orders", ".fresh")
+    rig.wait_until(lambda: fresh in rig.admin.list_topics(timeout=10).topics)
+    assert len(rig.wait_records(fresh, 5, timeout=40)) == 5
 
     stop()
     orders.insert_one({"_id": "forgotten with the offsets"})
@@ -73,6 +77,22 @@ def test_a_mapping_without_a_snapshot_goes_on_under_a_new_topic_and_another_mapp
     orders.insert_one({"_id": 3})
     assert ids(rig.wait_records(other, 1)) == [3]
     assert ids(rig.wait_records(moved, 3, timeout=30)) == [1, 2, 3]
+
+
+def test_a_new_start_at_fills_a_new_topic_from_then_and_an_unchanged_one_does_not(rig):
+    orders, topic, mapping = mapped(rig, snapshot="never")
+    since = {"startAt": datetime.now(UTC).isoformat()}
+    filled, moved = rig.topic("filled"), rig.topic("moved")
+    worker = running(rig, mapping)
+    orders.insert_many([{"_id": 0}, {"_id": 1}])
+    rig.wait_records(topic, 2)
+    worker.kill()
+    worker = running(rig, mapping | since | {"topic": filled})
+    assert ids(rig.wait_records(filled, 2, timeout=30)) == [0, 1]
+    worker.kill()
+    orders.insert_one({"_id": 2})
+    running(rig, mapping | since | {"topic": moved})
+    assert ids(rig.wait_records(moved, 1)) == [2]
 
 
 def test_a_start_in_the_future_is_refused_by_check_and_by_the_worker(rig):

@@ -107,6 +107,18 @@ def test_of_two_collections_that_collide_only_the_newcomer_waits_on_any_worker(r
     assert len(rig.records(topic)) == 4
 
 
+def test_the_filter_of_a_connector_that_was_moved_into_the_registry_no_longer_applies(rig):
+    worker, topic = start(rig), f"{rig.name}.orders"
+    call(worker, "PUT", path("old", "/config"), 201, config(rig, "orders", filter='{"region": "eu"}'))
+    worker.wait_running()
+    rig.registry([{"name": "orders", "namespace": topic, "topic": topic}], createTopics=True)
+    rig.wait_until(lambda: worker.mapping("orders"))
+    worker.wait_running("orders")
+    rig.db.orders.insert_many([{"_id": 1, "region": "us"}, {"_id": 2, "region": "eu"}])
+    rig.assert_mirrors("orders", topic, timeout=30)
+    worker.wait_state("STOPPED", "old")
+
+
 @pytest.mark.slow
 def test_a_connector_that_was_moved_into_the_registry_stays_stopped_once_the_mapping_is_removed(rig):
     worker, names = start(rig), ["same", "renamed", "deleted"]

@@ -3,6 +3,7 @@
 import pytest
 
 from mongezium.sandbox import Kafka
+from tests.api.connect import call, path
 from tests.support.feeds import mapped, ops, running
 
 
@@ -95,3 +96,41 @@ def test_spooled_changes_that_no_mapping_will_send_are_named_before_they_are_del
     assert str(orphan) in warning
     assert "deleted after 10 minutes" in warning
     assert "spool_orphaned" in worker.log
+
+
+@pytest.mark.slow
+def test_a_dead_workers_spool_is_not_sent_while_its_mapping_is_stopped(tiny_oplog, make_rig):
+    with Kafka() as broker:
+        rig = make_rig(tiny_oplog.uri, broker.bootstrap)
+        orders, topic, mapping = mapped(rig)
+
+        def start(number):
+            rig.registry_path = rig.tmp_path / f"registry-{number}.json"
+            rig.registry([mapping], spool={"directory": str(rig.tmp_path / f"spool-{number}")}, heartbeatSeconds=0.5)
+            return rig.start()
+
+        def holds_the_last(folders):
+            return any(b"the last" in each.read_bytes() for each in rig.tmp_path.glob(f"spool-0/{folders}/*.spool"))
+
+        owner = start(0)
+        owner.wait_running()
+        broker.freeze()
+        orders.insert_many({"_id": each} for each in [*range(99), "the last"])
+        rig.wait_until(lambda: holds_the_last("group-*"))
+        owner.kill()
+        broker.thaw()
+        tiny_oplog.roll_oplog()
+        # The other worker fails at the lost history, and so leaves the checkpoint where the spool begins.
+        rig.registry_path = rig.tmp_path / "registry-1.json"
+        rig.registry([mapping | {"onHistoryLost": "fail"}])
+        other = rig.start()
+        other.wait_state("FAILED")
+        call(other, "PUT", path("orders", "/stop"), 204)
+        other.wait_state("STOPPED")
+        other.terminate()
+        back = start(0)
+        rig.wait_until(lambda: holds_the_last("parked-*") or rig.records(topic))
+        back.wait_state("STOPPED")
+        assert rig.records(topic) == []
+        call(back, "PUT", path("orders", "/resume"), 202)
+        assert len(rig.wait_records(topic, 100)) == 100

@@ -1,12 +1,17 @@
 """A database that is restored, initiated again or replaced has another history, though its oplog accepts any time."""
 
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from pymongo import MongoClient
 
+from mongezium.position import Position, Token
+from mongezium.runtime import landmarks
 from mongezium.sandbox import MongoDB, ReplicaSet, ShardedCluster
 from mongezium.sandbox.process import ServerProcess
+from mongezium.source.catalog import inspect_server
 from tests.api.connect import call, path
 from tests.support import wait_until
 from tests.support.feeds import feed, mapped, ops, running, wait_error, wait_feed, wait_streaming
@@ -198,3 +203,30 @@ def test_a_refused_stream_fails_with_its_cure_and_a_restart_asks_for_lost_histor
     orders.insert_one({"_id": 1})
     call(worker, "POST", path("orders", "/restart"), 204)
     assert ops(rig.wait_records(topic, 1, timeout=60)) == "c"
+
+
+def test_the_search_for_landmarks_works_under_any_read_concern_that_a_url_names(rig):
+    levels = ["local", "available", "snapshot", "linearizable"]
+    feeds = [mapped(rig, level, connection=level) for level in levels]
+    url = rig.mongo_uri + ("&" if "?" in rig.mongo_uri else "?")
+    connections = {each: {"type": "mongodb", "config": {"url": f"{url}readConcernLevel={each}"}} for each in levels}
+    for number in range(2):
+        worker = running(rig, *(mapping for _, _, mapping in feeds), connections=connections)
+        for collection, topic, _ in feeds:
+            collection.insert_one({"_id": number})
+            rig.assert_mirrors(collection, topic, timeout=30)
+        worker.kill()
+
+
+def test_a_point_between_two_oplog_entries_is_no_landmark(rig, monkeypatch):
+    """Before 8.0, a member that does not wait for its journal reports such points as held by a majority."""
+    rig.db.orders.insert_one({})
+    server = inspect_server(rig.client)
+    between = server.committed._replace(time=server.committed.time | 0xFFFFFF)
+    tracker = landmarks.LandmarkTracker(rig.client)
+    new = SimpleNamespace(position=Position(Token.at(0), None), spec=SimpleNamespace(collection="orders"))
+    for reported in (server.committed, between):
+        monkeypatch.setattr(landmarks, "inspect_server", lambda *_, at=reported: replace(server, committed=at))
+        tracker.look()
+        tracker.observe({})
+        assert tracker.of(new).entry == server.committed

@@ -10,10 +10,10 @@ pytestmark = pytest.mark.slow
 LONG = 700_000
 
 
-def lengthen(rig, topic, like):
+def lengthen(rig, topic, like, count=LONG):
     """As a busy feed would, whose checkpoint is on the last record of each commit."""
     producer = Producer(rig.kafka_config | {"linger.ms": 50, "queue.buffering.max.messages": 2 * LONG})
-    for n in range(1, LONG + 1):
+    for n in range(1, count + 1):
         producer.produce(topic, b"", headers=None if n % 10_000 else like.headers)
     assert producer.flush(120) == 0
 
@@ -53,3 +53,19 @@ def test_a_new_feed_reads_only_the_end_and_without_state_a_buried_checkpoint_is_
     wait_feed(worker, lambda feed: feed["records"]["c"], "quiet")
     assert feed(worker, "quiet")["records"]["r"] == 0
     assert not feed(worker, "newest")["errors"]
+
+
+def test_a_mapping_without_a_snapshot_finds_the_checkpoint_that_another_deployment_left(rig):
+    quiet, topic, quiet_mapping = mapped(rig, "quiet", snapshot="never")
+    busy = joining(rig, topic, "busy")
+    worker = running(rig, busy)
+    [last] = rig.wait_records(topic, 1)
+    worker.terminate()
+    worker = running(rig, quiet_mapping, name=f"{rig.name}-other")
+    quiet.insert_one({"_id": "sent"})
+    rig.wait_records(topic, 2)
+    worker.terminate()
+    lengthen(rig, topic, last, LONG // 2)
+    quiet.insert_one({"_id": "missed"})
+    worker = running(rig, busy, quiet_mapping)
+    assert wait_feed(worker, lambda feed: feed["records"]["c"], "quiet", timeout=30)["records"]["c"] == 1
