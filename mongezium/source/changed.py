@@ -41,6 +41,12 @@ def shows_document(mapping: Mapping, operation: str, incomplete: bool = False) -
     return operation != "update" or mapping.format != "debezium" or mapping.debezium.after
 
 
+def sends_partial_updates(mapping: Mapping) -> bool:
+    """Whether the record of an update that has no post-image holds only the fields that changed."""
+    sends_updates = mapping.format != "change_stream" or {"update", "replace"} <= set(mapping.change_stream.operations)
+    return sends_updates and not shows_document(mapping, "update", incomplete=True)
+
+
 class ChangedKeys:
     """A temporary SQLite database, which moves to disk once it outgrows a cache of 2 MB."""
 

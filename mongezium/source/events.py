@@ -227,6 +227,10 @@ def as_insert(event: Event) -> Event:
     return _as("insert", event, "fullDocumentBeforeChange")
 
 
+def as_replace(event: Event) -> Event:
+    return _as("replace", event, "fullDocumentBeforeChange")
+
+
 def _as(operation: str, event: Event, dropped_image: str) -> Event:
     kept = {name: value for name, value in event.items() if name not in (dropped_image, "updateDescription")}
     return kept | {"operationType": rawbson.raw(operation)}

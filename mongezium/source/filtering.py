@@ -11,7 +11,7 @@ from mongezium.faults import Fault
 from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract, split
 from mongezium.source.connection import Client, raw_command
-from mongezium.source.events import DOCUMENT, as_delete, as_insert
+from mongezium.source.events import DOCUMENT, as_delete, as_insert, as_replace
 
 _COMMAND_BYTES = 8 << 20
 # How MongoDB refuses a query: BadValue, FailedToParse, TypeMismatch, InvalidPipelineOperator, and unnamed assertions.
@@ -21,14 +21,20 @@ _IMAGES = (
     (("fullDocumentBeforeChange",), Style.RAW),
     (("fullDocument",), Style.RAW),
 )
+# A query with one of these can read a field that it does not name.
+_READS_ANY_FIELD = ("$$ROOT", "$$CURRENT", "$jsonSchema", "$getField")
 
 
 class Filter:
-    def __init__(self, client: Client, db: str, query: dict[str, Any], collation: dict[str, Any] | None) -> None:
+    def __init__(
+        self, client: Client, db: str, query: dict[str, Any], collation: dict[str, Any] | None, partial_updates: bool
+    ) -> None:
+        """`partial_updates` says that the record of an update holds only the fields that changed."""
         self._client = client
         self._db = db
         self._query = query
         self._options = {"collation": collation} if collation else {}
+        self._deciding = {name.encode() for name in _fields_read(query)} if partial_updates else set()
 
     def check(self, namespace: str) -> None:
         try:
@@ -52,10 +58,17 @@ class Filter:
             if operation in ("insert", "delete"):
                 kept += [event] if stays else []
             elif was and stays:
-                kept.append(event)
+                kept.append(self._whole_if_entering(event) if _is_image(after) and not _is_image(before) else event)
             elif was or stays:
                 kept.append(rawbson.document((as_delete if was else as_insert)(rawbson.elements(event))))
         return kept
+
+    def _whole_if_entering(self, event: bytes) -> bytes:
+        """A consumer that never had the document could not build it from the changed fields."""
+        fields = rawbson.elements(event) if self._deciding else {}
+        changed = fields.get("updateDescription")
+        entering = changed and any(name in changed for name in self._deciding)
+        return rawbson.document(as_replace(fields)) if entering else event
 
     def _matching(self, images: set[bytes]) -> set[bytes]:
         # The images come back whole: any label on them could change what the query sees.
@@ -79,6 +92,19 @@ class Filter:
                     return found
                 command = {"getMore": Int64(cursor), "collection": "$cmd.aggregate"}
                 reply, batch = raw_command(self._client, self._db, command, session), "nextBatch"
+
+
+def _fields_read(query: object) -> Iterator[str]:
+    """The top-level fields that a query may read. The empty name stands for all."""
+    if isinstance(query, dict):
+        for name, value in query.items():
+            yield from _fields_read(name if name in _READS_ANY_FIELD else f"${name}")
+            yield from _fields_read(value)
+    elif isinstance(query, list):
+        for each in query:
+            yield from _fields_read(each)
+    elif isinstance(query, str) and query.startswith("$"):
+        yield "" if query.startswith(_READS_ANY_FIELD) else query[1:].partition(".")[0]
 
 
 def _is_image(value: bytes | None) -> bool:

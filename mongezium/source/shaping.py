@@ -9,6 +9,7 @@ from mongezium.formats.transcode import Style, extract
 from mongezium.registry import Mapping
 from mongezium.registry.queries import extended_json
 from mongezium.source.catalog import inspect_collections
+from mongezium.source.changed import sends_partial_updates
 from mongezium.source.connection import Client
 from mongezium.source.events import DOCUMENT, Event, as_delete, as_insert
 from mongezium.source.filtering import Filter
@@ -35,7 +36,7 @@ class Shaper:
         if not mapping.filter:
             return cls(key_style(mapping), fields, hider=hider)
         query, found = extended_json(mapping.filter), inspect_collections(client, db, [collection]).get(collection)
-        sieve = Filter(client, db, query, found.collation if found else None)
+        sieve = Filter(client, db, query, found.collation if found else None, sends_partial_updates(mapping))
         sieve.check(f"{db}.{collection}")
         return cls(key_style(mapping), fields, [query], sieve, hider)
 

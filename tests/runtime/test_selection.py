@@ -95,3 +95,18 @@ def test_a_filter_that_cannot_be_applied_fails_its_mapping_alone_and_quotes_no_v
     other.insert_one({"_id": 1})
     rig.assert_mirrors(other, other_topic)
     assert "SECRET" not in worker.log + str(worker.status())
+
+
+@pytest.mark.parametrize("query", [{"status.open": True}, {"$expr": {"$and": ["$status.open"]}}])
+def test_a_document_that_enters_without_a_pre_image_is_sent_whole_where_updates_are_partial(rig, query):
+    options = {"format": "change_stream", "changeStream": {"fullDocument": "default"}}
+    orders, topic, mapping = mapped(rig, filter=query, images="lookup", **options)
+    orders.insert_one({"_id": 1, "status": {"open": False}, "total": 5})
+    wait_streaming(running(rig, mapping))
+    orders.update_one({}, {"$set": {"status.open": True}})
+    (entered,) = rig.wait_records(topic, 1)
+    assert entered.value["operationType"] == "replace"
+    assert entered.value["fullDocument"] == {"_id": 1, "status": {"open": True}, "total": 5}
+
+    orders.update_one({}, {"$set": {"total": 6}})
+    assert rig.wait_records(topic, 2)[1].value["updateDescription"]["updatedFields"] == {"total": 6}
