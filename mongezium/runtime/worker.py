@@ -274,7 +274,12 @@ class Worker:
         used = {each.mongo for each in view.connectors.values()} | self._crew.connections_in_use()
         self._connections.keep_only(used | self._manifests.connections_in_use())
         self._crew.watch_oplogs()
-        if self._all_listed() and not view.broken:
+        # The feeds of a mapping that has a fault may be missing from the plan, and are not gone for good.
+        if (
+            self._all_listed()
+            and not view.faults()
+            and not any(map(self._manifests.fault_of, view.connectors.values()))
+        ):
             self._crew.tidy_spool()
         # Placeholders in connectors may have new values, and other workers other plans.
         plans = {group for peer in self.site.peers() for group in peer["planned"]}

@@ -1,6 +1,7 @@
 """Source partitions, listed in the registry or in a manifest document."""
 
 import json
+import time
 
 import pytest
 from bson import Int64, json_util
@@ -189,3 +190,19 @@ def test_a_stored_lineage_of_version_1_opens():
     lineage = Lineage.of({b"lineage/t": stored}, "t")
     assert (lineage.generation, lineage.partitions[0].epoch, lineage.partitions[0].namespace) == (3, 2, "d.c")
     assert json.loads(lineage.note("t")[b"lineage/t"]) == json.loads(stored)
+
+
+def test_the_spool_is_not_tidied_while_a_manifest_hides_its_feeds(rig):
+    parked = rig.tmp_path / "spool" / "parked-0123456789abcdef"
+    parked.mkdir(parents=True)
+    (parked / "000000000001.spool").write_bytes(b"MONGEZIUM-SPOOL\x01")
+    source = {"database": rig.name, "collection": "manifests", "id": "orders"}
+    rig.registry([{"topic": rig.topic("orders", 3), "partitionManifest": source}], spool={"directory": "spool"})
+    worker = rig.start()
+    wait_broken(worker, "missing")
+    # Long enough for two rounds of housekeeping.
+    time.sleep(11)
+    assert "spool_orphaned" not in worker.log
+    manifest = {"_id": "orders", "schemaVersion": 1, "generation": 1, "partitions": [descriptor(rig, 0)]}
+    rig.db.manifests.insert_one(manifest)
+    assert str(parked) in worker.wait_for(lambda status: status["warnings"])["warnings"][0]
