@@ -85,6 +85,8 @@ def run(servers: Servers, folder: Path, plan: Plan, script: Script, options: Opt
             _open(scene, referee, int(plan.deployment["workers"]))
             with scene.writers:
                 referee.settle("the first snapshot")
+                if options.sabotage:
+                    scene.writers.write_bait(scene.subjects[0], Random(options.seed))
                 _disturb(scene, referee, script, report)
         except Stalled as stall:
             report.stall = str(stall)

@@ -23,8 +23,8 @@ from chaos.waiting import Stuck
 
 # The colon keeps an id from reading as hex, base64 or a number, which an unwrapped topic's sweep would leave alone.
 IDS = [f"key:{number}" for number in range(40)]
-# Enough that every slice of every collection has one.
-PROBES = [f"probe:{number}" for number in range(16)]
+# Enough that every slice of every collection has one, with up to three slices and two collections.
+PROBES = [f"probe:{number}" for number in range(17)]
 REGIONS = 8
 # In every value that `fields` hides.
 SECRET = "hush-hush"

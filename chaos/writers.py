@@ -78,6 +78,13 @@ class Writers:
             subject.write([Write(subject.documents["large:0"], None)])
         self.counts["large"] += 1
 
+    def write_bait(self, subject: Subject, chance: Random) -> None:
+        """The update that a sabotaged worker spoils, and one after it."""
+        with subject.lock:
+            subject.write([subject.put(subject.fresh("bait:0", chance))])
+            for note in ("spoil this", "and not this"):
+                subject.write([subject.update("bait:0", note=note)])
+
     def _work(self, step: Callable[[list[Subject], Random], float], chance: Random) -> None:
         pause = 0.0
         try:

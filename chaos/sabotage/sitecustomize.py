@@ -1,7 +1,6 @@
-"""On a worker's PYTHONPATH, this makes it lose, repeat or reorder one update of a busy key in each process."""
+"""On a worker's PYTHONPATH, this makes it lose, repeat or reorder the update that the run writes as bait."""
 
 import os
-from collections import Counter
 from dataclasses import replace
 
 from mongezium.formats import Encoded
@@ -11,21 +10,17 @@ from mongezium.runtime.commit import FeedCommit
 Row = tuple[bytes, bytes | None, bytes, str]
 
 _append = FeedCommit._append
-_updates: Counter[bytes] = Counter()
-_victims: list[Row] = []
 _held: dict[bytes, Row] = {}
 
 
 def _spoiled(row: Row) -> list[Row]:
-    key, _, _, op = row
-    if op != "u" or key.startswith(b'{"_id":"probe'):
+    key, value, _, op = row
+    if op != "u" or b"bait:0" not in key:
         return [row]
     if key in _held:
         return [row, _held.pop(key)]
-    _updates[key] += 1
-    if _victims or _updates[key] < 3:
+    if value and b"and not this" in value:
         return [row]
-    _victims.append(row)
     if os.environ["SABOTAGE"] == "reorder":
         _held[key] = row
     return [row, row] if os.environ["SABOTAGE"] == "repeat" else []

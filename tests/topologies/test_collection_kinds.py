@@ -3,7 +3,7 @@
 import pytest
 
 from mongezium.sandbox import MongoDB
-from tests.support.feeds import feed, running, wait_error, wait_streaming
+from tests.support.feeds import running, wait_error, wait_feed, wait_streaming
 from tests.support.partial import faults_in, hot
 from tests.support.sparse import SPARSE
 
@@ -69,6 +69,6 @@ def test_a_refusal_that_will_not_pass_fails_the_mapping_by_name_until_it_is_rest
     finally:
         rig.client.admin.command("configureFailPoint", "failCommand", mode="off")
     assert failed["state"] == "FAILED" and orders.full_name in failed["error"]["cause"]
-    assert feed(worker)["errors"]["snapshot_refused"] == 1
+    assert wait_feed(worker, lambda each: each["errors"])["errors"] == {"snapshot_refused": 1}
     worker.http.post("/connectors/orders/restart").raise_for_status()
     rig.assert_mirrors(orders, mapping["topic"])
