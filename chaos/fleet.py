@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
@@ -28,6 +29,12 @@ class Seat(ServerProcess):
         command = [sys.executable, "-P", "-m", "mongezium", "run", str(self.registry), "--port", str(self.port.number)]
         super().__init__(folder.name, command, folder / "log", env=env)
 
+    def abort(self) -> None:
+        """End the worker, so that its log shows where each thread stood."""
+        if self.running:
+            os.kill(self.pid, signal.SIGABRT)
+            self.wait(30)
+
     def spooled(self) -> list[Path]:
         with suppress(FileNotFoundError):
             return sorted(each for each in self.spool.rglob("*.spool") if each.stat().st_size > 64)
@@ -45,7 +52,7 @@ class Fleet:
         code = folder / "code"
         shutil.copytree(package or Path(mongezium.sandbox.__file__).parents[1], code / "mongezium")
         env = {key: value for key, value in os.environ.items() if not key.startswith("MONGEZIUM_")}
-        env |= {"PYTHONPATH": str(code), "PYTHONUNBUFFERED": "1"}
+        env |= {"PYTHONPATH": str(code), "PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1"}
         if sabotage:
             shutil.copy(Path(__file__).with_name("sabotage") / "sitecustomize.py", code)
             env["SABOTAGE"] = sabotage

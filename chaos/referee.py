@@ -132,6 +132,9 @@ class Referee:
 
     def _final_verdicts(self, after: str) -> Verdicts:
         """What is missing counts as lost only once later writes have overtaken it. Until then it is a stall."""
+        if self._scene.servers.sharded:
+            # Nothing waits for the second record of a move between shards, which must not fall into the next act.
+            self._await_delivery(after)
         for _ in range(_OVERTAKINGS):
             verdicts = self._once_quiet()
             if not _owing(verdicts):

@@ -97,6 +97,8 @@ def run(servers: Servers, folder: Path, plan: Plan, script: Script, options: Opt
             for kind, group in (("broker", servers.brokers), ("mongod", servers.stores)):
                 for number, server in enumerate(group, 1):
                     (folder / f"{kind}-{number}.log").write_text(server.process.log[-5_000_000:])
+        for seat in scene.fleet.taken if report.stall else ():
+            seat.abort()
         report.writes = scene.writers.counts
     report.seconds = time.monotonic() - began
     return report
