@@ -1,8 +1,10 @@
 """Writes records and their checkpoints so that a crash leaves both or neither."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -193,7 +195,7 @@ class Writer:
             send = partial(
                 self._producer.send_offsets_to_transaction, consumed[1], consumed[0].consumer_group_metadata()
             )
-            self._insist(send, waiting)
+            self._insist(partial(self._call_aside, send, waiting), waiting)
         self._insist(self._producer.commit_transaction, waiting)
         self._in_transaction = False
 
@@ -255,6 +257,22 @@ class Writer:
                 if error.args[0].code() != KafkaError._TIMED_OUT:
                     time.sleep(0.1)
                 self._wait(waiting)
+
+    def _call_aside(self, call: Callable[[float], None], waiting: Waiting, seconds: float) -> None:
+        """For a call that may ignore its timeout: librdkafka can wait for ever for a consumer group's coordinator."""
+        outcome: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(call(seconds))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        # Not an executor's thread, which the process would wait for as it exits.
+        threading.Thread(target=run, name="sending-offsets", daemon=True).start()
+        while not wait([outcome], seconds).done:
+            self._wait(waiting)
+        outcome.result()
 
     def _wait(self, waiting: Waiting) -> None:
         self._producer.poll(0)
