@@ -105,6 +105,10 @@ class Cluster:
             raise closed()
         return admin
 
+    def for_groups(self) -> "Cluster":
+        """A new client. One that has lost all its connections never again reaches a coordinator that it has used."""
+        return Cluster(self.settings)
+
     def close(self) -> None:
         """The client goes once no call is using it; closing it under another thread would crash the process."""
         self._admin = None

@@ -10,6 +10,7 @@ from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 
 def consumer_lags(cluster: Cluster) -> dict[str, dict[str, dict[str, int]]]:
     """By group, topic and partition, for the groups that this user may describe."""
+    cluster = cluster.for_groups()
     admin = cluster.admin
     groups = cluster.settle({"": admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)})[""].result().valid
     asked: dict[str, Future[Any]] = {}

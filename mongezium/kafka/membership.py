@@ -119,8 +119,9 @@ class Membership:
     def _stand_by(self, consumer: Consumer, topic: Topic) -> None:
         """Having nothing is right only if others have everything. Nobody has, if the topic was away in a rebalance."""
         name, self._given_nothing = self._cluster.settings.name, False
-        asked = self._cluster.admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
-        group = self._cluster.settle(asked)[name].result()
+        cluster = self._cluster.for_groups()
+        asked = cluster.admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
+        group = cluster.settle(asked)[name].result()
         if group.state != ConsumerGroupState.STABLE:
             return
         given = [each for member in group.members for each in member.assignment.topic_partitions]
