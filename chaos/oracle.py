@@ -53,7 +53,7 @@ def judge(promise: Promise, act: Act, view: View, actual: Iterable[Document]) ->
     for turn, whole in enumerate(act.writes):
         for key, write in promise.by_key(whole):
             keys[key].states.append((turn, write.after))
-            keys[key].owed += promise.owed(turn, write, turn in excused)
+            keys[key].owed += promise.owed(turn, write, turn in excused, replaced=act.doomed is not None)
     for record in act.records:
         keys[record.key].records.append(record)
     for key, history in keys.items():

@@ -77,7 +77,8 @@ class Promise:
             return [(self.key_of(before), Write(before, None)), (self.key_of(after), Write(None, after))]
         return [(self.key_of(before or after or {}), write)]
 
-    def owed(self, turn: int, write: Write, excused: bool) -> Iterator[Owed]:
+    def owed(self, turn: int, write: Write, excused: bool, replaced: bool = False) -> Iterator[Owed]:
+        """`replaced` says that the collection may be another by the time that the write is read."""
         before, after, partial = write
         # docs/selection.md: without a pre-image, the document is taken to have matched.
         was = self.selects(before) if self.images else before is not None
@@ -90,5 +91,8 @@ class Promise:
             yield Owed(turn, "cu", after["v"], optional=True)
         elif after and (looked_up or self.selects(after)):
             yield Owed(turn, ("u" if was else "c") + doubt, after["v"], excused, looked_up)
+        elif before and was and self._sharded and replaced:
+            # docs/guarantees.md, "Sharded clusters": only the collection that is gone could tell this from a move.
+            yield Owed(turn, "du", before["v"], excused, looked_up=True)
         elif before and was:
             yield Owed(turn, "d", before["v"], excused)
