@@ -158,6 +158,9 @@ class Publisher(threading.Thread):
             stored and (landed := self._in_doubt.get(feed)) and stored.position.mark == landed.checkpoint.position.mark
         ):
             landed.committed()
+        elif stored and stored.position.mark == feed.checkpoint.position.mark:
+            # Nothing has landed. After an edit of `slices`, what is stored under this mark is long out of date.
+            pass
         # For a feed that comes from the spool, Kafka is the authority even where it knows less.
         elif stored and (stored.order >= feed.checkpoint.order or feed.epoch == 0):
             feed.checkpoint = replace(feed.checkpoint, position=stored.position, gaps_announced=stored.gaps_announced)
