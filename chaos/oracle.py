@@ -27,6 +27,8 @@ class Act:
     doomed: range | None = None
     # Whether every document was asked for again.
     snapshot: bool = False
+    # Whether a snapshot may have been asked for. One that is due when history is lost takes the place of a gap.
+    asked: bool = False
 
     @property
     def gap(self) -> bool:
@@ -44,7 +46,7 @@ class View:
 def judge(promise: Promise, act: Act, view: View, actual: Iterable[Document]) -> tuple[Findings, View]:
     """The breaches in this act, and the consumer's view after it. `actual` is the collection now."""
     found: Findings = defaultdict(list)
-    excused = act.doomed if act.doomed and (promise.heals or act.gap) else ()
+    excused = act.doomed if act.doomed and (promise.heals or act.gap or act.asked) else ()
     if act.gap and act.doomed is None:
         found["unexplained"].append("a gap is announced, and no history was lost")
     keys: dict[Key, _History] = defaultdict(lambda: _History(promise, found))

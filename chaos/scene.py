@@ -85,6 +85,7 @@ class Scene:
         return self.fleet.order("PUT", f"/connectors/{subject.name}/config", seconds, json=config)
 
     def request_snapshot(self, subject: Subject, seconds: float) -> bool:
+        subject.act.asked = True
         return self.fleet.order("POST", f"/connectors/{subject.name}/snapshot", seconds)
 
     def demand_snapshots(self, subjects: Sequence[Subject]) -> None:
