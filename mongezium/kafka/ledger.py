@@ -69,7 +69,7 @@ class Ledger:
         # Claims are lost with the state topic, so the writer that a checkpoint names is fenced too.
         for _ in range(_FENCING_ROUNDS):
             found = self.read(feeds, alive, in_steps, thorough)
-            stored = [each.checkpoint for each in found.values() if isinstance(each, Found) and each.checkpoint]
+            stored = [one for feed, each in found.items() if isinstance(each, Found) for one in _latest(feed, each)]
             rivals = {(each.writer, each.feed, each.order) for each in stored if each.writer not in (writer, "")}
             if not writer or rivals <= self._fenced:
                 self._remember_searches(feeds.values())
@@ -199,6 +199,20 @@ class Ledger:
             rival.take_over(waiting)
         finally:
             rival.close()
+
+
+def _latest(feed: str, found: Found) -> list[Checkpoint]:
+    """The checkpoints of whoever may still be writing this feed's keys: its own, and later ones of other slicings."""
+    own, slices = found.checkpoint, FeedId.parse(feed).slices
+    return [
+        each
+        for other, each in found.siblings.items()
+        if other == feed
+        or (
+            FeedId.parse(other).slices != slices
+            and (own is None or each.position.token.time >= own.position.token.time)
+        )
+    ]
 
 
 def _takeover_key(topic: Topic) -> bytes:

@@ -31,9 +31,16 @@ def delivered_through(checkpoints: Iterable[Checkpoint]) -> Checkpoint | None:
 
 def resumable(feed: FeedId, found: Found) -> Checkpoint | None:
     """This feed's own checkpoint, or one made from another slicing that has got further."""
-    own = found.checkpoint
-    others = _slicings(each for each in found.siblings.values() if FeedId.parse(each.feed).slices != feed.slices)
-    slicing = max(others, key=lambda each: min(map(_progress, each)), default=None)
+    others = [each for each in found.siblings.values() if FeedId.parse(each.feed).slices != feed.slices]
+    if (start := _furthest(feed, found.checkpoint, others)) is None:
+        return None
+    # The count goes on from the highest of all. An old checkpoint of this feed may lie further back than was searched.
+    number = max([start.position.number, *(each.position.number for each in others)])
+    return replace(start, position=replace(start.position, number=number))
+
+
+def _furthest(feed: FeedId, own: Checkpoint | None, others: list[Checkpoint]) -> Checkpoint | None:
+    slicing = max(_slicings(others), key=lambda each: min(map(_progress, each)), default=None)
     if slicing is None or (own and _progress(own) >= min(map(_progress, slicing))):
         return own
     slowest = min(slicing, key=_progress)
@@ -41,7 +48,6 @@ def resumable(feed: FeedId, found: Found) -> Checkpoint | None:
         slowest.position,
         snapshot=_unfinished([each.position.snapshot for each in slicing if each.position.snapshot]),
         request=min(each.position.request for each in slicing),
-        # The count goes on from this feed's own, so that the new checkpoint is its newest.
         number=own.position.number if own else 0,
         run=own.position.run if own else "",
     )
