@@ -30,6 +30,11 @@ class Share:
         # Drops and renames have no key, and concern every slice.
         return {"$or": [{"documentKey": {"$exists": False}}, {"$and": wanted}]} if wanted else None
 
+    def skips_all_of(self, other: "Share") -> bool:
+        """Whether what was read for this share leaves out every change that `other` knows to be on the topic."""
+        known = {(feed, token.data) for feed, token in self.inherited}
+        return all((feed, token.data) in known for feed, token in other.inherited)
+
     def is_past_inheritance(self, token: Token) -> bool:
         """Until then a snapshot could send a document older than what another slice has sent."""
         return all(token.time > inherited.time for _, inherited in self.inherited)

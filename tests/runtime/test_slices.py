@@ -7,7 +7,8 @@ from mongezium.kafka.cluster import Cluster, Topic
 from mongezium.kafka.ledger import Found, Ledger
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.position import FeedId, Position, Token
-from mongezium.runtime.slices import resumable
+from mongezium.runtime.slices import resumable, share_of
+from mongezium.source.slicing import Share
 from tests.support.feeds import produce
 
 BASE = "orders|shop.orders"
@@ -38,3 +39,10 @@ def test_the_writers_of_a_later_slicing_are_fenced_though_their_claims_are_gone(
     ledger.fence = asked.add
     ledger.settled({base: ledger.topics({topic}, None)[topic]}, "me")
     assert asked == fenced
+
+
+@pytest.mark.parametrize(("seconds", "usable"), [(10, True), (40, False)], ids=["an old header", "a new commit"])
+def test_parked_changes_stay_usable_unless_another_slicing_has_got_past_their_start(seconds, usable):
+    own, other = checkpoint(BASE, 30, 5), checkpoint(f"0/2|{BASE}", seconds, 3)
+    found = Found(Topic("orders", None, 1, None), own, False, None, {each.feed: each for each in (own, other)})
+    assert Share().skips_all_of(share_of(FeedId.parse(BASE), found, own.position)) == usable
