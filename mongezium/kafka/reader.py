@@ -35,6 +35,14 @@ def partition_of(message: Message) -> Partition:
     return cast("Partition", (message.topic(), message.partition()))
 
 
+def _require_end(consumer: Consumer, partition: Partition, end: int) -> None:
+    """New records on a recreated topic would keep a reader waiting until they had reached the old end."""
+    _, high = consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+    if 0 <= high < end:
+        cause = f"Topic {partition[0]} became shorter while it was read, as when it is recreated."
+        raise TransientFault("kafka_unavailable", cause, "Nothing is lost; the worker reads it again.")
+
+
 class RangeReader:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
@@ -78,6 +86,7 @@ class RangeReader:
                 elif error is None:
                     yield message
                 else:
+                    _require_end(consumer, partition, ends[partition])
                     # An end-of-file before the true end is someone's open transaction, hiding newer commits.
                     held_up.add(partition)
             self._errors.raise_refusal()
