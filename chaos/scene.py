@@ -86,13 +86,14 @@ class Scene:
 
     def request_snapshot(self, subject: Subject, seconds: float) -> bool:
         subject.act.asked = True
-        return self.fleet.order("POST", f"/connectors/{subject.name}/snapshot", seconds)
+        # A request that is given up on is still carried out, and each one starts the snapshot again.
+        return self.fleet.order("POST", f"/connectors/{subject.name}/snapshot", seconds, timeout=seconds)
 
     def demand_snapshots(self, subjects: Sequence[Subject]) -> None:
         """Every document is then owed whole."""
 
         def demand(subject: Subject) -> None:
-            subject.act.snapshot |= self.request_snapshot(subject, 30)
+            subject.act.snapshot |= self.request_snapshot(subject, 60)
 
         for_each(demand, subjects)
 
