@@ -264,7 +264,8 @@ class Writer:
 
         def run() -> None:
             try:
-                outcome.set_result(call(seconds))
+                call(seconds)
+                outcome.set_result(None)
             except Exception as error:
                 outcome.set_exception(error)
 
