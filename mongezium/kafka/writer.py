@@ -12,6 +12,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition, murmur2
 
+from mongezium.failpoints import Failpoint, reach
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.checkpoint import TOKEN_HEADER
 from mongezium.kafka.cluster import ClientErrors
@@ -188,9 +189,11 @@ class Writer:
         for delivery in deliveries:
             for index in delivery.records.last_in_each_partition():
                 delivery.records.headers[index].append(checkpoint_header(delivery.checkpoint))
-        for records in [*(delivery.records for delivery in deliveries), *others]:
+        everything = [*(delivery.records for delivery in deliveries), *others]
+        for records in everything:
             self._produce(records, slice(None), waiting)
         self._flush(waiting)
+        reach(Failpoint.BEFORE_COMMIT, everything)
         if consumed:
             send = partial(
                 self._producer.send_offsets_to_transaction, consumed[1], consumed[0].consumer_group_metadata()
@@ -198,6 +201,7 @@ class Writer:
             self._insist(partial(self._call_aside, send, waiting), waiting)
         self._insist(self._producer.commit_transaction, waiting)
         self._in_transaction = False
+        reach(Failpoint.AFTER_COMMIT)
 
     def _commit_in_order(
         self,

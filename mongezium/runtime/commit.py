@@ -8,15 +8,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from mongezium.failpoints import Failpoint, reach
 from mongezium.faults import Fault
 from mongezium.formats import Encoded
 from mongezium.formats.key_text import key_text
 from mongezium.kafka.checkpoint import GAP_HEADER, Checkpoint
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.headers import token_headers
+from mongezium.kafka.ledger import Found
 from mongezium.kafka.writer import Delivery, Records
 from mongezium.position import Position
 from mongezium.runtime.feed import Feed, Part
+from mongezium.runtime.slices import other_slicings
 from mongezium.source.events import position_before
 
 log = logging.getLogger(__name__)
@@ -185,6 +188,7 @@ class FeedCommit:
         self._stubbed.append(fault)
 
     def _append(self, encoded: Encoded, start: Position) -> None:
+        reach(Failpoint.ENCODED, self.feed.spec.collection, encoded)
         if not encoded.keys:
             return
         records, first = self._records, len(self._records.keys)
@@ -218,6 +222,24 @@ class FeedCommit:
                 self._sizes[op] += len(value or b"")
         self._incomplete += encoded.incomplete
         self._damaged += encoded.damaged
+
+
+def reconcile(feed: Feed, found: Found, in_doubt: FeedCommit | None) -> None:
+    """After a commit of unknown outcome, or a start from the spool: go on from what Kafka holds."""
+    stored = found.checkpoint
+    resliced = other_slicings(feed.spec.identity, found) != feed.other_slicings
+    # A feed from the spool may have been read under other settings.
+    if found.topic.id != feed.topic.id or resliced or feed.checkpoint.shape != feed.spec.shape:
+        feed.abandon()
+    elif stored and in_doubt and stored.position.mark == in_doubt.checkpoint.position.mark:
+        in_doubt.committed()
+    elif stored and stored.position.mark == feed.checkpoint.position.mark:
+        # Nothing has landed. After an edit of `slices`, what is stored under this mark is long out of date.
+        pass
+    # For a feed that comes from the spool, Kafka is the authority even where it knows less.
+    elif stored and (stored.order >= feed.checkpoint.order or feed.epoch == 0):
+        feed.checkpoint = replace(feed.checkpoint, position=stored.position, gaps_announced=stored.gaps_announced)
+    feed.topic = found.topic
 
 
 def _lengths(values: Iterable[bytes | None]) -> Iterator[int]:

@@ -3,19 +3,18 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from mongezium.failpoints import Failpoint, reach
 from mongezium.faults import Fault, TransientFault
 from mongezium.kafka.ledger import Found, Ledger, state_key
 from mongezium.kafka.writer import Records, TopicRefused, Writer
 from mongezium.registry import Registry
 from mongezium.runtime.backlog import Backlog
-from mongezium.runtime.commit import FeedCommit
+from mongezium.runtime.commit import FeedCommit, reconcile
 from mongezium.runtime.feed import Feed, Part
 from mongezium.runtime.policy import Backoff, Reporter, explain
-from mongezium.runtime.slices import other_slicings
 
 if TYPE_CHECKING:
     from mongezium.runtime.piping import Piping
@@ -100,6 +99,7 @@ class Publisher(threading.Thread):
             if not self.writer_id:
                 # Without transactions, this is all that stops a worker whose work has moved.
                 self._await_assignment()
+            reach(Failpoint.BEFORE_ENCODE)
             self._verify(parts)
             commits, taken = self._prepare(parts)
             self._busy_since = time.monotonic()
@@ -144,28 +144,10 @@ class Publisher(threading.Thread):
         for feed in doubted:
             result = found.get(feed.spec.id) or topics[feed.spec.topic]
             if isinstance(result, Found):
-                self._trust(feed, result)
+                reconcile(feed, result, self._in_doubt.pop(feed, None))
+                feed.epoch = self.epoch
             elif isinstance(result, Fault):
                 feed.abandon(result)
-
-    def _trust(self, feed: Feed, found: Found) -> None:
-        stored = found.checkpoint
-        resliced = other_slicings(feed.spec.identity, found) != feed.other_slicings
-        # A feed from the spool may have been read under other settings.
-        if found.topic.id != feed.topic.id or resliced or feed.checkpoint.shape != feed.spec.shape:
-            feed.abandon()
-        elif (
-            stored and (landed := self._in_doubt.get(feed)) and stored.position.mark == landed.checkpoint.position.mark
-        ):
-            landed.committed()
-        elif stored and stored.position.mark == feed.checkpoint.position.mark:
-            # Nothing has landed. After an edit of `slices`, what is stored under this mark is long out of date.
-            pass
-        # For a feed that comes from the spool, Kafka is the authority even where it knows less.
-        elif stored and (stored.order >= feed.checkpoint.order or feed.epoch == 0):
-            feed.checkpoint = replace(feed.checkpoint, position=stored.position, gaps_announced=stored.gaps_announced)
-        self._in_doubt.pop(feed, None)
-        feed.topic, feed.epoch = found.topic, self.epoch
 
     def _prepare(self, parts: list[Part]) -> tuple[list[FeedCommit], int]:
         """Also returns how many of the parts they take. Stages run here, before a transaction is open."""

@@ -2,6 +2,7 @@
 
 import bson
 
+from mongezium.failpoints import Failpoint, reach
 from mongezium.formats import rawbson
 from mongezium.formats.transcode import Style, extract
 
@@ -25,6 +26,7 @@ class Reassembler:
                 whole.append(event)
                 continue
             self._add(event, fragment)
+            reach(Failpoint.FRAGMENT_READ)
             if fragment == count:
                 whole.append(rawbson.document(self._fields))
                 self._fields = {}

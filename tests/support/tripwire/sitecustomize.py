@@ -1,38 +1,25 @@
-"""On a worker's PYTHONPATH, this makes something go wrong at the exact point that TRIPWIRE names."""
+"""On a worker's PYTHONPATH, this arms the failpoint for the fault that TRIPWIRE names."""
 
 import os
 import signal
 
-from mongezium.kafka.writer import Writer
-from mongezium.runtime.publisher import Publisher
-from mongezium.source.fragments import Reassembler
+from mongezium.failpoints import Failpoint, arm
 
 
-def after(owner, name, action):
-    original = getattr(owner, name)
-
-    def wrapped(self, *arguments):
-        result = original(self, *arguments)
-        action(self, *arguments)
-        return result
-
-    setattr(owner, name, wrapped)
-
-
-def kill(*_):
+def kill():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def end_thread(*_):
+def end_thread():
     raise SystemExit
 
 
 match os.environ["TRIPWIRE"]:
     case "uncommitted":
-        after(Writer, "_produce", lambda _, records, *__: len(records.keys) > 1 and after(Writer, "_flush", kill))
+        arm(Failpoint.BEFORE_COMMIT, lambda sent: any(len(records.keys) > 1 for records in sent) and kill())
     case "fragment":
-        after(Reassembler, "_add", kill)
+        arm(Failpoint.FRAGMENT_READ, kill)
     case "dead_thread":
-        after(Publisher, "_commit", end_thread)
+        arm(Failpoint.AFTER_COMMIT, end_thread)
     case "unknown_error":
-        after(Publisher, "_verify", lambda *_: 1 / 0)
+        arm(Failpoint.BEFORE_ENCODE, lambda: 1 / 0)

@@ -1,0 +1,29 @@
+"""Named places at which a test can make something go wrong. A worker arms none, and no setting or variable can."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+
+
+class Failpoint(Enum):
+    # A fragment of a split change event has been read.
+    FRAGMENT_READ = auto()
+    # A task has batches to send, and has not looked at them yet.
+    BEFORE_ENCODE = auto()
+    # With the collection's name and its `Encoded` records, which the action may change.
+    ENCODED = auto()
+    # With the transaction's `Records`, which Kafka has, uncommitted.
+    BEFORE_COMMIT = auto()
+    # Kafka has committed, and the task has yet to take note of it.
+    AFTER_COMMIT = auto()
+
+
+_actions: dict[Failpoint, Callable[..., object]] = {}
+
+
+def arm(point: Failpoint, action: Callable[..., object]) -> None:
+    _actions[point] = action
+
+
+def reach(point: Failpoint, *details: object) -> None:
+    if action := _actions.get(point):
+        action(*details)
