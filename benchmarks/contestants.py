@@ -46,6 +46,12 @@ class Running:
     check: Callable[[], object]
     worker: LocalWorker | None = None
 
+    @property
+    def own_worker(self) -> LocalWorker:
+        """For what is measured only on Mongezium."""
+        assert self.worker, "a peer has no worker"
+        return self.worker
+
 
 @dataclass
 class Mongezium:
@@ -88,7 +94,8 @@ def busy_feed(worker: LocalWorker, job: Job) -> dict[str, Any] | None:
     for mapping in worker.status()["mappings"]:
         if mapping["state"] == "FAILED":
             raise Fault("benchmark", f"Mapping {mapping['name']} failed: {mapping['error']}.", "Correct that.")
-        for feed in mapping["feeds"]:
+        feeds: list[dict[str, Any]] = mapping["feeds"]
+        for feed in feeds:
             if feed["topic"] == job.topic:
                 return feed
     return None

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
@@ -20,7 +20,7 @@ _BATCH_BYTES = (250_000, 1_000_000, 4_000_000, 16_000_000)
 _SILENT_SECONDS = 60
 
 
-def batches(orders: Orders, start: Timestamp | None, size: int) -> Iterator[list[bytes]]:
+def batches(orders: Orders, start: Timestamp | None, size: int) -> Generator[list[bytes], None, None]:
     """The worker's own change stream from `start`, or without one the whole collection. The first batch is empty."""
     db, client = orders.database.name, orders.database.client
     pipeline = Watch(db, frozenset([orders.name])).pipeline({"startAtOperationTime": start}) if start else []

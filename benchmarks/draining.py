@@ -32,7 +32,8 @@ def drain(
     probe: Probe | None = None,
 ) -> Run:
     """With `limit`, the run is ended once that many records have arrived."""
-    arena, wanted, run = contestant.arena, min(limit or backlog.events, backlog.events), {}
+    arena, wanted = contestant.arena, min(limit or backlog.events, backlog.events)
+    run: Run = {}
     with arena.run_name() as name:
         job = Job(name, backlog.orders.full_name, None if snapshot else backlog.start, backlog.document_bytes)
         arena.topics.create([job.topic])
@@ -81,14 +82,15 @@ def _committed(worker: LocalWorker, job: Job) -> int:
 @contextmanager
 def status_latency(running: Running, run: Run) -> Iterator[None]:
     """Asks for /status 20 times a second during the drain."""
-    done, waits = Event(), []
+    done = Event()
+    waits: list[float] = []
 
     def ask() -> None:
         # The port opens long before the load begins, and a request made then would time the start-up.
-        next(feed for feed in running.worker.watch("commit a record") if any(feed["records"].values()))
+        next(feed for feed in running.own_worker.watch("commit a record") if any(feed["records"].values()))
         while not waits or not done.wait(0.05):
             started = time.monotonic()
-            running.worker.status()
+            running.own_worker.status()
             waits.append((time.monotonic() - started) * 1000)
 
     with ThreadPoolExecutor(1) as pool:
@@ -105,7 +107,7 @@ def status_latency(running: Running, run: Run) -> Iterator[None]:
 def idle_cpu(running: Running, run: Run) -> Iterator[None]:
     """The worker's CPU after the drain, with every mapping running."""
     yield
-    worker = running.worker
+    worker = running.own_worker
     worker.process.wait_until(lambda: all(each["state"] == "RUNNING" for each in worker.status()["mappings"]))
     time.sleep(1)
     run["idle_percent"] = 100 * cores_used([running.pid], _IDLE_SECONDS)

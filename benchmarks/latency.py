@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from typing import Any
 
 from pymongo import MongoClient, WriteConcern
 
@@ -42,11 +43,11 @@ def of_worker(contestant: Mongezium, writes: int) -> Run:
         job = Job(name, orders.full_name, None)
         arena.topics.create([job.topic])
         with contestant.start(job) as running, arena.topics.consumer(job.topic) as consumer:
-            next(feed for feed in running.worker.watch("start streaming") if not feed["snapshot"])
+            next(feed for feed in running.own_worker.watch("start streaming") if not feed["snapshot"])
 
             def read() -> list[bytes]:
                 message = consumer.poll(1)
-                return [message.value()] if message is not None and not message.error() else []
+                return [message.value() or b""] if message is not None and not message.error() else []
 
             run = _measure(arena, orders, writes, read)
         if (records := arena.topics.count(job.topic)) != run["records"]:
@@ -55,7 +56,8 @@ def of_worker(contestant: Mongezium, writes: int) -> Run:
 
 
 def _measure(arena: Arena, orders: Orders, writes: int, read: Callable[[], Iterable[bytes]]) -> Run:
-    total, arrivals = _WARM_UP + writes, {}
+    total = _WARM_UP + writes
+    arrivals: dict[int, int] = {}
     command = [sys.executable, "-m", "benchmarks.latency", arena.mongo.uri, orders.database.name, str(total)]
     arena.settle()
     with closing(Scratch("writer")) as scratch:
@@ -81,7 +83,7 @@ def _write(uri: str, db: str, total: int) -> None:
     """Single inserts on a fixed schedule, from enough threads that a slow one delays no other."""
     rng = random.Random(0)
     documents = [order(number, rng) for number in range(total)]
-    with MongoClient(uri) as client, ThreadPoolExecutor(_THREADS) as pool:
+    with MongoClient[Any](uri) as client, ThreadPoolExecutor(_THREADS) as pool:
         orders = client[db].get_collection("orders", write_concern=WriteConcern(WRITE_CONCERN))
         started = time.monotonic()
 

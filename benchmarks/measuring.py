@@ -15,7 +15,7 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 class Mark(NamedTuple):
     at: float
-    count: int
+    seen: int
     # CPU seconds so far, by the name of the figure that they become.
     cpu: dict[str, float]
 
@@ -26,7 +26,7 @@ class Stopwatch:
         self.marks: list[Mark] = []
 
     def mark(self, count: int) -> None:
-        if not self.marks or count > self.marks[-1].count:
+        if not self.marks or count > self.marks[-1].seen:
             cpu = {name: cpu_seconds(pid) for name, pid in self._pids.items()}
             self.marks.append(Mark(time.monotonic(), count, cpu))
 
@@ -35,7 +35,7 @@ class Stopwatch:
         first, last = self.marks[0], self.marks[-1]
         if first is last:
             return {"error": "Everything arrived in one step, too few to time. Raise --scale."}
-        events, seconds = (last.count - first.count) * events_per_count, last.at - first.at
+        events, seconds = (last.seen - first.seen) * events_per_count, last.at - first.at
         cpu = {name: (last.cpu[name] - first.cpu[name]) / events * 1e6 for name in self._pids}
         return {"rate": events / seconds, "drain_s": seconds, "startup_s": first.at - launched, **cpu}
 

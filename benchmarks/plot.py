@@ -59,7 +59,7 @@ def _panel(panel: Panel, top: int, scale: float) -> Iterator[str]:
 
 
 def _step(highest: float, most_ticks: int) -> int:
-    steps = (digit * 10**power for power in range(12) for digit in (1, 2, 5))
+    steps: Iterator[int] = (digit * 10**power for power in range(12) for digit in (1, 2, 5))
     return next(step for step in steps if step * most_ticks >= highest)
 
 

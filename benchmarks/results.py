@@ -37,7 +37,8 @@ class Results:
         self.scenarios[name] = scenario | {"runs": kept | scenario["runs"]}
 
     def runs(self, scenario: str) -> dict[str, list[Run]]:
-        return self.scenarios.get(scenario, {}).get("runs", {})
+        runs: dict[str, list[Run]] = self.scenarios.get(scenario, {}).get("runs", {})
+        return runs
 
     def values(self, scenario: str, contestant: str, figure: str) -> list[float]:
         return [run[figure] for run in self.runs(scenario).get(contestant, []) if figure in run]

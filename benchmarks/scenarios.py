@@ -65,7 +65,7 @@ class Bench:
 
     def ours(self, entry: Entry, variant: str = "") -> dict[str, Entry]:
         """Other mapping options give another label, so that their figures are kept beside the default's."""
-        label = " ".join(filter(None, ["mongezium", variant, self.options and json.dumps(self.options)]))
+        label = " ".join(filter(None, ["mongezium", variant, json.dumps(self.options) if self.options else ""]))
         return {label: entry} if "mongezium" in self.contestants else {}
 
     def drain(self, who: Mongezium | Peer, backlog: Backlog, snapshot: bool = False, **how: Any) -> Run:
@@ -77,16 +77,22 @@ class Bench:
             self.warmed.add(kind)
         return drain(who, backlog, snapshot, **how)
 
+    def entry(self, who: Mongezium | Peer, backlog: Backlog, limit: int | None) -> Entry:
+        return lambda _: self.drain(who, backlog, limit=limit)
+
     def race(
         self, backlog: Backlog, snapshot: bool = False, peer_limit: Callable[[int], int | None] = lambda _: None
     ) -> dict[str, Entry]:
+        def of_peer(peer: Peer, run: int) -> Run:
+            return self.drain(peer, backlog, snapshot, limit=peer_limit(run))
+
         entries: dict[str, Entry] = {}
         if "cursor" in self.contestants:
             batch = cache(partial(cursor.best_batch, self.arena, backlog, snapshot))
             entries["cursor"] = lambda _: cursor.drain(self.arena, backlog, snapshot, batch())
         entries |= self.ours(lambda _: self.drain(self.worker, backlog, snapshot))
         for name, peer in self.peers.items():
-            entries[name] = lambda run, peer=peer: self.drain(peer, backlog, snapshot, limit=peer_limit(run))
+            entries[name] = partial(of_peer, peer)
         return entries
 
 
@@ -117,12 +123,12 @@ def python_encoder(bench: Bench) -> Iterator[Heat]:
 
 def formats(bench: Bench) -> Iterator[Heat]:
     backlog = _inserts(bench)
-    entries = {}
+    entries: dict[str, Entry] = {}
     with Apicurio() as schemas:
         for label, options in {"default": {}, **FORMATS, **_OTHER_OPTIONS}.items():
             worker = replace(bench.worker, options=options, top_level={"schemaRegistry": {"url": schemas.url}})
             limit = bench.scaled(40_000) if label in _OTHER_OPTIONS else None
-            entries |= bench.ours(lambda _, who=worker, limit=limit: bench.drain(who, backlog, limit=limit), label)
+            entries |= bench.ours(bench.entry(worker, backlog, limit), label)
         note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(40_000):,}."
         yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
 
@@ -132,7 +138,7 @@ def stages(bench: Bench) -> Iterator[Heat]:
     entries = bench.ours(lambda _: bench.drain(bench.worker, backlog), "no pipeline")
     for label, pipeline in _PIPELINES.items():
         worker = replace(bench.worker, options={"pipeline": pipeline})
-        entries |= bench.ours(lambda _, who=worker: bench.drain(who, backlog, limit=limit), label)
+        entries |= bench.ours(bench.entry(worker, backlog, limit), label)
     yield Heat(f"A mapping's pipeline: {_of(backlog, 'inserts')}", entries, f"Timed on the first {limit:,}.")
 
 
@@ -142,7 +148,7 @@ def small_heap(bench: Bench) -> Iterator[Heat]:
         entries: dict[str, Entry] = {}
         for name in bench.peers:
             peer = stack.enter_context(closing(Peer(bench.arena, name, f"{_SMALL_HEAP_MB}m", 1_000_000)))
-            entries[name] = lambda _, peer=peer: bench.drain(peer, backlog, limit=limit)
+            entries[name] = bench.entry(peer, backlog, limit)
         title = f"Peers on a {_SMALL_HEAP_MB} MB heap: the first {limit:,} of {_of(backlog, 'inserts')}"
         yield Heat(title, entries, "Their batches are a quarter of those on the 2 GB heap.")
 
@@ -178,7 +184,9 @@ def memory(bench: Bench) -> Iterator[Heat]:
 def write_latency(bench: Bench) -> Iterator[Heat]:
     bench.arena.forget_backlog()
     writes = bench.scaled(5 * latency.RATE)
-    entries = {"cursor": lambda _: latency.of_cursor(bench.arena, writes)} if "cursor" in bench.contestants else {}
+    entries: dict[str, Entry] = {}
+    if "cursor" in bench.contestants:
+        entries["cursor"] = lambda _: latency.of_cursor(bench.arena, writes)
 
     def of_worker(number: int) -> Run:
         if not number:

@@ -150,7 +150,8 @@ def main() -> int:
     )
     with ExitStack() as stack:
         mongo, kafka = stack.enter_context(MongoDB(oplog_mb=_OPLOG_MB)), stack.enter_context(Kafka(jvm_options=_JVM))
-        orders = stack.enter_context(MongoClient(mongo.uri)).bench.create_collection("orders")
+        client: MongoClient[dict[str, Any]] = stack.enter_context(MongoClient(mongo.uri))
+        orders = client.bench.create_collection("orders")
         common = {
             "persistence": {"url": mongo.uri},
             "stream": {"producer": {"bootstrap.servers": kafka.bootstrap}},

@@ -41,7 +41,12 @@ def _launcher(contestant: Mongezium | Peer, job: Job) -> Iterator[Callable[[], S
     """Yields the function that launches the process, the first time and every later one."""
     if isinstance(contestant, Mongezium):
         with contestant.deploy(job) as worker:
-            yield lambda: worker.process.start() or worker.process
+
+            def launch_worker() -> ServerProcess:
+                worker.process.start()
+                return worker.process
+
+            yield launch_worker
         return
     connect, launched = contestant.new_connect(), False
 

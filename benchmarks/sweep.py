@@ -90,7 +90,7 @@ def main() -> int:
     if keys < _KEEP_EVERY:
         parser.error(f"--keys must be at least {_KEEP_EVERY}")
     print(f"{os.cpu_count()} cores. Starting the servers, and writing {keys:,} documents", file=sys.stderr)
-    with MongoDB(cache_gb=1) as mongo, Kafka(jvm_options=_JVM) as kafka, MongoClient(mongo.uri) as client:
+    with MongoDB(cache_gb=1) as mongo, Kafka(jvm_options=_JVM) as kafka, MongoClient[Any](mongo.uri) as client:
         orders = client.bench.orders
         _fill(orders, keys)
         registry = {

@@ -63,9 +63,9 @@ _TARGETS: list[tuple[str, str, float, Measure]] = [
 
 def verdicts(results: Results) -> list[dict[str, Any]]:
     """`holds` is None for a target that was not measured, and `why` then gives the reason."""
-    found = []
+    found: list[dict[str, Any]] = []
     for name, side, bound, measure in _TARGETS:
-        verdict = {"target": name, "wanted": f"{side} {bound:g}"}
+        verdict: dict[str, Any] = {"target": name, "wanted": f"{side} {bound:g}"}
         try:
             value = measure(results)
             found.append(verdict | {"value": value, "holds": value >= bound if side == "at least" else value <= bound})

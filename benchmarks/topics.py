@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
@@ -17,7 +18,11 @@ _SECONDS = 120
 
 class Topics:
     def __init__(self, bootstrap: str) -> None:
-        self._config = {"bootstrap.servers": bootstrap, "logger": probe_log, "allow.auto.create.topics": False}
+        self._config: dict[str, Any] = {
+            "bootstrap.servers": bootstrap,
+            "logger": probe_log,
+            "allow.auto.create.topics": False,
+        }
         self._admin = AdminClient(self._config)
 
     def create(self, names: Sequence[str], partitions: int = PARTITIONS) -> None:
@@ -64,7 +69,7 @@ class Topics:
 
     def count(self, topic: str, starts: Sequence[int] | None = None) -> int:
         """Reads every committed record, so call it only after the clock has stopped."""
-        count, ended, deadline = 0, set(), time.monotonic() + 5 * _SECONDS
+        count, ended, deadline = 0, set[int | None](), time.monotonic() + 5 * _SECONDS
         with self.consumer(topic, starts, eof=True) as consumer:
             while len(ended) < PARTITIONS:
                 if time.monotonic() > deadline:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import accumulate, count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import bson
 
@@ -37,10 +37,13 @@ _MAPPING = parse(
     "the sample",
 ).mappings[0]
 # The reader never connects, so the feed needs no MongoDB settings.
-SPEC = FeedSpec(_MAPPING, None, "shop", "orders", "orders")
+SPEC = FeedSpec(_MAPPING, cast(Any, None), "shop", "orders", "orders")
 
 _ODD_BYTES = (bytes(4), bytes(64), b"\xff" * 4, b"\xff\xff\xff\x7f", HEADER)
-_ODD_JSON = (None, True, -1, 10**400, 1e308, float("nan"), float("inf"), "", "\ud800", "0/0|a", [], [[]], {}, {"a": 1})
+_ODD_JSON: tuple[object, ...] = (
+    *(None, True, -1, 10**400, 1e308, float("nan"), float("inf")),
+    *("", "\ud800", "0/0|a", [], [[]], {}, {"a": 1}),
+)
 
 
 class Bench:
@@ -57,7 +60,8 @@ class Bench:
         self._put(files)
         parking = Parking(self.directory, "shop")
         self.directory.size = sum(map(len, files))
-        spool, parts = Spool(FrameQueue(self.directory, self.folder), parking), []
+        spool = Spool(FrameQueue(self.directory, self.folder), parking)
+        parts: list[Part] = []
         spool.recover(lambda: None)
         feed = spool.restore(SPEC, Tally())
         spool.forget_unclaimed()
