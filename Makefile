@@ -9,10 +9,15 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 # The tests start hundreds of workers, and without cached bytecode each one compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-slow lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
+.PHONY: test test-fast test-slow lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
 
 test: services
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" $(ARGS)
+
+# Every server and tool comes from the cache. This one cannot be a folder, so a test that asks for any fails at once.
+test-fast: install
+	MONGEZIUM_CACHE=/dev/null/mark-this-test-as-server MONGEZIUM_TEST_MONGODB_URI= MONGEZIUM_TEST_KAFKA= \
+		$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not server" $(ARGS)
 
 test-slow: services
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow $(ARGS)

@@ -8,10 +8,12 @@ from pymongo import MongoClient
 from mongezium.sandbox import MongoDB
 from tests.support import Rig, TinyOplog
 from tests.support.services import MONGODB_VERSION, ServiceHost, SharedKafka, SharedMongo, locate
+from tests.support.third_party import NOT_SET, find, is_configured
 from tests.support.topics import quiet_admin
 
 HOST_ADDRESS = pytest.StashKey[str]()
 RIGS = pytest.StashKey[list[Rig]]()
+SERVER_FIXTURES = {"mongo", "kafka", "make_rig", "tiny_oplog"}
 
 
 def pytest_configure(config):
@@ -28,6 +30,19 @@ def pytest_configure_node(node):
     node.workerinput["service_host"] = node.config.stash[HOST_ADDRESS]
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m selects by marker.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow") or SERVER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.server)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if skipped := sum(NOT_SET in str(report.longrepr) for report in terminalreporter.stats.get("skipped", [])):
+        terminalreporter.write_sep("!", "THIRD-PARTY TEST DATA WAS NOT CHECKED", yellow=True, bold=True)
+        terminalreporter.write_line(f"{NOT_SET}. Tests skipped for that: {skipped}. See docs/development.md.")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -37,6 +52,14 @@ def pytest_runtest_makereport(item):
             for worker in rig.workers:
                 report.sections.append((worker.log_path.name, worker.log[-8000:]))
     return report
+
+
+@pytest.fixture(scope="session")
+def third_party():
+    """`third_party(name, *contents)`: a path in MONGEZIUM_TESTDATA. Ask for it first, so a skip starts no server."""
+    if not is_configured():
+        pytest.skip(NOT_SET)
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,6 @@
 """Replays a recording of real Kafka Connect, with this connector's properties in place of Debezium's."""
 
 import json
-import os
-from pathlib import Path
-
-import pytest
 
 from tests.api.connect import CLASS, config, start
 
@@ -100,10 +96,8 @@ def difference(number, reply, recorded):
     return None if got == wanted or (number == 112 and isinstance(got, list)) else f"{got}, not {wanted}"
 
 
-def test_the_recorded_exchanges_get_kafka_connects_answers(rig):
-    if not (folder := os.environ.get("MONGEZIUM_TESTDATA")):
-        pytest.skip("MONGEZIUM_TESTDATA does not name the folder that holds connect-rest.json")
-    exchanges = json.loads(Path(folder, "connect-rest.json").read_text())["exchanges"]
+def test_the_recorded_exchanges_get_kafka_connects_answers(third_party, rig):
+    exchanges = json.loads(third_party("connect-rest.json").read_text())["exchanges"]
     worker, found = start(rig), {}
 
     def matches(number):

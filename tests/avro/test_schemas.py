@@ -60,6 +60,7 @@ def test_each_kind_of_login_is_sent_and_never_shown(registry):
     assert "answers" in store(registry.url, token="t0ken", logicalCluster="a", identityPool="b").describe()
 
 
+@pytest.mark.server
 def test_tls_checks_the_server_and_presents_the_client(tmp_path):
     certificate, both = map(str, self_signed(java_prefix(), tmp_path))
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)

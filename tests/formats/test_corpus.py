@@ -1,8 +1,6 @@
 """The BSON corpus of MongoDB's driver specifications."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 
@@ -12,10 +10,8 @@ from .values import MODES, strict_json
 
 
 @pytest.fixture(scope="module")
-def suites():
-    if not (folder := os.environ.get("MONGEZIUM_TESTDATA")):
-        pytest.skip("MONGEZIUM_TESTDATA does not name a folder that holds bson-corpus")
-    return [json.loads(path.read_bytes()) for path in sorted(Path(folder, "bson-corpus").glob("*.json"))]
+def suites(third_party):
+    return [json.loads(path.read_bytes()) for path in sorted(third_party("bson-corpus", "*.json").glob("*.json"))]
 
 
 def parsed(text):

@@ -1,10 +1,8 @@
 """`format: debezium` against Debezium's own records, and on cases that they lack."""
 
 import json
-import os
 import re
 from base64 import b64decode
-from pathlib import Path
 from random import Random
 
 import bson
@@ -67,10 +65,8 @@ def comparable(value):
 
 
 @pytest.mark.parametrize("name", ["update_full.schemaless", "pre_image.schemaless", "pre_image.schemas"])
-def test_every_recorded_debezium_record_is_written_byte_for_byte(name):
-    if "MONGEZIUM_TESTDATA" not in os.environ:
-        pytest.skip("MONGEZIUM_TESTDATA does not name the folder with Debezium's records")
-    lines = Path(os.environ["MONGEZIUM_TESTDATA"], "debezium", f"{name}.jsonl").read_bytes().splitlines()
+def test_every_recorded_debezium_record_is_written_byte_for_byte(third_party, name):
+    lines = third_party(f"debezium/{name}.jsonl").read_bytes().splitlines()
     schemas = name.endswith(".schemas")
     compared = 0
     for case in map(json.loads, lines):

@@ -1,10 +1,8 @@
 """Stream parts in a real worker."""
 
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -162,15 +160,15 @@ def test_an_input_that_is_recreated_unseen_is_read_once_from_its_start(rig):
     assert values(rig, target, len(sent)) == sent
 
 
-def test_the_applications_of_json_streams_give_their_recorded_messages(rig):
-    if "MONGEZIUM_TESTDATA" not in os.environ:
-        pytest.skip("MONGEZIUM_TESTDATA does not name the folder with the JSON Streams cases.")
+def test_the_applications_of_json_streams_give_their_recorded_messages(third_party, rig):
+    contents = "application.yaml", "test/topics/from/*/*.json", "test/topics/to/*/*.json"
+    cases = [third_party(f"json-streams/app{number}", *contents) for number in (2, 3, 28, 40)]
     parts, expected = [], {}
 
     def documents(folder):
         return [json.loads(each.read_text()) for each in sorted(folder.glob("*.json"))]
 
-    for case in Path(os.environ["MONGEZIUM_TESTDATA"], "json-streams").glob("app*"):
+    for case in cases:
         for folder in case.glob("test/preload/*"):
             rig.db[folder.name].insert_many(documents(folder))
         for folder in case.glob("test/topics/from/*"):

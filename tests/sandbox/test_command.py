@@ -19,6 +19,7 @@ def alive(process):
     return False
 
 
+@pytest.mark.server
 @pytest.mark.parametrize(
     ("ending", "exit_code"), [(signal.SIGKILL, -9), pytest.param(signal.SIGTERM, 0, marks=pytest.mark.slow)]
 )

@@ -52,7 +52,8 @@ def test_a_download_happens_once_and_a_broken_one_is_never_used(tmp_path, monkey
     ("attempt", "named"),
     [
         (lambda: MongoDB("../8").__enter__(), "not a MongoDB version"),
-        (lambda: Kafka("latest").__enter__(), "not a Kafka release"),
+        # Java is fetched before the release is checked.
+        pytest.param(lambda: Kafka("latest").__enter__(), "not a Kafka release", marks=pytest.mark.server),
         (lambda: Kafka(acl=True), "need a SASL mechanism"),
         (lambda: maven_jars("kafka:<4>"), "not Maven coordinates"),
     ],

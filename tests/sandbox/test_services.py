@@ -7,6 +7,7 @@ from pymongo.errors import OperationFailure
 from mongezium.sandbox import Kafka, MongoDB
 
 
+@pytest.mark.server
 def test_a_secured_mongodb_refuses_strangers_and_keeps_its_data_through_a_crash():
     with MongoDB(auth=True, tls=True) as server:
         with MongoClient(server.uri, journal=True) as client:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import socket
 import ssl
 from datetime import UTC, datetime, timedelta
@@ -226,10 +225,8 @@ def test_a_server_can_verify_the_token_of_each_message(run, web, monkeypatch, ke
 
 
 @pytest.mark.parametrize("case", [f"http{n}" for n in range(1, 10)])
-def test_the_cases_of_json_streams_pass(run, web, case):
-    if "MONGEZIUM_TESTDATA" not in os.environ:
-        pytest.skip("MONGEZIUM_TESTDATA does not name the folder that holds json-streams")
-    folder = Path(os.environ["MONGEZIUM_TESTDATA"], "json-streams", case)
+def test_the_cases_of_json_streams_pass(third_party, run, web, case):
+    folder = third_party(f"json-streams/{case}", "pipeline.json", "input.json", "output.json")
 
     def reply(request):
         if request.method == "POST":

@@ -4,7 +4,6 @@ import email
 import json
 import os
 import secrets
-from pathlib import Path
 
 import boto3
 import pytest
@@ -119,10 +118,9 @@ def test_wrong_aws_settings_are_named(run, bucket, monkeypatch):
 
 
 @pytest.mark.parametrize("case", ["s3csv", "s3out"])
-def test_the_cases_of_json_streams_pass(run, s3, case):
-    if "MONGEZIUM_TESTDATA" not in os.environ:
-        pytest.skip("MONGEZIUM_TESTDATA does not name the folder that holds json-streams")
-    folder = Path(os.environ["MONGEZIUM_TESTDATA"], "json-streams", case)
+def test_the_cases_of_json_streams_pass(third_party, run, s3, case):
+    contents = "application.yaml", "test/topics/from/*/*.json", "test/topics/to/*/*.json"
+    folder = third_party(f"json-streams/{case}", *contents)
     inputs, outputs = (
         [json.loads(file.read_text()) for file in sorted(folder.glob(f"test/topics/{way}/*/*.json"))]
         for way in ("from", "to")
