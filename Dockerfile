@@ -30,7 +30,7 @@ WORKDIR /etc/mongezium
 # A number, because Kubernetes cannot tell that a name is not root.
 USER 10001:10001
 # pip treats the encoder as optional, so a Rust error would otherwise go unnoticed.
-RUN python -c "import mongezium.formats._native"
+RUN python -c "import mongezium.codec._native"
 EXPOSE 8083
 ENTRYPOINT ["mongezium"]
 CMD ["run", "--host", "0.0.0.0"]

@@ -73,11 +73,11 @@ pin: install
 # The encoder is optional for pip, which would hide a Rust error and keep a stale build.
 $(INSTALLED): .venv/.requirements pyproject.toml $(RUST_SOURCES)
 ifdef CARGO
-	rm -f mongezium/formats/_native*.so
+	rm -f mongezium/codec/_native*.so
 endif
 	$(PIP_INSTALL) --no-build-isolation --no-deps --editable .
 ifdef CARGO
-	@$(BIN)/python -c 'import mongezium.formats._native' || \
+	@$(BIN)/python -c 'import mongezium.codec._native' || \
 		{ echo "The native encoder did not build. See why with: cargo build --manifest-path native/Cargo.toml"; exit 1; }
 else
 	@echo "cargo is not on PATH, so the slower Python encoder will be used."

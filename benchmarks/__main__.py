@@ -18,7 +18,7 @@ from benchmarks.report import number, show_scenario, show_verdicts
 from benchmarks.results import Results
 from benchmarks.scenarios import CONTESTANTS, SCENARIOS, Bench, Entry, Heat
 from benchmarks.targets import verdicts
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.connect import DEBEZIUM_VERSION, MONGODB_CONNECTOR_VERSION
 
 

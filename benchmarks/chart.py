@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.report import number
 from benchmarks.results import Results
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 _CONTESTANTS = {
     "cursor": ("Bare cursor", "#b0b0b0"),

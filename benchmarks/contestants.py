@@ -10,9 +10,9 @@ from typing import Any
 
 from benchmarks.arena import Arena, say
 from benchmarks.topics import PARTITIONS
-from mongezium.demo.worker import LocalWorker, local_worker
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.connect import Connect, debezium_plugin, mongodb_plugin
+from mongezium.sandbox.demo.worker import LocalWorker, local_worker
 
 _STRING = "org.apache.kafka.connect.storage.StringConverter"
 _PRODUCER = {

@@ -11,10 +11,10 @@ from bson import Int64, Timestamp
 from benchmarks.arena import Arena
 from benchmarks.measuring import Run
 from benchmarks.workloads import Backlog, Orders
-from mongezium.faults import Fault
-from mongezium.formats.transcode import Style, extract, split
-from mongezium.source.connection import raw_command
-from mongezium.source.stream import Watch
+from mongezium.codec.transcode import Style, extract, split
+from mongezium.errors import Fault
+from mongezium.mongo.connection import raw_command
+from mongezium.mongo.stream import Watch
 
 _BATCH_BYTES = (250_000, 1_000_000, 4_000_000, 16_000_000)
 _SILENT_SECONDS = 60

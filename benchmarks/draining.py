@@ -11,8 +11,8 @@ from benchmarks.arena import Arena
 from benchmarks.contestants import Job, Mongezium, Peer, Running, busy_feed
 from benchmarks.measuring import Run, Stopwatch, cores_used, peak_rss, percentiles
 from benchmarks.workloads import IMAGE_MARK, Backlog
-from mongezium.demo.worker import LocalWorker
-from mongezium.faults import Fault
+from mongezium.errors import Fault
+from mongezium.sandbox.demo.worker import LocalWorker
 
 _POLL_SECONDS = 0.025
 _CHECK_SECONDS = 5

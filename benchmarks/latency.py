@@ -16,7 +16,7 @@ from benchmarks.arena import Arena
 from benchmarks.contestants import Job, Mongezium
 from benchmarks.measuring import Run, percentiles
 from benchmarks.workloads import Orders, create, order
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.process import Scratch, ServerProcess
 
 RATE = 1000

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any, Self
 
 from benchmarks.measuring import Run
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 
 @dataclass

@@ -17,15 +17,15 @@ from pymongo import MongoClient
 from benchmarks.measuring import peak_rss
 from benchmarks.plot import Line, Panel, draw
 from benchmarks.workloads import Orders
-from mongezium.demo.audit import committed_records
-from mongezium.demo.worker import LocalWorker, local_worker
-from mongezium.faults import Fault
-from mongezium.kafka.checkpoint import GAP_HEADER
+from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.headers import GAP_HEADER
 from mongezium.kafka.reader import headers_of
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import load
 from mongezium.sandbox import Kafka, MongoDB
+from mongezium.sandbox.demo.audit import committed_records
+from mongezium.sandbox.demo.worker import LocalWorker, local_worker
 
 _OPLOG_MB = 10
 _RATE = 3000

@@ -8,7 +8,7 @@ from benchmarks.arena import Arena
 from benchmarks.contestants import Job, Mongezium, Peer
 from benchmarks.measuring import Run
 from benchmarks.workloads import Orders, create, insert
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.kafka import LOGGING_JARS
 from mongezium.sandbox.maven import java, maven_jars
 from mongezium.sandbox.process import ServerProcess, run_tool

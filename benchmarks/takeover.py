@@ -9,8 +9,8 @@ from typing import Any
 from pymongo import MongoClient
 
 from benchmarks.workloads import Orders
-from mongezium.demo.worker import LocalWorker, local_worker
 from mongezium.sandbox import Kafka, MongoDB, ServerProcess
+from mongezium.sandbox.demo.worker import LocalWorker, local_worker
 
 _TARGET_SECONDS = 15.0
 _RUNS = 3

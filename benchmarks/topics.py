@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.kafka import probe_log
 from mongezium.sandbox.topology import eventually
 

@@ -17,7 +17,7 @@ from chaos.report import log
 from chaos.run import at_random, in_turn, run
 from chaos.scene import Options
 from chaos.servers import KAFKA_VERSION, Servers
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 _DRAWN = DEPLOYMENT | {"writer": ["paced", "unthrottled"]}
 

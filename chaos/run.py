@@ -21,7 +21,7 @@ from chaos.report import Report, log
 from chaos.scene import Options, Scene, for_each
 from chaos.servers import Servers
 from chaos.waiting import Stuck, within
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 # Gives each round's faults, once the round before it has been judged.
 Script = Callable[[Scene, Report], Iterator[list[Kind]]]

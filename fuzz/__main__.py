@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from fuzz import spool_reader, transcoder
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 _TARGETS = {"transcoder": transcoder.run, "spool": spool_reader.run}
 

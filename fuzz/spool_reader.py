@@ -17,15 +17,15 @@ from typing import Any, cast
 
 import bson
 
+from mongezium.capture.buffer.files import Damaged, FrameQueue, SpoolDirectory, read_frames
+from mongezium.capture.buffer.parking import Parking
+from mongezium.capture.buffer.spool import Spool
+from mongezium.capture.feed import Batch
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.stats import FeedStats
 from mongezium.registry import parse
-from mongezium.runtime.feed import Part
-from mongezium.runtime.parking import Parking
-from mongezium.runtime.plan import FeedSpec
-from mongezium.runtime.spool import Spool
-from mongezium.runtime.spool_files import Damaged, FrameQueue, SpoolDirectory, read_frames
-from mongezium.runtime.tally import Tally
 
-SAMPLE = Path(__file__).parent.parent / "tests" / "runtime" / "fixtures" / "version-1.spool"
+SAMPLE = Path(__file__).parent.parent / "tests" / "capture" / "buffer" / "fixtures" / "version-1.spool"
 HEADER = b"MONGEZIUM-SPOOL\x01"
 
 _MAPPING = parse(
@@ -53,7 +53,7 @@ class Bench:
         self.directory = SpoolDirectory(path, 1 << 30)
         self.folder = self.directory.folder_of("shop", "default.shop")
 
-    def read(self, files: list[bytes], later: list[bytes] | None = None) -> list[Part]:
+    def read(self, files: list[bytes], later: list[bytes] | None = None) -> list[Batch]:
         """What a restarted worker gets from these files. They turn into `later` once it has opened them."""
         for folder in self.directory.path.glob("*-*"):
             self.directory.discard(folder)
@@ -61,20 +61,20 @@ class Bench:
         parking = Parking(self.directory, "shop")
         self.directory.size = sum(map(len, files))
         spool = Spool(FrameQueue(self.directory, self.folder), parking)
-        parts: list[Part] = []
+        batches: list[Batch] = []
         spool.recover(lambda: None)
-        feed = spool.restore(SPEC, Tally())
-        spool.forget_unclaimed()
+        feed = spool.restore(SPEC, FeedStats())
+        spool.forget_unrestored()
         if later:
             self._put(later)
         with suppress(Damaged):
             while spool.frames.unread:
-                parts += filter(None, [spool.load()])
-                spool.frames.settle_last_read()
+                batches += filter(None, [spool.load()])
+                spool.frames.release_last_read()
         assert not list(self.folder.glob("*")) and spool.frames.size == 0, "a drained spool is not empty"
         assert later or self.directory.size == parking.size, "space is still counted against the cap"
-        assert not feed or feed.sent == feed.settled + len(parts), "the feed would wait for parts that never come"
-        return parts
+        assert not feed or feed.sent == feed.settled + len(batches), "the feed would wait for parts that never come"
+        return batches
 
     def _put(self, files: list[bytes]) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -82,8 +82,8 @@ class Bench:
             (self.folder / f"{number:012d}.spool").write_bytes(content)
 
 
-def content_of(parts: list[Part]) -> list[tuple[Any, ...]]:
-    return [(part.start, part.end, part.kind, part.events) for part in parts]
+def content_of(batches: list[Batch]) -> list[tuple[Any, ...]]:
+    return [(batch.start, batch.end, batch.kind, batch.events) for batch in batches]
 
 
 def _file(payloads: list[bytes]) -> bytes:
@@ -126,7 +126,7 @@ def _mutate_json(rng: random.Random, value: Any) -> Any:
 
 
 class Fuzzer:
-    """Each kind of case returns how many parts were read."""
+    """Each kind of case returns how many batches were read."""
 
     def __init__(self, path: Path) -> None:
         self._bench = Bench(path)
@@ -171,12 +171,12 @@ class Fuzzer:
         return self._resealed(rng, mutate)
 
     def _resealed(self, rng: random.Random, mutate: Callable[[bytes], bytes]) -> int:
-        """A frame with a right checksum may pass for another part, but must not disturb the rest."""
+        """A frame with a right checksum may pass for another batch, but must not disturb the rest."""
         payloads, which = list(self._payloads), rng.randrange(len(self._payloads))
         payloads[which] = mutate(payloads[which])
         files = [_file(payloads)]
-        parts = self._bench.read(files) if rng.random() < 0.7 else self._bench.read([SAMPLE.read_bytes()], files)
-        found, others = content_of(parts), self.written[:which] + self.written[which + 1 :]
+        batches = self._bench.read(files) if rng.random() < 0.7 else self._bench.read([SAMPLE.read_bytes()], files)
+        found, others = content_of(batches), self.written[:which] + self.written[which + 1 :]
         without_it = found[:which] + found[which + 1 :]
         assert others[: len(found)] == found or others[: len(without_it)] == without_it, "another part has changed"
         return len(found)
@@ -187,8 +187,8 @@ def run(seconds: int, seed: int) -> bool:
     deadline, outcomes = time.monotonic() + seconds, Counter[tuple[str, str]]()
     with tempfile.TemporaryDirectory() as folder:
         fuzzer = Fuzzer(Path(folder))
-        for kind, parts in fuzzer.cases(seed):
-            outcomes[kind, "all" if parts == len(fuzzer.written) else "some" if parts else "none"] += 1
+        for kind, batches in fuzzer.cases(seed):
+            outcomes[kind, "all" if batches == len(fuzzer.written) else "some" if batches else "none"] += 1
             if time.monotonic() > deadline:
                 break
     for (kind, outcome), cases in sorted(outcomes.items()):

@@ -9,7 +9,7 @@ from pathlib import Path
 import bson
 from bson import Binary, Code, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 _CRATE = Path(__file__).parent.parent / "native" / "fuzz"
 # What `cargo fuzz` passes, less the sanitizer, which needs nightly Rust: the crate forbids unsafe code.

@@ -3,7 +3,7 @@
 import os
 
 from mongezium.failpoints import Failpoint, arm
-from mongezium.formats import Encoded
+from mongezium.records import Encoded
 
 Row = tuple[bytes, bytes | None, bytes, str]
 

@@ -11,7 +11,7 @@ from mongezium.api.catalog import Catalog
 from mongezium.api.errors import answer_errors
 from mongezium.api.guard import Access, Guard
 from mongezium.api.shapes import ERRORS
-from mongezium.runtime.worker import Worker
+from mongezium.worker.worker import Worker
 
 _UNWELL: dict[int | str, dict[str, Any]] = {503: {"content": {"application/json": {}}}}
 

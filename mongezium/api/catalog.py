@@ -9,10 +9,10 @@ from fastapi import HTTPException
 from mongezium import __version__
 from mongezium.api.parts import part_config
 from mongezium.api.shapes import Info, State, Status, TaskState
-from mongezium.faults import TransientFault
-from mongezium.registry.connect import Config, config_of, masked
-from mongezium.runtime.operations import Operations
-from mongezium.runtime.worker import Worker
+from mongezium.connect import Config, config_of, masked
+from mongezium.errors import TransientFault
+from mongezium.worker.admin import Admin
+from mongezium.worker.worker import Worker
 
 Json = dict[str, Any]
 
@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 5.0
 class Catalog:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
-        self.operations = Operations(worker)
+        self.operations = Admin(worker)
 
     def names(self) -> list[str]:
         self._await_loading()
@@ -61,12 +61,12 @@ class Catalog:
             return connector.config or config_of(connector.mapping)
         if unit := view.parts.get(name):
             return part_config(unit, name)
-        if name not in view.orders.configs:
+        if name not in view.commands.configs:
             raise HTTPException(404, f"Connector {name} not found")
-        return view.orders.configs[name]
+        return view.commands.configs[name]
 
     def target(self, name: str) -> str:
-        return self.worker.view.orders.target(name)
+        return self.worker.view.commands.target(name)
 
     def info(self, name: str) -> Info:
         config = masked(self.config(name))
@@ -111,7 +111,7 @@ class Catalog:
     def _await_loading(self) -> None:
         if not _wait(lambda: self.worker.loaded):
             cause = "This worker has not read its connectors from Kafka yet."
-            fault = self.worker.site.fault
+            fault = self.worker.coordinator.fault
             if fault:
                 raise TransientFault(fault.code, f"{cause} {fault.cause}", fault.cure)
             raise TransientFault("not_loaded", cause, "Try again; if it lasts, check the brokers.")

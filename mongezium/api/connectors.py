@@ -9,10 +9,10 @@ from pydantic import BeforeValidator
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Expanded, Info, Name, Properties, TaskId, without_nulls
+from mongezium.connect import CLASS, NAME, Config, connector_from, masked, unmasked
 from mongezium.registry import Mapping
-from mongezium.registry.connect import CLASS, NAME, Config, connector_from, masked, unmasked
-from mongezium.runtime.orders import Target
-from mongezium.runtime.view import View
+from mongezium.state.commands import Target
+from mongezium.worker.desired.state import DesiredState
 
 
 def _upper(given: object) -> object:
@@ -93,7 +93,7 @@ def router(catalog: Catalog) -> APIRouter:
     return routes
 
 
-def _conflict(view: View, mapping: Mapping) -> str | None:
+def _conflict(view: DesiredState, mapping: Mapping) -> str | None:
     """Why another connector stands in this one's way. What a connector already has, it may keep."""
     earlier = view.connectors.get(mapping.name)
     if earlier and _same_route(earlier.mapping, mapping):

@@ -13,10 +13,10 @@ from pymongo.errors import PyMongoError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
+from mongezium.errors.rules import UNKNOWN, explain
 from mongezium.registry import RegistryError, redact
 from mongezium.registry.problems import dotted
-from mongezium.runtime.policy import UNKNOWN, explain
 
 log = logging.getLogger(__name__)
 

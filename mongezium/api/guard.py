@@ -103,8 +103,8 @@ def _is_local(host: str) -> bool:
 
 
 def _is_cross_site(headers: Headers) -> bool:
-    if site := headers.get("sec-fetch-site"):
-        return site not in ("same-origin", "none")
+    if coordinator := headers.get("sec-fetch-site"):
+        return coordinator not in ("same-origin", "none")
     origin = headers.get("origin")
     return origin is not None and origin.partition("://")[2].lower() != headers.get("host", "").lower()
 

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Name, Status, Task, TaskState
-from mongezium.runtime.orders import Target
+from mongezium.state.commands import Target
 
 
 def router(catalog: Catalog) -> APIRouter:

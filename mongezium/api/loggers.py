@@ -6,9 +6,9 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
 
+from mongezium import logs
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Name
-from mongezium.runtime import logs
 
 Level = dict[str, str | int | None]
 

@@ -4,8 +4,8 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
-from mongezium.runtime.metrics import make_collectors
-from mongezium.runtime.worker import Worker
+from mongezium.worker.metrics import make_collectors
+from mongezium.worker.worker import Worker
 
 # The version of the text format that every scraper reads.
 _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -14,12 +14,12 @@ from fastapi import APIRouter, HTTPException
 from mongezium.api.catalog import Catalog
 from mongezium.api.parts import sink_offset, sink_partition
 from mongezium.api.shapes import Body, Message, Name
+from mongezium.capture.spec import FeedSpec
+from mongezium.connect.file import ConnectorRegistry
+from mongezium.connect.translation import partitioner
 from mongezium.position import Token, iso, seconds_of
 from mongezium.registry import StartToken
-from mongezium.registry.connect.file import ConnectorRegistry
-from mongezium.registry.connect.translation import partitioner
-from mongezium.runtime.parts.offsets import NoSuchOffsetError, read_offsets, set_offsets
-from mongezium.runtime.plan import FeedSpec
+from mongezium.streams.offsets import NoSuchOffsetError, read_offsets, set_offsets
 
 Json = dict[str, Any]
 
@@ -51,7 +51,7 @@ def router(catalog: Catalog) -> APIRouter:
     def get_offsets(name: Name) -> Offsets:
         catalog.require(name, current=True)
         if unit := catalog.worker.view.parts.get(name):
-            stored = read_offsets(catalog.worker.site.ledger, unit).items()
+            stored = read_offsets(catalog.worker.coordinator.store, unit).items()
             return Offsets(
                 offsets=[
                     Offset(partition=sink_partition(unit, each), offset={"kafka_offset": at}) for each, at in stored
@@ -72,7 +72,7 @@ def router(catalog: Catalog) -> APIRouter:
         if unit := catalog.worker.view.parts.get(name):
             changes = dict(sink_offset(unit, entry.partition, entry.offset) for entry in body.offsets)
             try:
-                set_offsets(catalog.worker.site.ledger, unit, changes)
+                set_offsets(catalog.worker.coordinator.store, unit, changes)
             except NoSuchOffsetError as error:
                 raise HTTPException(400, str(error)) from None
         else:
@@ -83,7 +83,7 @@ def router(catalog: Catalog) -> APIRouter:
     def reset_offsets(name: Name) -> Message:
         _require_stopped(catalog, name)
         if unit := catalog.worker.view.parts.get(name):
-            set_offsets(catalog.worker.site.ledger, unit, None)
+            set_offsets(catalog.worker.coordinator.store, unit, None)
         else:
             catalog.operations.set_offsets(name, {feed.base: None for feed in catalog.operations.feeds(name)})
         return Message(message="The offsets for this connector have been reset successfully")

@@ -4,13 +4,13 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from mongezium.registry.connect import CLASS, NAME, Config
-from mongezium.runtime.parts.plan import UnitSpec
+from mongezium.connect import CLASS, NAME, Config
+from mongezium.streams.spec import StreamSpec
 
 Json = dict[str, Any]
 
 
-def part_config(spec: UnitSpec, name: str) -> Config:
+def part_config(spec: StreamSpec, name: str) -> Config:
     """Of a pipeline, only the stages' names: their options may hold secrets."""
     part = spec.part(name)
     if part is None:
@@ -20,11 +20,11 @@ def part_config(spec: UnitSpec, name: str) -> Config:
     return {CLASS: "mongezium.StreamPart", **options, **stages}
 
 
-def sink_partition(spec: UnitSpec, number: int) -> Json:
+def sink_partition(spec: StreamSpec, number: int) -> Json:
     return {"kafka_topic": spec.topic, "kafka_partition": number}
 
 
-def sink_offset(spec: UnitSpec, partition: Json, offset: Json | None) -> tuple[int, int]:
+def sink_offset(spec: StreamSpec, partition: Json, offset: Json | None) -> tuple[int, int]:
     """The partition's number and its offset. Null is the beginning."""
     number = partition.get("kafka_partition")
     if type(number) is not int or partition != sink_partition(spec, number):

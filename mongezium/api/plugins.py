@@ -7,8 +7,7 @@ from fastapi import APIRouter, HTTPException, Query
 from mongezium import __version__
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Name, Properties, without_nulls
-from mongezium.registry import RegistryError, redact
-from mongezium.registry.connect import (
+from mongezium.connect import (
     CLASS,
     NAME,
     PLUGINS,
@@ -20,7 +19,8 @@ from mongezium.registry.connect import (
     masked,
     unmasked,
 )
-from mongezium.registry.redaction import HIDDEN
+from mongezium.errors.redaction import HIDDEN
+from mongezium.registry import RegistryError, redact
 
 Json = dict[str, Any]
 

@@ -8,8 +8,8 @@ from typing_extensions import TypedDict
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Name
-from mongezium.faults import Fault
-from mongezium.formats.key_text import key_bytes
+from mongezium.errors import Fault
+from mongezium.records.key_text import key_bytes
 
 
 class ResendRequest(Body):

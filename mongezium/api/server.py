@@ -7,9 +7,10 @@ import socket
 import threading
 from typing import Any
 
-from mongezium.faults import Fault
-from mongezium.runtime.policy import OUT_OF_FILES, Reporter, explain
-from mongezium.runtime.worker import Worker
+from mongezium.errors import Fault
+from mongezium.errors.retry import Reporter
+from mongezium.errors.rules import OUT_OF_FILES, explain
+from mongezium.worker.worker import Worker
 
 # Also how many connections are accepted at once, before any can be turned away.
 _BACKLOG = 64

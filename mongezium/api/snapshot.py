@@ -14,9 +14,9 @@ from typing_extensions import TypedDict
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Name
-from mongezium.runtime.plan import FeedSpec
-from mongezium.runtime.policy import UNKNOWN, explain
-from mongezium.source.connection import connect
+from mongezium.capture.spec import FeedSpec
+from mongezium.errors.rules import UNKNOWN, explain
+from mongezium.mongo.connection import connect
 
 _SCRIPTS = ("$where", "$function", "$accumulator")
 _OWN_INDEX = ("$text", "$near", "$nearSphere", "$geoNear")

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, HTTPException, Response
 
-from mongezium.runtime.worker import Worker
+from mongezium.worker.worker import Worker
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {

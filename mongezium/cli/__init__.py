@@ -20,7 +20,7 @@ from mongezium.cli.status import status
 from mongezium.cli.tail import tail
 from mongezium.cli.try_pipeline import try_pipeline
 from mongezium.cli.verify import verify
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry import RegistryError, redact
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -10,13 +10,13 @@ import typer
 
 from mongezium.cli.resend import explained
 from mongezium.cli.terminal import printable
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry import load
 from mongezium.registry.avro import NOT_INSTALLED, installed
 
 if TYPE_CHECKING:
-    from mongezium.runtime.plan import FeedSpec
-    from mongezium.source.connection import Client
+    from mongezium.capture.spec import FeedSpec
+    from mongezium.mongo.connection import Client
 
 
 def avro_schema(
@@ -30,7 +30,7 @@ def avro_schema(
     """Propose a mapping's `avro.schema` from a random sample of its documents."""
     if not installed():
         raise Fault("avro_missing", *NOT_INSTALLED)
-    from mongezium.formats.avro.proposal import propose
+    from mongezium.records.serialisers.avro.proposal import propose
     from mongezium.verify.deployment import Deployment
 
     with explained(), closing(Deployment(load(file))) as deployment:
@@ -50,7 +50,7 @@ def avro_schema(
 
 
 def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
-    from mongezium.formats.avro.wire import AvroFormat
+    from mongezium.records.serialisers.avro.wire import AvroFormat
 
     if not isinstance(made := spec.new_format(), AvroFormat):
         raise typer.BadParameter("The mapping registers nothing without `encoding: avro`.", param_hint="--subjects")
@@ -61,15 +61,15 @@ def _sample(client: "Client", spec: "FeedSpec", size: int) -> list[bytes]:
     """Documents as the mapping's format would get them."""
     from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
 
-    from mongezium.formats.transcode import Style, extract
-    from mongezium.source.catalog import inspect_server
-    from mongezium.source.events import EventMaker
-    from mongezium.source.shaping import Shaper
+    from mongezium.capture.read.events import EventMaker
+    from mongezium.capture.read.filter import EventFilter
+    from mongezium.codec.transcode import Style, extract
+    from mongezium.mongo.catalog import inspect_server
 
-    shaper = Shaper.of(client, spec.db, spec.collection, spec.mapping)
-    stages = [*({"$match": each} for each in shaper.conditions), {"$sample": {"size": size}}]
+    event_filter = EventFilter.of(client, spec.db, spec.collection, spec.mapping)
+    stages = [*({"$match": each} for each in event_filter.conditions), {"$sample": {"size": size}}]
     collection = client[spec.db][spec.collection].with_options(DEFAULT_RAW_BSON_OPTIONS)
     documents = [bytes(each.raw) for each in collection.aggregate(stages, allowDiskUse=True)]
     ids = [each for (each,) in extract(documents, [(("_id",), Style.RAW)])]
     events = EventMaker(spec.db, spec.collection, inspect_server(client).high_water_mark).reads(documents, ids)
-    return [each[1:] for (each,) in extract(shaper.reads(events), [(("fullDocument",), Style.RAW)])]
+    return [each[1:] for (each,) in extract(event_filter.reads(events), [(("fullDocument",), Style.RAW)])]

@@ -11,7 +11,7 @@ from mongezium.cli.run import RegistryFile
 from mongezium.registry import load
 
 if TYPE_CHECKING:
-    from mongezium.runtime.preflight import Finding
+    from mongezium.check.findings import Finding
 
 _LABELS = {
     "ok": ("ok", "green"),
@@ -30,8 +30,8 @@ def check(
 
     Exits 1 if anything failed or could not be checked; warnings alone exit 0.
     """
-    from mongezium.runtime.logs import configure_logs
-    from mongezium.runtime.preflight import check_registry
+    from mongezium.check.checks import check_registry
+    from mongezium.logs import configure_logs
 
     configure_logs()
     findings = check_registry(load(file))

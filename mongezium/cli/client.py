@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 import typer
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
 
 Url = Annotated[str | None, typer.Option(help="The worker's address, in place of --host and --port.")]
 Host = Annotated[str, typer.Option(help="The worker's host.")]

@@ -15,7 +15,7 @@ def convert(
 
     Secrets become references. Warnings, and the variables to set, go to stderr.
     """
-    from mongezium.registry.connect.conversion import converted
+    from mongezium.connect.conversion import converted
 
     registry, notes = converted(file)
     print(json.dumps(registry, indent=2))

@@ -19,8 +19,8 @@ def offset(
     as_json: Annotated[bool, typer.Option("--json", help="Print it on one line.")] = False,
 ) -> None:
     """Print a collection's UUID and current offset, to paste into a source partition's descriptor."""
-    from mongezium.source.connection import connect
-    from mongezium.source.manifest import describe_collection
+    from mongezium.check.mongo import describe_collection
+    from mongezium.mongo.connection import connect
 
     try:
         db, _, name = checked_namespace(namespace).partition(".")

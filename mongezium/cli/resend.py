@@ -13,7 +13,7 @@ import typer
 
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, WorkerClient, worker_url
 from mongezium.cli.terminal import printable
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry import load
 
 # Half of what a worker takes in one request.
@@ -56,7 +56,7 @@ def explained() -> Iterator[None]:
     from confluent_kafka import KafkaException
     from pymongo.errors import PyMongoError
 
-    from mongezium.runtime.policy import explain
+    from mongezium.errors.rules import explain
 
     try:
         yield

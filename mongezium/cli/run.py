@@ -30,9 +30,9 @@ def run(
         signal.signal(each, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from mongezium.api.server import listen, serve
-    from mongezium.runtime import reload
-    from mongezium.runtime.logs import configure_logs
-    from mongezium.runtime.worker import Worker, tune_interpreter
+    from mongezium.logs import configure_logs
+    from mongezium.worker import registry_file as reload
+    from mongezium.worker.worker import Worker, tune_interpreter
 
     configure_logs()
     registry = reload.RegistryFile(file or default_path())

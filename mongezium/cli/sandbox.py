@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox import Kafka, KafkaCluster, MongoDB, ReplicaSet, ShardedCluster, kafka, mongodb
 from mongezium.sandbox.topology import Topology
 

@@ -9,7 +9,7 @@ import typer
 
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, WorkerClient, worker_url
 from mongezium.cli.terminal import interrupt_on_signals
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 _WATCH_SECONDS = 1.0
 

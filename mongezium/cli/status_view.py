@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mongezium.cli.terminal import duration, printable
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 Json = dict[str, Any]
 

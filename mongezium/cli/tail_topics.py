@@ -9,19 +9,19 @@ import typer
 from confluent_kafka import Message
 from pymongo.errors import PyMongoError
 
+from mongezium.capture.spec import FeedSpec
 from mongezium.cli.terminal import printable
-from mongezium.faults import TransientFault
-from mongezium.formats import Format
+from mongezium.errors import TransientFault
+from mongezium.errors.rules import explain
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
+from mongezium.mongo.catalog import list_namespaces
+from mongezium.mongo.connection import Connections
+from mongezium.records import Format
 from mongezium.registry import Mapping, Registry, expressions, redact
 from mongezium.registry.connector import file_connectors
 from mongezium.registry.names import PLACEHOLDER
-from mongezium.runtime.parts.plan import written_by
-from mongezium.runtime.plan import FeedSpec
-from mongezium.runtime.policy import explain
-from mongezium.source.catalog import list_namespaces
-from mongezium.source.connection import Connections
+from mongezium.streams.spec import written_by
 
 _REFRESH_SECONDS = 2.0
 

@@ -13,7 +13,10 @@ import typer
 from pydantic import ValidationError
 from pymongo.errors import PyMongoError
 
-from mongezium.faults import Fault
+from mongezium.delivery.record import Record
+from mongezium.errors import Fault
+from mongezium.errors.rules import explain
+from mongezium.mongo.connection import Client, Connections
 from mongezium.registry import Mapping, MongoSettings, Problem, Registry, RegistryError
 from mongezium.registry.connections import connection_type
 from mongezium.registry.document import Document as Source
@@ -21,12 +24,10 @@ from mongezium.registry.loading import read_document
 from mongezium.registry.parts import Part
 from mongezium.registry.pipelines import Written, written
 from mongezium.registry.problems import quoted, suggestion
-from mongezium.runtime.outlets import blames_input, stage_database
-from mongezium.runtime.policy import explain
-from mongezium.source.connection import Client, Connections
 from mongezium.stages.base import Environment, Lags
+from mongezium.stages.environment import blames_input, stage_database
 from mongezium.stages.evaluation import Evaluator
-from mongezium.stages.message import CODEC, Document, Message, Record, key_for
+from mongezium.stages.message import CODEC, Document, Message, key_for
 from mongezium.stages.ordering import identity
 from mongezium.stages.pipeline import Outcome, Pipeline
 from mongezium.stages.table import SIDE_EFFECTS

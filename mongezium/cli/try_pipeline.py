@@ -22,7 +22,7 @@ def try_pipeline(
     """Run a pipeline on sample JSON and print the result, with no Kafka. Exits 1 if a message is rejected."""
     # Imported late, so that no other command pays for the stages.
     from mongezium.cli import trial, trial_view
-    from mongezium.runtime.logs import configure_logs
+    from mongezium.logs import configure_logs
 
     configure_logs()
     chosen = trial.choose(file, name, url, side_effects)

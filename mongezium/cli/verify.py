@@ -12,12 +12,12 @@ from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, Wo
 from mongezium.cli.resend import Resender, explained
 from mongezium.cli.run import RegistryFile
 from mongezium.cli.terminal import interrupt_on_signals, printable
-from mongezium.faults import Fault
-from mongezium.formats.key_text import key_text
+from mongezium.errors import Fault
+from mongezium.records.key_text import key_text
 from mongezium.registry import load
 
 if TYPE_CHECKING:
-    from mongezium.runtime.plan import FeedSpec
+    from mongezium.capture.spec import FeedSpec
     from mongezium.verify.report import Report
 
 T = TypeVar("T")

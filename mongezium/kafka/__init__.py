@@ -1,1 +1,1 @@
-"""All that speaks to Kafka."""
+"""The Kafka clients: admin, readers and writers."""

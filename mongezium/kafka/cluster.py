@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
 from mongezium.kafka.settings import KafkaSettings
 
 Key = TypeVar("Key")
@@ -116,14 +116,14 @@ class Cluster:
     @property
     def id(self) -> str:
         if self._id is None:
-            reply = self.settle({"": self.admin.describe_cluster(request_timeout=REQUEST_SECONDS)})
+            reply = self.wait_for({"": self.admin.describe_cluster(request_timeout=REQUEST_SECONDS)})
             self._id = str(reply[""].result().cluster_id)
         return self._id
 
     def describe(self, names: Collection[str]) -> dict[str, Topic | Fault]:
         if not names:
             return {}
-        replies = self.settle(
+        replies = self.wait_for(
             self.admin.describe_topics(
                 TopicCollection(list(names)),
                 include_authorized_operations=True,
@@ -138,7 +138,7 @@ class Cluster:
     ) -> dict[str, Topic | Fault]:
         """Create these topics, and describe them once every broker that was asked knows them."""
         wanted = [NewTopic(name, partitions, replicas, config=dict(config)) for name in names]
-        replies = self.settle(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
+        replies = self.wait_for(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
         found: dict[str, Topic | Fault] = {}
         for name, reply in replies.items():
             if refusal := creation_fault(name, reply):
@@ -157,7 +157,7 @@ class Cluster:
         first, end = (self._list_offsets(partitions, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest()))
         return {partition: (first[partition], end[partition]) for partition in partitions}
 
-    def settle(self, replies: Mapping[Key, "Future[Any]"]) -> Mapping[Key, "Future[Any]"]:
+    def wait_for(self, replies: Mapping[Key, "Future[Any]"]) -> Mapping[Key, "Future[Any]"]:
         """Wait for admin replies, but no longer than it takes to learn that the login is refused."""
         # Every request has a timeout of its own. This one holds even if the client loses a request.
         deadline = time.monotonic() + 2 * REQUEST_SECONDS
@@ -179,7 +179,7 @@ class Cluster:
     def _list_offsets(self, partitions: Collection[Partition], spec: OffsetSpec) -> dict[Partition, int]:
         deadline = time.monotonic() + 2
         while True:
-            replies = self.settle(
+            replies = self.wait_for(
                 self.admin.list_offsets(
                     {TopicPartition(*partition): spec for partition in partitions},
                     isolation_level=IsolationLevel.READ_UNCOMMITTED,
@@ -199,7 +199,7 @@ class Cluster:
             return {}
         resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
         configs = {}
-        for resource, reply in self.settle(
+        for resource, reply in self.wait_for(
             self.admin.describe_configs(resources, request_timeout=REQUEST_SECONDS)
         ).items():
             error = reply.exception()

@@ -13,7 +13,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.kafka.cluster import REQUEST_SECONDS, ClientErrors, Cluster, Partition, code_of
 from mongezium.kafka.settings import KafkaSettings
 
@@ -74,7 +74,7 @@ class Follower:
             return set()
         asked = self._cluster.admin.describe_topics(TopicCollection(list(topics)), request_timeout=REQUEST_SECONDS)
         found: set[Partition] = set()
-        for topic, reply in self._cluster.settle(asked).items():
+        for topic, reply in self._cluster.wait_for(asked).items():
             try:
                 found.update((topic, partition.id) for partition in reply.result().partitions)
             except KafkaException as error:

@@ -7,7 +7,10 @@ copies headers, such as Debezium's JDBC sink, stops at that.
 import codecs
 import re
 
-from mongezium.kafka.checkpoint import CHECKPOINT_HEADER
+CHECKPOINT_HEADER = "mongezium.checkpoint"
+TOKEN_HEADER = "resumeToken"
+GAP_HEADER = "mongezium.gap"
+
 
 # Connect takes what follows a byte-order mark for a string, and `json.loads`, in every release, skips it.
 _AS_STRING = codecs.BOM_UTF8

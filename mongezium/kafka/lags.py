@@ -12,14 +12,14 @@ def consumer_lags(cluster: Cluster) -> dict[str, dict[str, dict[str, int]]]:
     """By group, topic and partition, for the groups that this user may describe."""
     cluster = cluster.for_groups()
     admin = cluster.admin
-    groups = cluster.settle({"": admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)})[""].result().valid
+    groups = cluster.wait_for({"": admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)})[""].result().valid
     asked: dict[str, Future[Any]] = {}
     for each in groups:
         request = [ConsumerGroupTopicPartitions(each.group_id)]
         asked |= admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)
     committed = [
         (group, each.topic, each.partition, each.offset)
-        for group, reply in cluster.settle(asked).items()
+        for group, reply in cluster.wait_for(asked).items()
         for each in reply.result().topic_partitions or ()
         if each.offset >= 0
     ]

@@ -7,9 +7,17 @@ from typing import Self, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from mongezium.faults import TransientFault
+from mongezium.errors import TransientFault
 from mongezium.kafka.cluster import ClientErrors, Partition
 from mongezium.kafka.settings import KafkaSettings
+
+
+def group_consumer(settings: KafkaSettings, group: str, errors: ClientErrors) -> Consumer:
+    patient = {"fetch.wait.max.ms": settings.consumer.get("fetch.wait.max.ms", "100")}
+    # A reset by the client would hide that records were deleted, or that the topic is another one.
+    own = {"group.id": group, "auto.offset.reset": "error", "error_cb": errors}
+    return Consumer(settings.for_consumer() | patient | own)
+
 
 _PATIENCE_SECONDS = 6.0
 

@@ -11,9 +11,9 @@ from typing import Any
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
+from mongezium.errors.redaction import redact
 from mongezium.registry.avro import SchemaRegistry
-from mongezium.registry.redaction import redact
 
 _TIMEOUT_SECONDS = 3
 _REST_SECONDS = 2

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaException, Producer
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry import Registry
 
 log = logging.getLogger(__name__)

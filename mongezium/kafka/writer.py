@@ -12,11 +12,11 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition, murmur2
 
+from mongezium.errors import Fault, TransientFault
+from mongezium.errors.rules import CLOCK_CURE
 from mongezium.failpoints import Failpoint, reach
-from mongezium.faults import Fault, TransientFault
-from mongezium.kafka.checkpoint import TOKEN_HEADER
 from mongezium.kafka.cluster import ClientErrors
-from mongezium.kafka.headers import checkpoint_header
+from mongezium.kafka.headers import TOKEN_HEADER, checkpoint_header
 from mongezium.kafka.settings import KafkaSettings
 
 Headers = list[tuple[str, str | bytes | None]]
@@ -24,11 +24,6 @@ Headers = list[tuple[str, str | bytes | None]]
 Waiting = Callable[[Fault], None]
 # The consumer that read a commit's inputs, and where its group resumes.
 Consumed = tuple[Consumer, list[TopicPartition]]
-
-CLOCK_CURE = (
-    "Set both clocks right, with NTP. If they are, raise the topic's message.timestamp.after.max.ms "
-    "or message.timestamp.before.max.ms."
-)
 
 _ANY_PARTITION = -1
 _SLICE_SECONDS = 1.0
@@ -143,7 +138,7 @@ class Writer:
         self._longest_step = max(self._longest_transaction, longest_record, _OVERDUE_SECONDS) + _OVERDUE_SECONDS
         self._began = 0.0
 
-    def take_over(self, waiting: Waiting) -> None:
+    def fence_predecessor(self, waiting: Waiting) -> None:
         """Fence the last producer with this id, and settle the transaction that it left."""
         if self._transactional:
             self._began = time.monotonic()
@@ -175,7 +170,7 @@ class Writer:
     def close(self) -> None:
         self._producer.purge(in_queue=True, in_flight=True, blocking=False)
         if self._in_transaction:
-            # Only a courtesy to waiting consumers: the next `take_over` aborts it too.
+            # Only a courtesy to waiting consumers: the next `fence_predecessor` aborts it too.
             with suppress(KafkaException, SystemError):
                 self._producer.abort_transaction(_SLICE_SECONDS)
         with suppress(KafkaException, SystemError):

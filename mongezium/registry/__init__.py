@@ -1,11 +1,11 @@
 """The one settings model, its secrets, and how it is loaded."""
 
+from mongezium.errors.redaction import redact
 from mongezium.registry.connections import MongoSettings
 from mongezium.registry.loading import default_path, load, parse
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
 from mongezium.registry.problems import Problem, RegistryError
-from mongezium.registry.redaction import redact
 from mongezium.registry.schema import json_schema
 from mongezium.registry.starts import StartToken
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from mongezium.errors.redaction import remember_property, remember_url
 from mongezium.registry.problems import Finding
-from mongezium.registry.redaction import remember_property, remember_url
 from mongezium.registry.secrets import Resolved, Secret
 from mongezium.registry.values import Settings, Text, reject
 
@@ -150,7 +150,7 @@ def combination_problems(mapping: "Mapping") -> Iterator[Finding]:
     elif schema is not None and mapping.format == "debezium":
         yield ("avro", "schema"), f"Debezium's envelope holds documents as JSON strings. Remove the schema. {flat}"
     elif schema is not None:
-        from mongezium.formats.avro import check_schema
+        from mongezium.records.serialisers.avro import check_schema
 
         try:
             check_schema(schema, mapping.format)

@@ -13,9 +13,9 @@ from pydantic import (
     ValidationInfo,
 )
 
+from mongezium.errors.redaction import remember_url
 from mongezium.registry.kafka_properties import KafkaProperties
 from mongezium.registry.problems import Finding, quoted, suggestion
-from mongezium.registry.redaction import remember_url
 from mongezium.registry.secrets import Resolved, Secret
 from mongezium.registry.values import Settings, Text, is_spelling_of
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from mongezium.errors.redaction import redact
 from mongezium.registry.problems import Place, Problem, RegistryError, dotted
-from mongezium.registry.redaction import redact
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32

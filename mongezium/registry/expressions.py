@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 import regex
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry.problems import quoted
 
 # An expression has this much processor time for all names together, and earns a little more with each new name.

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
+from mongezium.errors.redaction import remember_property
 from mongezium.registry.problems import nearest
-from mongezium.registry.redaction import remember_property
 from mongezium.registry.secrets import Resolved, Secret
 from mongezium.registry.values import Text, reject
 

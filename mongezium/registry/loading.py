@@ -28,7 +28,7 @@ def load(path: Path | None = None) -> Registry:
         [document.data] = document.data
     if is_connector(document.data):
         # Imported late, so that a registry does not pay for the connector classes.
-        from mongezium.registry.connect.file import load_connector
+        from mongezium.connect.file import load_connector
 
         return load_connector(document, path)
     return _validated(document, path.parent)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry import names, relations
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connections import (

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
+from mongezium.errors.redaction import remember_property
 from mongezium.registry.problems import Finding, quoted
 from mongezium.registry.queries import extended_json
-from mongezium.registry.redaction import remember_property
 from mongezium.registry.secrets import Reference
 from mongezium.registry.values import reject
 

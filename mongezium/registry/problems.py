@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mongezium.faults import Fault
-from mongezium.registry.redaction import redact
+from mongezium.errors import Fault
+from mongezium.errors.redaction import redact
 
 Place = tuple[str | int, ...]
 Finding = tuple[Place, str]

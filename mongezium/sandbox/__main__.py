@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.kafka import kafka_jars
 from mongezium.sandbox.mongodb import mongodb_prefix
 

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 log = logging.getLogger(__name__)
 

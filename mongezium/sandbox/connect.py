@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 import httpx
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.kafka import DEFAULT_VERSION, LOG4J, LOGGING_JARS
 from mongezium.sandbox.maven import java, maven_jars
 from mongezium.sandbox.process import HOST, Command

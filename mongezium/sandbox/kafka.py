@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.maven import java, java_prefix, maven_jars
 from mongezium.sandbox.process import HOST, Command, run_tool
 from mongezium.sandbox.proxy import Proxy

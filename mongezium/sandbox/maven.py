@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.cache import cache_directory, cached
 from mongezium.sandbox.conda import conda_prefix
 from mongezium.sandbox.process import run_tool

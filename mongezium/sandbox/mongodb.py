@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from pymongo import MongoClient
 from pymongo.errors import ConnectionFailure
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.conda import conda_prefix
 from mongezium.sandbox.process import HOST, Command
 from mongezium.sandbox.service import Service

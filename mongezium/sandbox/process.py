@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 
 HOST = "127.0.0.1"
 Command = Sequence[str | Path]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Self, TypeVar
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.process import ServerProcess
 from mongezium.sandbox.service import Service
 

@@ -1,1 +1,1 @@
-"""Aggregation stages over a stream. MongoDB evaluates every expression; nothing here speaks to Kafka."""
+"""Aggregation stages over a stream, for both kinds of task. MongoDB evaluates every expression."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from bson import DBRef, Decimal128, Int64
 from bson.decimal128 import create_decimal128_context
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.stages.evaluation import MISSING
 from mongezium.stages.ordering import identity, is_number, rank
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from pymongo import MongoClient
 from pymongo.database import Database
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.stages.message import Document, Message
 
 if TYPE_CHECKING:

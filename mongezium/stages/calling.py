@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
 from mongezium.registry.values import Count, Seconds, Settings
 from mongezium.stages.base import Batch, Environment, Stage
 from mongezium.stages.message import Document, Message

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pymongo import DeleteMany, InsertOne, UpdateOne, WriteConcern
 from pymongo.errors import BulkWriteError, OperationFailure
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry.problems import Finding, quoted
 from mongezium.registry.values import Settings, Text
 from mongezium.stages.base import Batch, Environment, Place, Stage

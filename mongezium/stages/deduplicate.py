@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry.values import Settings
 from mongezium.stages.base import Batch, Environment, Place
 from mongezium.stages.evaluation import MISSING

@@ -11,9 +11,9 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.database import Database
 from pymongo.errors import DocumentTooLarge, OperationFailure
 
-from mongezium.faults import Fault
-from mongezium.formats import rawbson
-from mongezium.formats.transcode import Style, extract, split
+from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract, split
+from mongezium.errors import Fault
 from mongezium.stages.base import Batch
 from mongezium.stages.dialect import UUID_HEAD, translated
 from mongezium.stages.message import CODEC, Document, Message

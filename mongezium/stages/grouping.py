@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from mongezium.faults import Fault
-from mongezium.formats import rawbson
+from mongezium.codec import rawbson
+from mongezium.errors import Fault
 from mongezium.registry.problems import quoted, suggestion
 from mongezium.registry.values import Settings
 from mongezium.stages.accumulators import ACCUMULATORS, Accumulator

@@ -11,8 +11,8 @@ import httpx
 from pydantic import Field
 
 from mongezium import __version__
-from mongezium.faults import TransientFault
-from mongezium.registry.redaction import remember_property, remember_url
+from mongezium.errors import TransientFault
+from mongezium.errors.redaction import remember_property, remember_url
 from mongezium.registry.values import Text
 from mongezium.stages.base import Place
 from mongezium.stages.calling import GRACE_SECONDS, Calling, Limits, UnfitError, check_size, given, read, text_of, unfit

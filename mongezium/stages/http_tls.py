@@ -5,7 +5,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from mongezium.registry.redaction import remember_property
+from mongezium.errors.redaction import remember_property
 from mongezium.registry.values import Scalar, Settings, Text
 
 

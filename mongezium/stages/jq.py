@@ -13,7 +13,7 @@ from typing import Any
 
 import jq
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
 from mongezium.registry.files import read_text
 from mongezium.registry.problems import quoted
 from mongezium.registry.values import Seconds, Settings, Text

@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import DecimalException
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import bson
 from bson import CodecOptions, DatetimeConversion, Decimal128, json_util
 from bson.errors import BSONError
 
-from mongezium.formats import rawbson
-from mongezium.formats.transcode import Style, extract
+from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract
+from mongezium.delivery.record import Headers, Record
 
 Document = dict[str, Any]
-Headers = tuple[tuple[str, bytes | None], ...]
 
 CODEC: CodecOptions[Document] = CodecOptions(tz_aware=True, datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 _JSON = json_util.JSONOptions(tz_aware=True, datetime_conversion=DatetimeConversion.DATETIME_AUTO)
@@ -27,17 +27,6 @@ _WRAPPERS = frozenset(
 _DEEPEST = 150
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"{}\[\]]++')
 _UNFIT = (ValueError, TypeError, LookupError, AssertionError, ArithmeticError, RecursionError, BSONError)
-
-
-class Record(NamedTuple):
-    """A record as Kafka has it. `origin` is the place, in its batch, of the input that it comes from."""
-
-    key: bytes | None
-    value: bytes | None
-    headers: Headers
-    origin: int
-    # None leaves it to the key.
-    partition: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from bson import Code, DatetimeMS, DBRef, Decimal128, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
-from mongezium.formats import rawbson
+from mongezium.codec import rawbson
 
 Rank = tuple[Any, ...]
 

@@ -7,8 +7,8 @@ from typing import Any
 from bson.raw_bson import RawBSONDocument
 from pydantic import Field
 
-from mongezium.faults import Fault
-from mongezium.formats import rawbson
+from mongezium.codec import rawbson
+from mongezium.errors import Fault
 from mongezium.registry.values import Count, Settings, Text
 from mongezium.stages.base import Batch, Place
 from mongezium.stages.message import Message, with_field

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from mongezium.faults import Fault
-from mongezium.formats.transcode import Style, extract
+from mongezium.codec.transcode import Style, extract
+from mongezium.delivery.record import Record
+from mongezium.errors import Fault
 from mongezium.registry.pipelines import Written
 from mongezium.registry.problems import Finding
 from mongezium.stages.base import Batch, Environment, Place, Stage
-from mongezium.stages.message import Message, Record
+from mongezium.stages.message import Message
 from mongezium.stages.shaping import Reshape
 from mongezium.stages.table import stage_class
 

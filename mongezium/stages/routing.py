@@ -6,29 +6,24 @@ import time
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry.names import checked_topic
 from mongezium.registry.problems import quoted
 from mongezium.registry.values import Count, Settings
 from mongezium.stages.base import Batch, Environment, Place, Stage
 from mongezium.stages.evaluation import MISSING
 from mongezium.stages.message import Message, key_for
-
-# When a delayed message is due, in Unix milliseconds, and where it then goes. All three are ASCII.
-DUE_HEADER = "mongezium.delay.due"
-TOPIC_HEADER = "mongezium.delay.topic"
-VERSION_HEADER = "mongezium.delay.version"
-DELAY_HEADERS = (VERSION_HEADER, DUE_HEADER, TOPIC_HEADER)
-DELAY_VERSION = b"1"
-LONGEST_DELAY_MS = 7 * 24 * 3600 * 1000
-DELAY_PARTITIONS = LONGEST_DELAY_MS.bit_length() + 1
+from mongezium.state.delays import (
+    DELAY_HEADERS,
+    DELAY_VERSION,
+    DUE_HEADER,
+    LONGEST_DELAY_MS,
+    TOPIC_HEADER,
+    VERSION_HEADER,
+    delay_partition,
+)
 
 _OWN_TOPICS = ("state", "control", "delay")
-
-
-def delay_partition(milliseconds: int) -> int:
-    """Delays share a partition only with those under twice as long, so a long one holds up no short one."""
-    return milliseconds.bit_length()
 
 
 def topic_problem(topic: object, deployment: str) -> str | None:

@@ -8,7 +8,7 @@ import boto3
 from botocore import exceptions as aws
 from botocore.config import Config
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
 from mongezium.stages.calling import Limits, UnfitError, check_size, read
 
 _LOGIN = frozenset(

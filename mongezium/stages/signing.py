@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import load_der_private_key, load_pem_private_key
 from pydantic import Field
 
-from mongezium.registry.redaction import remember_property
+from mongezium.errors.redaction import remember_property
 from mongezium.registry.values import Count, Settings, Text
 from mongezium.stages.base import Place
 from mongezium.stages.calling import Computing, given, text_of, unfit

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import AfterValidator
 
-from mongezium.formats import rawbson
+from mongezium.codec import rawbson
 from mongezium.registry.problems import quoted
 from mongezium.registry.values import Text
 from mongezium.stages.base import Environment, Place, Stage

@@ -11,7 +11,7 @@ from pymongo.collection import Collection
 from pymongo.database import Database
 from pymongo.read_concern import ReadConcern
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.stages.message import CODEC, Document
 from mongezium.stages.ordering import identity
 

@@ -7,8 +7,8 @@ from uuid import UUID
 
 import turbopuffer
 
-from mongezium.faults import Fault, TransientFault
-from mongezium.registry.redaction import redact
+from mongezium.errors import Fault, TransientFault
+from mongezium.errors.redaction import redact
 from mongezium.stages.base import Batch, Environment, Place, Stage
 from mongezium.stages.message import Document, Message
 from mongezium.stages.turbopuffer_rows import REJECTED, VERSION, Action, Options, action_for

@@ -12,10 +12,10 @@ from bson import Binary, Decimal128, ObjectId
 from bson.binary import UUID_SUBTYPE, VECTOR_SUBTYPE, BinaryVectorDtype
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
+from mongezium.errors.redaction import remember_property, remember_url
 from mongezium.position import Token
 from mongezium.registry.problems import Finding, quoted
-from mongezium.registry.redaction import remember_property, remember_url
 from mongezium.registry.values import Count, Seconds, Settings, Text
 from mongezium.stages.message import Document, Message, field_of
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mongezium.faults import Fault
-from mongezium.formats import rawbson
+from mongezium.codec import rawbson
+from mongezium.errors import Fault
 from mongezium.stages.base import Batch, Environment, Place, Stage
 from mongezium.stages.message import Document, Message, field_of
 from mongezium.stages.validate_rules import VALUE, Check, Nested, Rule, When, queries, read_rules

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
+from mongezium.logs import LEVELS
 from mongezium.registry.problems import quoted, suggestion
 from mongezium.registry.values import Settings, Text
-from mongezium.runtime.logs import LEVELS
 from mongezium.stages.base import Batch, Place, Stage
 from mongezium.stages.evaluation import MISSING
 from mongezium.stages.message import Document, Message, from_json, key_for, to_json, with_field

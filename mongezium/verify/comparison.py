@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mongezium.buckets import Buckets
-from mongezium.faults import Fault
-from mongezium.runtime.plan import FeedSpec
+from mongezium.capture.spec import FeedSpec
+from mongezium.errors import Fault
 from mongezium.verify.deployment import Deployment
 from mongezium.verify.documents import Documents
 from mongezium.verify.evidence import ABSENT, ANYONE, KINDS, Difference, Seen, Sighting, by_key, judge

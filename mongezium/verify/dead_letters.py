@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from mongezium.buckets import Buckets
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.verify.deployment import Deployment
 from mongezium.verify.replay import Replay
 

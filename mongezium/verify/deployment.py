@@ -4,28 +4,29 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import partial
 
-from mongezium.faults import Fault
-from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.start.slices import delivered_through
+from mongezium.errors import Fault
+from mongezium.errors.rules import explain
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
-from mongezium.kafka.internal import InternalTopic
-from mongezium.kafka.ledger import Ledger
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
+from mongezium.mongo.catalog import list_namespaces
+from mongezium.mongo.connection import Connections
 from mongezium.registry import Mapping, MongoSettings, Registry
 from mongezium.registry.connector import Connector
-from mongezium.runtime.lineage import Lineage
-from mongezium.runtime.lineup import make_lineup
-from mongezium.runtime.manifests import partition_connectors
-from mongezium.runtime.orders import Orders
-from mongezium.runtime.patterns import remembered
-from mongezium.runtime.plan import FeedSpec, Namespace, Seniority, make_plan
-from mongezium.runtime.policy import explain
-from mongezium.runtime.slices import delivered_through
-from mongezium.source.catalog import list_namespaces
-from mongezium.source.connection import Connections
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.checkpoint_store import CheckpointStore
+from mongezium.state.commands import Commands
+from mongezium.state.compacted import CompactedTopic
+from mongezium.state.lineage import Lineage
+from mongezium.worker.desired.connectors import all_connectors
+from mongezium.worker.desired.feeds import Namespace, Seniority, desired_feeds
+from mongezium.worker.discovery.manifests import partition_connectors
+from mongezium.worker.discovery.patterns import remembered
 
 
-class _NeverCreated(InternalTopic):
+class _NeverCreated(CompactedTopic):
     """Creating it is the worker's business. While it is missing, it reads as empty."""
 
     def ensure(self) -> Topic | None:
@@ -39,12 +40,12 @@ class Deployment:
         self.connections = Connections()
         # By mapping name: why it cannot be checked, or not all of it.
         self.faults: dict[str, Fault] = {}
-        self._ledger = Ledger(self.cluster)
-        self._ledger.state = _NeverCreated(self.cluster, self.cluster.settings.state_topic)
+        self._store = CheckpointStore(self.cluster)
+        self._store.state = _NeverCreated(self.cluster, self.cluster.settings.state_topic)
         self.control = _NeverCreated(self.cluster, self.cluster.settings.control_topic)
         with RangeReader(self.cluster.settings) as reader:
             self._notes = self.control.read(reader)
-        self._lineup = make_lineup(registry, Orders.of(self._notes, self.control.name))
+        self._lineup = all_connectors(registry, Commands.of(self._notes, self.control.name))
         self.connectors = self._lineup.connectors
         self.faults |= self._lineup.broken
 
@@ -61,10 +62,15 @@ class Deployment:
         """One feed for each collection and topic, however it is sliced."""
         sources = [*self.connectors.values(), *self._partitions()]
         planned = partial(
-            make_plan, sources, self._discover(), self.registry.name, self._lineup.orders, dormant=self._lineup.dormant
+            desired_feeds,
+            sources,
+            self._discover(),
+            self.registry.name,
+            self._lineup.commands,
+            dormant=self._lineup.dormant,
         )
         if (plan := planned()).has_collisions:
-            plan = planned(Seniority(self._ledger.checkpoint_times()))
+            plan = planned(Seniority(self._store.checkpoint_times()))
         self.faults |= plan.faults
         by_topic = defaultdict(list)
         for first, *_ in plan.by_base().values():
@@ -79,13 +85,13 @@ class Deployment:
 
     def checkpoints(self, topic: Topic, feeds: list[FeedSpec]) -> list[tuple[Checkpoint | None, bool]]:
         """For each feed: the checkpoint of its slowest slice, and whether any slice has documents left to copy."""
-        found = self._ledger.read({spec.id: topic for spec in feeds})
+        found = self._store.read({spec.id: topic for spec in feeds})
         standings = []
         for spec in feeds:
             if isinstance(each := found[spec.id], Fault):
                 raise each
             slices = [one for name, one in each.siblings.items() if name in _slice_ids(spec)]
-            asked = max((request.id for request in spec.orders.requests), default=0)
+            asked = max((request.id for request in spec.commands.requests), default=0)
             copying = any(one.position.snapshot or one.position.request < asked for one in slices)
             standings.append((delivered_through(slices), copying))
         return standings
@@ -116,7 +122,7 @@ class Deployment:
 
     def _dropped(self, mapping: Mapping) -> set[Namespace]:
         """A collection that is gone may have left ghosts, unless its topic is gone too."""
-        topics = {each: mapping.topic_for(*each) for each in remembered(self._ledger, [mapping])}
+        topics = {each: mapping.topic_for(*each) for each in remembered(self._store, [mapping])}
         found = self.cluster.describe(set(topics.values()))
         return {each for each, topic in topics.items() if not is_missing(found[topic])}
 

@@ -7,13 +7,13 @@ from typing import Any
 from bson import Int64
 from bson.raw_bson import RawBSONDocument
 
-from mongezium.formats import rawbson
-from mongezium.formats.transcode import Style, extract, split
-from mongezium.runtime.plan import FeedSpec
-from mongezium.source.catalog import inspect_collections, inspect_server, require_streamable
-from mongezium.source.connection import Client, pinned, raw_command
-from mongezium.source.events import EventMaker
-from mongezium.source.shaping import Shaper
+from mongezium.capture.read.events import EventMaker
+from mongezium.capture.read.filter import EventFilter
+from mongezium.capture.spec import FeedSpec
+from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract, split
+from mongezium.mongo.catalog import inspect_collections, inspect_server, require_streamable
+from mongezium.mongo.connection import Client, pinned, raw_command
 from mongezium.verify.evidence import ABSENT, digest_of
 
 _BATCH = 2000
@@ -35,7 +35,7 @@ class Documents:
         if collection:
             require_streamable(spec.namespace, collection)
         self.exists = collection is not None
-        self._shaper = Shaper.of(client, spec.db, spec.collection, spec.mapping)
+        self._filter = EventFilter.of(client, spec.db, spec.collection, spec.mapping)
         self.size = client[spec.db][spec.collection].estimated_document_count()
 
     def now(self) -> int:
@@ -71,14 +71,14 @@ class Documents:
     def _digests(self, documents: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
         if documents:
             events = self._maker.reads(documents, [value for (value,) in extract(documents, _ID)])
-            encoded = self._format.encode(self._shaper.reads(events))
+            encoded = self._format.encode(self._filter.reads(events))
             for key, value in zip(encoded.keys, encoded.values, strict=True):
                 # A document that the format refuses is on no topic, so it must differ from every record.
                 yield key, _REFUSED if value is None else digest_of(self._format, value)
 
     def _find(self, conditions: list[Any], level: str) -> Iterator[tuple[bytes, list[bytes]]]:
         db, name = self._spec.db, self._spec.collection
-        conditions = [*conditions, *self._shaper.conditions]
+        conditions = [*conditions, *self._filter.conditions]
         query = {"$and": conditions} if conditions else {}
         command: dict[str, Any] = {"find": name, "filter": query, "readConcern": {"level": level}}
         batch = "firstBatch"

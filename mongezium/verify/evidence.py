@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from mongezium.buckets import Buckets
-from mongezium.formats import Change, Format
+from mongezium.records import Change, Format
 
 Kind = Literal["missing", "stale", "ghost"]
 KINDS: tuple[Kind, ...] = ("missing", "stale", "ghost")

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from confluent_kafka import Message
 
-from mongezium.kafka.checkpoint import TOKEN_HEADER
+from mongezium.capture.spec import FeedSpec
 from mongezium.kafka.cluster import Cluster, Topic
+from mongezium.kafka.headers import TOKEN_HEADER
 from mongezium.kafka.reader import RangeReader, Unfinished, headers_of, partition_of
 from mongezium.position import time_of
-from mongezium.runtime.plan import FeedSpec
 from mongezium.verify.evidence import ABSENT, ANYONE, Seen, Sighting, digest, read
 
 # Long enough for the broker to abort the transaction that a killed worker left open.

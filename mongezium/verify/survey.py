@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from confluent_kafka import KafkaException
 from pymongo.errors import PyMongoError
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
+from mongezium.errors.rules import explain
 from mongezium.registry import redact
-from mongezium.runtime.policy import explain
 from mongezium.verify.comparison import Comparison, Options
 from mongezium.verify.deployment import Deployment
 from mongezium.verify.report import Report

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping
 
-from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.capture.spec import FeedSpec
 from mongezium.kafka.cluster import Topic
 from mongezium.kafka.reader import Unfinished
 from mongezium.position import iso, seconds_of
-from mongezium.runtime.plan import FeedSpec
+from mongezium.state.checkpoint import Checkpoint
 from mongezium.verify.deployment import Deployment
 
 _POLL_SECONDS = 0.5

@@ -7,7 +7,7 @@ use crate::java::{self, Mode};
 use crate::spelling::{Dialect, Speller};
 use crate::text::Output;
 
-/// `mongezium/formats/style.py` says what each one gives.
+/// `mongezium/codec/style.py` says what each one gives.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
     Text,

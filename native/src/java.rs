@@ -1,4 +1,4 @@
-//! JSON as MongoDB's Java driver writes it. `mongezium/formats/java.py` must give the same bytes.
+//! JSON as MongoDB's Java driver writes it. `mongezium/codec/java.py` must give the same bytes.
 
 use crate::bson::{self, cut, fixed, Elements, Error, Result, Value};
 use crate::calendar::write_java_iso;

@@ -1,4 +1,4 @@
-//! The characters that the Java driver escapes. `mongezium/formats/java_escapes.py` says which they are.
+//! The characters that the Java driver escapes. `mongezium/codec/java_escapes.py` says which they are.
 
 /// For a UTF-16 code unit from U+007F on.
 pub fn is_escaped(unit: u16) -> bool {

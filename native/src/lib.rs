@@ -1,4 +1,4 @@
-//! Raw BSON to JSON. `mongezium/formats/reference.py` is the reference: both give the same bytes.
+//! Raw BSON to JSON. `mongezium/codec/reference.py` is the reference: both give the same bytes.
 
 pub mod bson;
 mod calendar;

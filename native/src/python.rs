@@ -1,4 +1,4 @@
-//! The module `mongezium.formats._native`.
+//! The module `mongezium.codec._native`.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

@@ -1,4 +1,4 @@
-//! How each BSON value is spelled in JSON. `mongezium/formats/spelling.py` must give the same bytes.
+//! How each BSON value is spelled in JSON. `mongezium/codec/spelling.py` must give the same bytes.
 
 use crate::bson::{self, cut, fixed, Elements, Error, Result, Value};
 use crate::calendar::write_iso;

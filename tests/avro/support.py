@@ -6,8 +6,8 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from mongezium.formats import Binding, format_for
 from mongezium.kafka.schemas import Schemas
+from mongezium.records import Binding, format_for
 from mongezium.registry import Mapping
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.sandbox.light_registry import StandIn as StandIn

@@ -9,8 +9,9 @@ from bson import Binary, DatetimeMS, Decimal128, Int64, ObjectId, Regex
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mongezium.formats import Binding, format_for, rawbson
-from mongezium.formats.avro.proposal import propose
+from mongezium.codec import rawbson
+from mongezium.records import Binding, format_for
+from mongezium.records.serialisers.avro.proposal import propose
 
 from .support import deserialized, event, made, mapping, record
 

@@ -3,7 +3,7 @@ import ssl
 
 import pytest
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.errors import Fault, TransientFault
 from mongezium.sandbox.maven import java_prefix
 from mongezium.sandbox.process import Port
 from mongezium.sandbox.tls import self_signed

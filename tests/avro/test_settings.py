@@ -5,11 +5,11 @@ import sys
 import pytest
 from pydantic import ValidationError
 
+from mongezium.connect.avro import read_avro_converter
+from mongezium.connect.plugin import Draft
+from mongezium.errors.redaction import redact
 from mongezium.registry import avro
 from mongezium.registry.avro import SchemaRegistry
-from mongezium.registry.connect.avro import read_avro_converter
-from mongezium.registry.connect.plugin import Draft
-from mongezium.registry.redaction import redact
 
 from .support import mapping, record
 
@@ -78,7 +78,7 @@ def test_without_the_extra_the_error_names_the_pip_command(monkeypatch):
 
 def test_a_worker_without_avro_imports_none_of_it():
     script = (
-        "import sys, mongezium.cli, mongezium.runtime.worker;"
+        "import sys, mongezium.cli, mongezium.worker.worker;"
         "print([each for each in sys.modules if 'fastavro' in each or 'kafka.schema_registry' in each])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "[]\n"

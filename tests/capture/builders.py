@@ -1,4 +1,4 @@
-"""The one place where tests without a server make feeds, parts and commits, and ask what became of a feed."""
+"""The one place where tests without a server make feeds, batches and commits, and ask what became of a feed."""
 
 import json
 from dataclasses import replace
@@ -6,18 +6,18 @@ from dataclasses import replace
 import bson
 from bson import Timestamp
 
-from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.capture.commit import FeedCommit
+from mongezium.capture.feed import Feed
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.start.slices import other_slicings
+from mongezium.capture.stats import FeedStats
 from mongezium.kafka.cluster import Topic
-from mongezium.kafka.ledger import Found
+from mongezium.mongo.slicing import Share
 from mongezium.position import Position, Token
 from mongezium.registry import Mapping, MongoSettings
-from mongezium.runtime.commit import FeedCommit
-from mongezium.runtime.feed import Feed
-from mongezium.runtime.plan import FeedSpec
-from mongezium.runtime.slices import other_slicings
-from mongezium.runtime.tally import Tally
-from mongezium.source.slicing import Share
-from tests.formats.changes import COLLECTION, event, token
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.checkpoint_store import StoredState
+from tests.records.changes import COLLECTION, event, token
 
 ROOMY = 1 << 20
 
@@ -59,56 +59,56 @@ def make_spec(collection="orders", **options):
 
 
 def make_feed(collection="orders", *, limit=ROOMY, position=None, checkpoint=None, from_spool=False, **options):
-    """A newly admitted feed. `position` and `checkpoint` hold changes to the usual ones; the rest is the mapping's."""
+    """A newly opened feed. `position` and `checkpoint` hold changes to the usual ones; the rest is the mapping's."""
     spec = make_spec(collection, **options)
     topic = Topic(collection, "topic-id", 1, {"max.message.bytes": str(limit)})
     start = replace(Position(token_at(0), COLLECTION.bytes, number=10, run="earlier"), **position or {})
     stored = replace(Checkpoint(spec.id, start, "writer", 1, "cluster", topic.id, shape=spec.shape), **checkpoint or {})
-    slicings = other_slicings(spec.identity, Found(topic, stored, False, None, {}))
-    return Feed(spec, Tally(), False, Share(), start, stored, topic, 0 if from_spool else 1, slicings)
+    slicings = other_slicings(spec.identity, StoredState(topic, stored, False, None, {}))
+    return Feed(spec, FeedStats(), False, Share(), start, stored, topic, 0 if from_spool else 1, slicings)
 
 
 def restore_feed(backlog, collection="orders", **options):
-    return backlog.restore(make_spec(collection, **options), Tally())
+    return backlog.restore(make_spec(collection, **options), FeedStats())
 
 
-def make_part(feed, *events, **changes):
-    """The feed's next part, which ends at its last event. Without events it is a heartbeat."""
+def make_batch(feed, *events, **changes):
+    """The feed's next batch, which ends at its last event. Without events it is a heartbeat."""
     if events:
         changes.setdefault("token", Token.of(bson.decode(events[-1])["_id"]))
     return feed.advance(list(events), "changes", 0.0, **changes)
 
 
-def make_parts(feed, *keys, padding=0):
-    """One part for the insert of each key."""
-    return [make_part(feed, insert(key, padding)) for key in keys]
+def make_batches(feed, *keys, padding=0):
+    """One batch for the insert of each key."""
+    return [make_batch(feed, insert(key, padding)) for key in keys]
 
 
-def make_snapshot_part(feed, *events, remaining=None):
+def make_snapshot_batch(feed, *events, remaining=None):
     return feed.advance(list(events), "snapshot", 0.0, snapshot=remaining)
 
 
-def make_commit(feed, parts, client_limit=ROOMY):
+def make_commit(feed, batches, client_limit=ROOMY):
     commit = FeedCommit(feed, client_limit)
-    for part in parts:
-        commit.add(part)
+    for batch in batches:
+        commit.add(batch)
     return commit
 
 
-def publish(feed, parts):
-    """Commit these parts as the publisher would, and return the keys that were sent."""
-    if is_abandoned(feed):
+def publish(feed, batches):
+    """Commit these batches as the publisher would, and return the keys that were sent."""
+    if is_discarded(feed):
         return []
-    commit = make_commit(feed, parts)
-    if commit.empty or is_abandoned(feed):
+    commit = make_commit(feed, batches)
+    if commit.empty or is_discarded(feed):
         return []
     keys = sent_keys(commit)
     commit.committed()
     return keys
 
 
-def is_abandoned(feed):
-    return feed.abandoned
+def is_discarded(feed):
+    return feed.discarded
 
 
 def is_drained(feed):
@@ -132,5 +132,5 @@ def stored_checkpoint(commit):
     return Checkpoint.decode(commit.delivery().checkpoint, "The topic")
 
 
-def keys_in(parts):
-    return [bson.decode(each)["documentKey"]["_id"] for part in parts for each in part.events]
+def keys_in(batches):
+    return [bson.decode(each)["documentKey"]["_id"] for batch in batches for each in batch.events]

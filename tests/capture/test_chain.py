@@ -1,25 +1,25 @@
-"""What a commit makes of a feed's parts: the chain, records that are too large, tombstones and gaps."""
+"""What a commit makes of a feed's batches: the chain, records that are too large, tombstones and gaps."""
 
 import json
 from dataclasses import replace
 
 import pytest
 
-from mongezium.formats.rawbson import raw
-from mongezium.kafka.checkpoint import GAP_HEADER
+from mongezium.codec.rawbson import raw
+from mongezium.kafka.headers import GAP_HEADER
 from mongezium.position import Gap, Snapshot
 from tests.capture.builders import (
     ROOMY,
     delete,
     fault_code,
     insert,
-    is_abandoned,
+    is_discarded,
     keys_of,
+    make_batch,
+    make_batches,
     make_commit,
     make_feed,
-    make_part,
-    make_parts,
-    make_snapshot_part,
+    make_snapshot_batch,
     publish,
     read,
     sent_keys,
@@ -37,7 +37,7 @@ def inserts(keys, large=()):
 
 
 @pytest.mark.parametrize(
-    ("committed", "offered", "sent", "abandoned"),
+    ("committed", "offered", "sent", "discarded"),
     [
         pytest.param([], [1, 2, 3], [1, 2, 3], False, id="in order"),
         pytest.param([1], [2, 3], [2, 3], False, id="after a commit"),
@@ -48,29 +48,29 @@ def inserts(keys, large=()):
         pytest.param([], [1, 3], [1], True, id="one in the middle is missing"),
     ],
 )
-def test_a_part_is_sent_only_if_it_starts_at_the_last_checkpoint(committed, offered, sent, abandoned):
+def test_a_batch_is_sent_only_if_it_starts_at_the_last_checkpoint(committed, offered, sent, discarded):
     feed = make_feed()
-    parts = dict(enumerate(make_parts(feed, 1, 2, 3), 1))
-    publish(feed, [parts[key] for key in committed])
-    commit = make_commit(feed, [parts[key] for key in offered])
-    assert (sent_keys(commit), is_abandoned(feed)) == (sent, abandoned)
+    batches = dict(enumerate(make_batches(feed, 1, 2, 3), 1))
+    publish(feed, [batches[key] for key in committed])
+    commit = make_commit(feed, [batches[key] for key in offered])
+    assert (sent_keys(commit), is_discarded(feed)) == (sent, discarded)
     assert commit.checkpoint.position.token == token_at(max(committed + sent, default=0))
 
 
 @pytest.mark.parametrize(
     "number", [pytest.param(10, id="at the same count"), pytest.param(50, id="further than all that was read")]
 )
-def test_a_checkpoint_of_another_reader_abandons_the_feed_without_a_fault(number):
+def test_a_checkpoint_of_another_reader_discards_the_feed_without_a_fault(number):
     feed = make_feed()
-    parts = make_parts(feed, 1, 2)
-    feed.checkpoint = replace(feed.checkpoint, position=replace(parts[0].start, run="other", number=number))
-    assert make_commit(feed, parts).empty
-    assert (is_abandoned(feed), fault_code(feed)) == (True, None)
+    batches = make_batches(feed, 1, 2)
+    feed.checkpoint = replace(feed.checkpoint, position=replace(batches[0].start, run="other", number=number))
+    assert make_commit(feed, batches).empty
+    assert (is_discarded(feed), fault_code(feed)) == (True, None)
 
 
 def test_a_heartbeat_moves_the_checkpoint_once_it_is_committed_and_sends_no_record():
     feed = make_feed()
-    heartbeat = make_part(feed, token=token_at(7))
+    heartbeat = make_batch(feed, token=token_at(7))
     commit = make_commit(feed, [heartbeat])
     assert (sent_keys(commit), stored_checkpoint(commit).position) == ([], heartbeat.end)
     assert feed.checkpoint.position == heartbeat.start
@@ -90,19 +90,19 @@ def test_a_heartbeat_moves_the_checkpoint_once_it_is_committed_and_sends_no_reco
 )
 def test_a_feed_halts_just_before_a_record_that_is_too_large(large, sent):
     feed = make_feed(limit=LIMIT)
-    parts = [make_part(feed, *inserts(keys, large)) for keys in ([1, 2, 3], [4, 5])]
-    commit = make_commit(feed, parts)
+    batches = [make_batch(feed, *inserts(keys, large)) for keys in ([1, 2, 3], [4, 5])]
+    commit = make_commit(feed, batches)
     position = stored_checkpoint(commit).position
     assert (sent_keys(commit), position.token) == (sent, token_at(len(sent)))
-    assert position.mark not in [part.end.mark for part in parts]
-    assert not is_abandoned(feed)
+    assert position.mark not in [batch.end.mark for batch in batches]
+    assert not is_discarded(feed)
     commit.committed()
-    assert (is_abandoned(feed), fault_code(feed)) == (True, "record_too_large")
+    assert (is_discarded(feed), fault_code(feed)) == (True, "record_too_large")
 
 
 def test_a_halt_never_falls_between_two_events_with_one_token():
     feed = make_feed(limit=LIMIT)
-    commit = make_commit(feed, [make_part(feed, insert(1), delete(2), insert(3, LIMIT, tick=2))])
+    commit = make_commit(feed, [make_batch(feed, insert(1), delete(2), insert(3, LIMIT, tick=2))])
     assert (sent_keys(commit), stored_checkpoint(commit).position.token) == ([1], token_at(1))
 
 
@@ -116,8 +116,8 @@ def test_a_halt_never_falls_between_two_events_with_one_token():
 )
 def test_a_halted_snapshot_keeps_its_bound_at_the_last_document_sent(stage, large, sent, remaining):
     feed = make_feed(limit=LIMIT, position={"snapshot": Snapshot(stage)})
-    part = make_snapshot_part(feed, *(read(key, LIMIT if key == large else 0) for key in (1, 2, 3)))
-    commit = make_commit(feed, [part])
+    batch = make_snapshot_batch(feed, *(read(key, LIMIT if key == large else 0) for key in (1, 2, 3)))
+    commit = make_commit(feed, [batch])
     assert (sent_keys(commit), stored_checkpoint(commit).position.snapshot) == (sent, remaining)
 
 
@@ -130,7 +130,7 @@ def test_a_halted_snapshot_keeps_its_bound_at_the_last_document_sent(stage, larg
 )
 def test_the_lower_limit_applies_and_is_named(topic_limit, client_limit, setting):
     feed = make_feed(limit=topic_limit)
-    commit = make_commit(feed, [make_part(feed, insert(1, LIMIT))], client_limit)
+    commit = make_commit(feed, [make_batch(feed, insert(1, LIMIT))], client_limit)
     assert setting in str(commit.fault)
 
 
@@ -145,13 +145,13 @@ def test_the_lower_limit_applies_and_is_named(topic_limit, client_limit, setting
 )
 def test_with_dead_letters_each_large_record_becomes_a_stub_and_the_feed_goes_on(large, sent):
     feed = make_feed(limit=LIMIT, **DEAD_LETTERS)
-    part = make_part(feed, *inserts([1, 2, 3], large))
-    commit = make_commit(feed, [part])
+    batch = make_batch(feed, *inserts([1, 2, 3], large))
+    commit = make_commit(feed, [batch])
     stubs = commit.dead_letters
     assert (sent_keys(commit), stubs.topic, keys_of(stubs)) == (sent, "stubs", large)
     assert [json.loads(stub)["resumeToken"]["_data"] for stub in stubs.values] == [token_at(key).data for key in large]
     commit.committed()
-    assert (feed.checkpoint.position, feed.tally.dead_letters, is_abandoned(feed)) == (part.end, len(large), False)
+    assert (feed.checkpoint.position, feed.stats.dead_letters, is_discarded(feed)) == (batch.end, len(large), False)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_with_dead_letters_each_large_record_becomes_a_stub_and_the_feed_goes_on
 )
 def test_a_tombstone_directly_follows_each_delete_if_asked_for(tombstone, events, expected):
     feed = make_feed(tombstone=tombstone)
-    records = make_commit(feed, [make_part(feed, *events)]).delivery().records
+    records = make_commit(feed, [make_batch(feed, *events)]).delivery().records
     operations = [value and json.loads(value)["op"] for value in records.values]
     assert list(zip(keys_of(records), operations, strict=True)) == expected
 
@@ -185,8 +185,8 @@ def test_a_gap_is_announced_once_on_the_first_record_after_it(announced, commits
         limit=LIMIT, position={"gap": GAP, "gaps": 1}, checkpoint={"gaps_announced": announced}, **DEAD_LETTERS
     )
     found = []
-    for parts in commits:
-        commit = make_commit(feed, [make_part(feed, *inserts(keys, large=[9])) for keys in parts])
+    for batches in commits:
+        commit = make_commit(feed, [make_batch(feed, *inserts(keys, large=[9])) for keys in batches])
         records = commit.delivery().records
         found += [(keys_of(records)[index], headers) for index, headers in records.headers.items()]
         commit.committed()

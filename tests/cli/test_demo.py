@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from mongezium.demo.audit import audit
+from mongezium.sandbox.demo.audit import audit
 
 
 def record(op, token, after):

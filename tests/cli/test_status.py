@@ -11,7 +11,7 @@ from rich.console import Console
 
 from mongezium.cli.client import WorkerClient
 from mongezium.cli.status_view import view
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox.process import Port
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from chaos.draw import plans
 from chaos.features import DEPLOYMENT, ILLEGAL, MAPPING, PLAIN, settings_of
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry import load
 
 

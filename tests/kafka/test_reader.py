@@ -1,6 +1,6 @@
 import pytest
 
-from mongezium.faults import TransientFault
+from mongezium.errors import TransientFault
 from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from tests.support.feeds import produce

@@ -11,7 +11,7 @@ import promql_parser
 import pytest
 from ruamel.yaml import YAML
 
-from mongezium.runtime.metrics import METRICS
+from mongezium.worker.metrics import METRICS
 from tests.monitoring.scenes import failing_late_in_its_snapshot
 from tests.monitoring.scraping import scrape, value
 from tests.support.feeds import mapped, running, wait_feed, wait_streaming

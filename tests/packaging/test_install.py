@@ -48,7 +48,7 @@ def encoder_after_installing(requirement, folder, env=ENV):
     pip = (sys.executable, "-m", "pip", "--python", programs / "python", "install", "--no-compile")
     run(*pip, "--constraint", ROOT / "requirements-dev.txt", requirement, cwd=folder, env=env)
     assert __version__ in run(programs / "mongezium", "--version", cwd=folder)
-    script = "from mongezium.formats.transcode import ENCODER; print(ENCODER)"
+    script = "from mongezium.codec.transcode import ENCODER; print(ENCODER)"
     return run(programs / "python", "-c", script, cwd=folder)
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from mongezium.registry import load, redaction
+from mongezium.errors import redaction
+from mongezium.registry import load
 
 
 @pytest.fixture(autouse=True)

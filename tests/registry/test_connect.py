@@ -2,8 +2,8 @@
 
 import pytest
 
+from mongezium.connect import PLUGINS, config_of, connector_from, masked, unmasked
 from mongezium.registry import Mapping, RegistryError, parse
-from mongezium.registry.connect import PLUGINS, config_of, connector_from, masked, unmasked
 
 BASE = {"connector.class": "MongeziumConnector", "namespace": "shop.orders", "topic": "orders"}
 REGISTRY = {

@@ -1,7 +1,7 @@
 import pytest
 
-from mongezium.registry.connect.plugin import Draft
-from mongezium.registry.connect.unwrap import read_unwrap
+from mongezium.connect.plugin import Draft
+from mongezium.connect.unwrap import read_unwrap
 
 MODE = "delete.tombstone.handling.mode"
 

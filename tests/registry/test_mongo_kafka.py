@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from mongezium.connect.mongo_kafka.connector import PLUGIN
 from mongezium.registry import Mapping
-from mongezium.registry.connect.mongo_kafka import PLUGIN
 
 STRINGS = dict.fromkeys(("key.converter", "value.converter"), "org.apache.kafka.connect.storage.StringConverter")
 BASE = {"connection.uri": "mongodb://127.0.0.1:1", **STRINGS}

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.sandbox import Kafka, MongoDB, ServerProcess, maven_jars
 from mongezium.sandbox.cache import cached
 from tests.support import wait_until

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import pytest
 
+from mongezium.delivery.record import Record
 from mongezium.registry.pipelines import written
-from mongezium.runtime.outlets import blames_input
 from mongezium.stages.base import Environment
+from mongezium.stages.environment import blames_input
 from mongezium.stages.evaluation import Evaluator
-from mongezium.stages.message import Record
 from mongezium.stages.pipeline import Outcome, Pipeline
 
 

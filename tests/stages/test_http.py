@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 
+from mongezium.errors.redaction import redact
 from mongezium.registry.pipelines import written
-from mongezium.registry.redaction import redact
 from tests.support.web import json_reply, web_server
 
 PEM = serialization.Encoding.PEM

@@ -2,9 +2,9 @@ import time
 
 import pytest
 
+from mongezium.delivery.record import Record
 from mongezium.stages import routing
 from mongezium.stages.base import Environment
-from mongezium.stages.message import Record
 
 
 def test_set_key_changes_only_the_key_and_rejects_a_message_without_one(run):

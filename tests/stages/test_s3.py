@@ -10,7 +10,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 from ruamel.yaml import YAML
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from tests.support.web import json_reply, web_server
 
 

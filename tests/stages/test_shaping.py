@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry.document import number
 
 STAGES = [

@@ -8,7 +8,7 @@ import bson
 import pytest
 from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp, json_util
 
-from mongezium.faults import Fault
+from mongezium.errors import Fault
 from mongezium.registry.pipelines import written
 from mongezium.stages.accumulators import ACCUMULATORS
 from mongezium.stages.base import Batch, Environment, Place

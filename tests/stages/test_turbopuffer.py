@@ -7,10 +7,10 @@ import pytest
 from bson import Binary, json_util
 from bson.binary import BinaryVectorDtype
 
-from mongezium.faults import Fault, TransientFault
+from mongezium.delivery.record import Record
+from mongezium.errors import Fault, TransientFault
 from mongezium.position import Token
 from mongezium.registry.pipelines import written
-from mongezium.stages.message import Record
 from tests.support.feeds import mapped, running
 from tests.support.turbopuffer import FILTERABLE_BYTES, KEY, LocalTurbopuffer
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from mongezium.registry.redaction import remember_property
-from mongezium.runtime.logs import _JsonLines, _Readable
+from mongezium.errors.redaction import remember_property
+from mongezium.logs import _JsonLines, _Readable
 
 
 def test_a_log_entry_is_one_line_with_attributes_and_trace_ids_and_no_secret(run, caplog):

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from mongezium.faults import TransientFault
-from mongezium.kafka.checkpoint import CHECKPOINT_HEADER, Checkpoint
+from mongezium.errors import TransientFault
 from mongezium.kafka.cluster import Topic
+from mongezium.kafka.headers import CHECKPOINT_HEADER
 from mongezium.kafka.reader import Unfinished
-from mongezium.kafka.tails import Tail, read_tails
 from mongezium.position import Position, Token
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.tails import Tail, read_tails
 
 FEED, NEIGHBOUR = "orders|shop.orders", "orders|shop.users"
 # From docs/guarantees.md: how far back a topic is read before it counts as another tool's, and the size of a step.

@@ -8,8 +8,8 @@ import pytest
 from bson import CodecOptions
 from bson.raw_bson import RawBSONDocument
 
+from mongezium.capture.read.moves import with_moves_as_updates
 from mongezium.sandbox import ShardedCluster
-from mongezium.source.moves import with_moves_as_updates
 from tests.support.feeds import feed, mapped, running, wait_feed, wait_streaming
 from tests.support.load import Load
 from tests.support.services import MONGODB_VERSION

@@ -2,10 +2,15 @@
 
 import json
 
+from mongezium import __version__
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.registry import parse
 from mongezium.registry.connector import file_connectors
-from mongezium.runtime.plan import make_plan
+
+if __version__ == "0.1.0":
+    from mongezium.runtime.plan import make_plan as desired_feeds
+else:
+    from mongezium.worker.desired.feeds import desired_feeds
 
 OPTIONS = {
     "default": {},
@@ -34,7 +39,7 @@ def names():
         "collectionMappings": [{key: value for key, value in each.items() if value} for each in mappings],
     }
     registry = parse(settings, "the sample")
-    plan = make_plan(file_connectors(registry), {registry.mongo(None): [("shop", "orders")]}, registry.name)
+    plan = desired_feeds(file_connectors(registry), {registry.mongo(None): [("shop", "orders")]}, registry.name)
     writer = KafkaSettings.of(registry).transactional_id
     return {
         spec.id: {"shape": spec.shape, "revision": spec.revision, "group": spec.group, "writer": writer(spec.group)}

@@ -1,7 +1,7 @@
 """What each release stored, as `record.py` kept it, opens whole in today's code. No server or git history is needed.
 
 The values expected here are those of `kinds.py`. Snapshot and gap frames of the spool, and the state of every
-accumulator, have fixtures of their own, under `tests/runtime` and `tests/stages`.
+accumulator, have fixtures of their own, under `tests/capture` and `tests/stages`.
 """
 
 import json
@@ -14,26 +14,26 @@ import bson
 import pytest
 from bson import json_util
 
-from mongezium.kafka.bookmark import decode_bookmark
-from mongezium.kafka.checkpoint import Checkpoint
-from mongezium.kafka.claims import _Survey
-from mongezium.kafka.journal import decode_journal
-from mongezium.kafka.notes import decode_note
+from mongezium.capture.buffer.files import SpoolDirectory, read_frames
+from mongezium.capture.buffer.stored_batch import decode_batch
+from mongezium.capture.status import as_of_now, unassigned_feed
+from mongezium.connect import connector_from
 from mongezium.position import Token
 from mongezium.registry import parse
-from mongezium.registry.connect import connector_from
 from mongezium.registry.connector import file_connectors
-from mongezium.runtime.lineage import Lineage
-from mongezium.runtime.manifests import partition_connectors
-from mongezium.runtime.orders import Orders
-from mongezium.runtime.parts.plan import plan_units
-from mongezium.runtime.parts.relay import due_at
-from mongezium.runtime.parts.status import part_as_of_now
-from mongezium.runtime.patterns import absent_at
-from mongezium.runtime.plan import make_plan
-from mongezium.runtime.spool_files import SpoolDirectory, read_frames
-from mongezium.runtime.spool_parts import decode_part
-from mongezium.runtime.status import as_of_now, unassigned_feed
+from mongezium.state.changelog import decode_changelog
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.claims import _Survey
+from mongezium.state.commands import Commands
+from mongezium.state.input_offsets import decode_offsets
+from mongezium.state.lineage import Lineage
+from mongezium.state.listings import absent_at
+from mongezium.state.table import decode_record
+from mongezium.streams.relay import due_at
+from mongezium.streams.spec import plan_streams
+from mongezium.streams.status import part_as_of_now
+from mongezium.worker.desired.feeds import desired_feeds
+from mongezium.worker.discovery.manifests import partition_connectors
 from tests.upgrade.names import names
 from tests.upgrade.releases import GOLDEN, RELEASES
 
@@ -44,7 +44,7 @@ class Recording:
         self.registry = parse(self.file("registry"), "the recording")
         self.name = self.registry.name
         self.state, self.control = (encoded(self.file(each)) for each in ("state", "control"))
-        self.orders = Orders.of(self.control, "control")
+        self.orders = Commands.of(self.control, "control")
 
     def file(self, name):
         return json.loads((self.folder / f"{name}.json").read_text())
@@ -67,7 +67,7 @@ class Recording:
             lineage = Lineage.of(self.control, each.mapping.topic)
             connectors += partition_connectors(each, lineage.partitions, self.registry) if lineage else [each]
         found = {each.mongo: [(self.name, "found_a"), (self.name, "migrated")] for each in connectors}
-        return {spec.id: spec for spec in make_plan(connectors, found, self.name, self.orders).specs()}
+        return {spec.id: spec for spec in desired_feeds(connectors, found, self.name, self.orders).specs()}
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -137,12 +137,12 @@ def test_orders_open_whole(golden):
         again |= request.note(feed)
     for key, value in again.items():
         assert_kept(json.loads(golden.control[key]), json.loads(value))
-    assert decode_note(golden.control[b"logger/root"], "control")["level"] == "INFO"
+    assert decode_record(golden.control[b"logger/root"], "control")["level"] == "INFO"
 
 
 def test_a_take_over_and_a_patterns_bookmark_still_say_where_a_later_feed_starts(golden):
     (taken,) = (note for topic, note in golden.stored("takeover").items() if topic.startswith(f"{golden.name}.taken|"))
-    token = Token.of({"_data": decode_note(taken, "state")["token"]})
+    token = Token.of({"_data": decode_record(taken, "state")["token"]})
     assert token.data < Checkpoint.decode(golden.stored("feed")[golden.feed("taken")], "state").position.token.data
     (bookmark,) = golden.stored("pattern").values()
     state, mapping = SimpleNamespace(known=golden.state.get, name="state"), golden.specs[golden.feed("found_a")].mapping
@@ -150,8 +150,8 @@ def test_a_take_over_and_a_patterns_bookmark_still_say_where_a_later_feed_starts
 
 
 def test_a_workers_report_gives_the_state_of_each_of_its_feeds(golden):
-    report = decode_note(golden.file("report").encode(), "control")
-    units = {name: unit for unit in plan_units(golden.registry, golden.orders) for name in unit.targets}
+    report = decode_record(golden.file("report").encode(), "control")
+    units = {name: unit for unit in plan_streams(golden.registry, golden.orders) for name in unit.targets}
     assert set(report["planned"]) <= {each.group for each in (*golden.specs.values(), *units.values())}
     assert {feed["state"] for feed in report["feeds"]} >= {"RUNNING", "PAUSED", "STOPPED"}
     for feed in report["feeds"]:
@@ -167,7 +167,7 @@ def test_a_workers_report_gives_the_state_of_each_of_its_feeds(golden):
 def test_a_spool_is_found_under_its_groups_name_and_opens_whole(golden, tmp_path):
     directory = SpoolDirectory(shutil.copytree(golden.folder / "spool", tmp_path / "spool"), 1 << 30)
     (path,) = directory.folder_of(golden.name, golden.specs[golden.feed("spooled")].group).glob("*.spool")
-    parts = [decode_part(payload) for payload, _ in read_frames(path)]
+    parts = [decode_batch(payload) for payload, _ in read_frames(path)]
     ids = [bson.decode(event)["documentKey"]["_id"] for _, events in parts for event in events]
     assert ids == ["only in the spool", "in the oplog too"]
     committed = Checkpoint.decode(golden.stored("feed")[golden.feed("spooled")], "state").position
@@ -176,10 +176,10 @@ def test_a_spool_is_found_under_its_groups_name_and_opens_whole(golden, tmp_path
 
 
 def test_a_parts_offsets_and_journal_open_whole(golden):
-    topic_id, offsets = decode_bookmark(golden.stored("part")[f"totals|{golden.name}.sales"], "state")
+    topic_id, offsets = decode_offsets(golden.stored("part")[f"totals|{golden.name}.sales"], "state")
     assert topic_id and offsets == {0: 2}
     journal = {key.encode(): b64decode(value) for key, value in golden.file("journal").items()}
-    number, entries = decode_journal(journal, "journal")
+    number, entries = decode_changelog(journal, "journal")
     assert number == json.loads(journal[b"head"])["number"]
     stored = json_util.loads(json.dumps(golden.file("stages")))
     written = {(name, each["_id"], each["state"]) for name, documents in stored.items() for each in documents}

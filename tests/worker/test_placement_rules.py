@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from mongezium.kafka.notes import encode_note
-from mongezium.runtime.places import Places
-from mongezium.runtime.roster import Holdings, Roster
+from mongezium.state.table import encode_record
+from mongezium.worker.assignment.peers import Holdings, Peers
+from mongezium.worker.assignment.places import Places
 
 KEY = b"places/groups"
 PEER = b"worker/peer"
@@ -19,7 +19,7 @@ class ControlTopic:
     name = "test.control"
 
     def __init__(self, order="", note=None, loaded=True, denial=None):
-        self.notes = {KEY: note or encode_note(order=list(order))} if note or order else {}
+        self.notes = {KEY: note or encode_record(order=list(order))} if note or order else {}
         self.loaded, self.denial, self.written = loaded, denial, []
 
     def write(self, notes):
@@ -83,7 +83,7 @@ def test_a_group_keeps_its_place_through_an_outage_until_another_order_is_stored
     control = ControlTopic("c")
     places = places_on(control)
     assert [arranged(places, groups) for groups in ("c", "bc", "abc")] == ["c", "cb", "cba"]
-    control.write({KEY: encode_note(order=list("cab"))})
+    control.write({KEY: encode_record(order=list("cab"))})
     assert arranged(places, "abc") == "cab"
 
 
@@ -117,7 +117,7 @@ class Listener:
 
     def __init__(self):
         self.now, self.changes = 0.0, []
-        self.roster = Roster(lambda: self.changes.append(self.now))
+        self.roster = Peers(lambda: self.changes.append(self.now))
 
     def echo_after(self, seconds):
         self.now += seconds

@@ -1,20 +1,20 @@
-"""The backlog keeps parts in order and memory bounded, with a spool and without."""
+"""The backlog keeps batches in order and memory bounded, with a spool and without."""
 
 import shutil
 from dataclasses import replace
 
 import pytest
 
-from mongezium.runtime.backlog import Backlog, weight
-from mongezium.runtime.parking import Parking
-from mongezium.runtime.spool import Spool
-from mongezium.runtime.spool_files import FrameQueue, SpoolDirectory
+from mongezium.capture.buffer.backlog import Backlog, weight
+from mongezium.capture.buffer.files import FrameQueue, SpoolDirectory
+from mongezium.capture.buffer.parking import Parking
+from mongezium.capture.buffer.spool import Spool
 from tests.capture.builders import (
     is_drained,
     keys_in,
+    make_batch,
+    make_batches,
     make_feed,
-    make_part,
-    make_parts,
     publish,
     restore_feed,
     token_at,
@@ -38,17 +38,17 @@ def restarted(backlog_path):
     return spooling(shutil.copytree(backlog_path, backlog_path.with_name(f"{backlog_path.name}-again")))
 
 
-def mark_sent(parts):
-    for part in parts:
-        part.feed.checkpoint = replace(part.feed.checkpoint, position=part.end)
+def mark_sent(batches):
+    for batch in batches:
+        batch.feed.checkpoint = replace(batch.feed.checkpoint, position=batch.end)
 
 
 def drain(backlog):
     keys = []
-    while parts := backlog.peek(8 * MIB, 0):
-        keys += keys_in(parts)
-        mark_sent(parts)
-        backlog.settle(len(parts))
+    while batches := backlog.peek(8 * MIB, 0):
+        keys += keys_in(batches)
+        mark_sent(batches)
+        backlog.release(len(batches))
     return keys
 
 
@@ -63,12 +63,12 @@ def backlog(request, path):
 
 
 @pytest.mark.parametrize("padding", [pytest.param(0, id="within the bound"), pytest.param(LARGE, id="beyond it")])
-def test_parts_of_several_feeds_come_out_once_in_the_order_they_went_in(backlog, padding):
+def test_batches_of_several_feeds_come_out_once_in_the_order_they_went_in(backlog, padding):
     feeds = make_feed("orders"), make_feed("users")
     for key in range(1, 9):
-        backlog.put(make_parts(feeds[key % 2], key, padding=padding))
-    backlog.settle(len(backlog.peek(0, 0)))
-    backlog.put(make_parts(feeds[0], 9))
+        backlog.put(make_batches(feeds[key % 2], key, padding=padding))
+    backlog.release(len(backlog.peek(0, 0)))
+    backlog.put(make_batches(feeds[0], 9))
     assert drain(backlog) == list(range(2, 10))
     assert (backlog.empty, backlog.size, backlog.congested) == (True, 0, False)
     assert all(map(is_drained, feeds))
@@ -83,19 +83,19 @@ def test_parts_of_several_feeds_come_out_once_in_the_order_they_went_in(backlog,
         pytest.param(9, [1, 2, 3], id="more than there is"),
     ],
 )
-def test_peek_gives_the_oldest_parts_that_fit(backlog, room, keys):
-    parts = make_parts(make_feed(), 1, 2, 3)
-    backlog.put(parts)
-    assert keys_in(backlog.peek(int(room * weight(parts[0])), 0)) == keys
+def test_peek_gives_the_oldest_batches_that_fit(backlog, room, keys):
+    batches = make_batches(make_feed(), 1, 2, 3)
+    backlog.put(batches)
+    assert keys_in(backlog.peek(int(room * weight(batches[0])), 0)) == keys
 
 
 @pytest.mark.parametrize("count", [0, 1, 3], ids="{} of 3 settled".format)
-def test_parts_stay_until_they_are_settled(backlog, count):
-    parts = make_parts(make_feed(), 1, 2, 3)
-    backlog.put(parts)
-    assert backlog.peek(MIB, 0) == backlog.peek(MIB, 0) == parts
-    backlog.settle(count)
-    assert (backlog.peek(MIB, 0), backlog.size) == (parts[count:], sum(map(weight, parts[count:])))
+def test_batches_stay_until_they_are_settled(backlog, count):
+    batches = make_batches(make_feed(), 1, 2, 3)
+    backlog.put(batches)
+    assert backlog.peek(MIB, 0) == backlog.peek(MIB, 0) == batches
+    backlog.release(count)
+    assert (backlog.peek(MIB, 0), backlog.size) == (batches[count:], sum(map(weight, batches[count:])))
 
 
 @pytest.mark.parametrize(
@@ -109,15 +109,15 @@ def test_parts_stay_until_they_are_settled(backlog, count):
 )
 def test_without_a_spool_snapshots_wait_at_half_the_bound_and_streams_at_the_bound(count, congested, room):
     backlog = Backlog()
-    backlog.put(make_parts(make_feed(), *range(1, count + 1), padding=LARGE))
+    backlog.put(make_batches(make_feed(), *range(1, count + 1), padding=LARGE))
     assert (backlog.congested, backlog.wait_for_room(0)) == (congested, room)
-    backlog.settle(1)
+    backlog.release(1)
     assert backlog.wait_for_room(0)
 
 
 def test_heartbeats_alone_fill_the_backlog():
     backlog, feed = Backlog(), make_feed()
-    backlog.put([make_part(feed) for _ in range(BOUND // 1024)])
+    backlog.put([make_batch(feed) for _ in range(BOUND // 1024)])
     assert not backlog.wait_for_room(0)
 
 
@@ -127,7 +127,7 @@ def test_heartbeats_alone_fill_the_backlog():
 )
 def test_overflow_goes_to_the_spool_or_stops_the_reading_and_is_never_lost(path, max_bytes, room, trouble):
     backlog = spooling(path, max_bytes)
-    backlog.put(make_parts(make_feed(), *range(1, 10), padding=LARGE))
+    backlog.put(make_batches(make_feed(), *range(1, 10), padding=LARGE))
     assert (backlog.wait_for_room(0), backlog.trouble and backlog.trouble.code) == (room, trouble)
     assert (backlog.size < BOUND + LARGE) == room
     assert drain(backlog) == list(range(1, 10))
@@ -143,16 +143,16 @@ def test_overflow_goes_to_the_spool_or_stops_the_reading_and_is_never_lost(path,
         pytest.param(3, 0, -60, False, False, id="killed while keeping up"),
     ],
 )
-def test_a_restart_finds_all_parts_from_the_checkpoint_on_or_none(path, count, padding, age, save, kept):
+def test_a_restart_finds_all_batches_from_the_checkpoint_on_or_none(path, count, padding, age, save, kept):
     backlog, keys = spooling(path), list(range(1, count + 1))
-    parts = make_parts(make_feed(), *keys, padding=padding)
-    backlog.put([replace(part, made_at=part.made_at - age) for part in parts])
+    batches = make_batches(make_feed(), *keys, padding=padding)
+    backlog.put([replace(batch, made_at=batch.made_at - age) for batch in batches])
     if save:
         backlog.save()
     backlog = restarted(path)
     feed = restore_feed(backlog)
     if kept:
-        assert (feed.checkpoint.position, feed.position) == (parts[0].start, parts[-1].end)
+        assert (feed.checkpoint.position, feed.position) == (batches[0].start, batches[-1].end)
         assert (drain(backlog), is_drained(feed)) == (keys, True)
     else:
         assert (feed, backlog.empty) == (None, True)
@@ -160,12 +160,12 @@ def test_a_restart_finds_all_parts_from_the_checkpoint_on_or_none(path, count, p
 
 def test_a_feed_that_nobody_restores_is_parked_and_holds_up_no_other(path):
     backlog = spooling(path)
-    backlog.put(make_parts(make_feed("users"), 1) + make_parts(make_feed("orders"), 2))
+    backlog.put(make_batches(make_feed("users"), 1) + make_batches(make_feed("orders"), 2))
     backlog.save()
     backlog = restarted(path)
     restore_feed(backlog, "orders")
     assert backlog.peek(MIB, 0) == []
-    backlog.forget_unclaimed()
+    backlog.forget_unrestored()
     assert drain(backlog) == [2]
     list(backlog.replay(make_feed("users")))
     assert drain(backlog) == [1]
@@ -183,17 +183,17 @@ def test_a_feed_that_nobody_restores_is_parked_and_holds_up_no_other(path):
         pytest.param(0, {"generation": 1}, [], id="the offsets were reset"),
     ],
 )
-def test_unsent_parts_are_parked_and_replayed_if_they_follow_the_checkpoint(path, sent, position, replayed, restart):
+def test_unsent_batches_are_parked_and_replayed_if_they_follow_the_checkpoint(path, sent, position, replayed, restart):
     backlog, feed = spooling(path), make_feed()
-    parts = make_parts(feed, 1, 2, 3)
-    backlog.put(parts)
+    batches = make_batches(feed, 1, 2, 3)
+    backlog.put(batches)
     backlog.save()
-    publish(feed, parts[:sent])
-    backlog.settle(3)
+    publish(feed, batches[:sent])
+    backlog.release(3)
     assert (backlog.empty, backlog.spool.parking.size > 0) == (True, sent < 3)
     backlog, feed = restarted(path) if restart else backlog, make_feed(position=position)
     list(backlog.replay(feed))
-    parts = backlog.peek(MIB, 0)
-    assert publish(feed, parts) == replayed
-    backlog.settle(len(parts))
+    batches = backlog.peek(MIB, 0)
+    assert publish(feed, batches) == replayed
+    backlog.release(len(batches))
     assert backlog.spool.size == 0

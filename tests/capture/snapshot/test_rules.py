@@ -6,13 +6,13 @@ import bson
 import pytest
 from pymongo.errors import OperationFailure
 
-from mongezium.faults import Fault
-from mongezium.formats.transcode import Style, extract
+from mongezium.capture.read.filter import EventFilter
+from mongezium.capture.snapshot.changed import ChangedKeys
+from mongezium.capture.snapshot.chunks import Chunk
+from mongezium.capture.snapshot.reader import SnapshotReader
+from mongezium.codec.transcode import Style, extract
+from mongezium.errors import Fault
 from mongezium.position import Snapshot, Token
-from mongezium.source.changed import ChangedKeys
-from mongezium.source.chunks import Chunk
-from mongezium.source.shaping import Shaper
-from mongezium.source.snapshot import SnapshotReader
 from tests.capture.builders import change, make_mapping, time_at, token_at
 
 DEAD_LETTERS = {"onError": "dead_letter", "deadLetterTopic": "stubs"}
@@ -34,7 +34,7 @@ class StandInSource:
     db, name = "shop", "orders"
 
     def __init__(self, chunks=((1, 2),), sharded=False, exact=True, reply_at=0, gone=()):
-        self.shaper, self.sharded, self.exact = Shaper(), sharded, exact
+        self.event_filter, self.sharded, self.exact = EventFilter(), sharded, exact
         self.chunks, self.reply_at, self.gone = chunks, reply_at, gone
         self.errors = []
         self.uuids_tried = 0

@@ -6,18 +6,18 @@ from uuid import UUID
 
 import pytest
 
-from mongezium.faults import Fault
-from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.start.decision import Circumstances, next_request, starting_position
+from mongezium.capture.start.earlier_topics import has_streamed, position_on_earlier_topic
+from mongezium.errors import Fault
 from mongezium.kafka.cluster import Topic
-from mongezium.kafka.ledger import Found
+from mongezium.mongo.catalog import Server
 from mongezium.position import Landmarks, LostHistory, Position, Snapshot, Token
 from mongezium.registry import Mapping, MongoSettings
 from mongezium.registry.partitions import SourcePartition
-from mongezium.runtime.earlier_topics import has_streamed, position_on_earlier_topic
-from mongezium.runtime.orders import FeedOrders, Request, Reset
-from mongezium.runtime.plan import FeedSpec
-from mongezium.runtime.start import Circumstances, next_request, starting_position
-from mongezium.source.catalog import Server
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.checkpoint_store import StoredState
+from mongezium.state.commands import FeedCommands, Request, Reset
 
 CLOCK = 1_700_000_000
 SAME, OTHER = b"s" * 16, b"o" * 16
@@ -65,9 +65,9 @@ def circumstances(
         "orders",
         "new",
         partition=None if partition is None else SourcePartition.model_validate(source | partition),
-        orders=FeedOrders(reset, tuple(requests), partitioned_topic=partitioned_topic),
+        commands=FeedCommands(reset, tuple(requests), partitioned_topic=partitioned_topic),
     )
-    found = Found(Topic("new", "topic-id", 1, None), None, foreign, token, {}, taken_over)
+    found = StoredState(Topic("new", "topic-id", 1, None), None, foreign, token, {}, taken_over)
     return Circumstances(spec, found, stored, collection, Server(False, CLOCK << 32, CLOCK, None), **rest)
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from mongezium.kafka.checkpoint import Checkpoint
+from mongezium.capture.start.slices import delivered_through, other_slicings, resumable, share_of
 from mongezium.kafka.cluster import Topic
-from mongezium.kafka.ledger import Found
 from mongezium.position import FeedId, Position, Snapshot, Token
-from mongezium.runtime.slices import delivered_through, other_slicings, resumable, share_of
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.checkpoint_store import StoredState
 
 BASE = "orders|shop.orders"
 WHOLE = FeedId(BASE)
@@ -19,7 +19,7 @@ def saved(index, count, seconds, **position):
 
 def found(stored):
     siblings = {each.feed: each for each in stored}
-    return Found(Topic("orders", None, 1, None), siblings.get(BASE), False, None, siblings)
+    return StoredState(Topic("orders", None, 1, None), siblings.get(BASE), False, None, siblings)
 
 
 def seconds(checkpoint):

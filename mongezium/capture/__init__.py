@@ -1,0 +1,1 @@
+"""The task from MongoDB to Kafka. Start at `task.py`."""

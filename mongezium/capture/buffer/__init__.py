@@ -1,0 +1,1 @@
+"""Holds batches between reading and committing, in memory and in the spool."""

@@ -1,0 +1,191 @@
+"""The batches that have been read and not yet committed: bounded in bytes, and overflowing to the spool."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+
+from mongezium.capture.buffer.files import Damaged
+from mongezium.capture.buffer.spool import Spool
+from mongezium.capture.feed import Batch, Feed
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.stats import FeedStats
+from mongezium.errors import Fault
+from mongezium.errors.retry import Reporter
+
+log = logging.getLogger(__name__)
+
+_MOST_BYTES = 24 << 20
+# Even a heartbeat takes memory, so a long outage must fill the backlog too.
+_BATCH_OVERHEAD = 1024
+# A batch that has waited this long goes to disk, or a kill would lose what the oplog may no longer hold.
+_LATE_SECONDS = 2.0
+_REPLAY_SECONDS = 0.1
+
+
+def weight(batch: Batch) -> int:
+    return batch.size + _BATCH_OVERHEAD
+
+
+class Backlog:
+    """In order: `_head` in memory, the spool's unread batches, and `_tail`, which waits for room in either."""
+
+    def __init__(self, spool: Spool | None = None) -> None:
+        self.spool = spool
+        # Why the spool takes no more.
+        self.trouble: Fault | None = None
+        self.size = 0
+        self._head: deque[Batch] = deque()
+        self._tail: deque[Batch] = deque()
+        self._head_size = 0
+        # How many batches at the front of `_head` are in the spool too.
+        self._saved = 0
+        self._changed = threading.Condition()
+        self._reporter = Reporter("Spooling")
+
+    @property
+    def empty(self) -> bool:
+        with self._changed:
+            return not (self._head or self._tail or self._unread)
+
+    @property
+    def congested(self) -> bool:
+        """Snapshots wait while this holds: unlike the oplog, a collection can be read later."""
+        return self.size >= _MOST_BYTES // 2 or self._saved > 0 or self._unread > 0
+
+    @property
+    def _unread(self) -> int:
+        return self.spool.frames.unread if self.spool else 0
+
+    def restore(self, spec: FeedSpec, stats: FeedStats) -> Feed | None:
+        with self._changed:
+            if self.spool is None:
+                return None
+            self.spool.parking.recover(spec.id)
+            return self.spool.restore(spec, stats)
+
+    def replay(self, feed: Feed) -> Iterator[None]:
+        """Queue what is parked for a newly opened feed. Yields whenever it is time to let other work in."""
+        if self.spool is None:
+            return
+        batches, pause_at = self.spool.parking.replay(feed), time.monotonic() + _REPLAY_SECONDS
+        while not feed.draining:
+            if time.monotonic() > pause_at or not self.wait_for_room(0):
+                yield
+                pause_at = time.monotonic() + _REPLAY_SECONDS
+                continue
+            with self._changed:
+                try:
+                    self.put([next(batches)])
+                except StopIteration:
+                    self.spool.parking.discard_if_sent(feed)
+                    return
+                except Damaged as reason:
+                    log.warning("%s: its parked changes are dropped, as %s.", feed.spec.namespace, reason)
+                    self.spool.parking.discard(feed.spec.id)
+                    return
+
+    def forget_unrestored(self) -> None:
+        """No further feed will be restored. Until this, the spool is not read."""
+        with self._changed:
+            if self.spool:
+                self.spool.forget_unrestored()
+
+    def wait_for_room(self, timeout: float) -> bool:
+        with self._changed:
+            self._flow()
+            return self._changed.wait_for(
+                lambda: self.size < _MOST_BYTES or bool(self.spool and not self._tail), timeout
+            )
+
+    def put(self, batches: list[Batch]) -> None:
+        if batches:
+            with self._changed:
+                self._tail.extend(batches)
+                self.size += sum(map(weight, batches))
+                self._flow()
+                self._changed.notify_all()
+
+    def peek(self, most_bytes: int, timeout: float) -> list[Batch]:
+        """The oldest batches. They stay until `release`, so a failed commit can be tried again."""
+        with self._changed:
+            self._load(most_bytes)
+            self._changed.wait_for(lambda: self._head, timeout)
+            taken: list[Batch] = []
+            for batch in self._head:
+                most_bytes -= weight(batch)
+                if taken and most_bytes < 0:
+                    break
+                taken.append(batch)
+            return taken
+
+    def release(self, count: int) -> None:
+        """Be done with the oldest batches. Those that were spooled and not sent are parked."""
+        with self._changed:
+            if self.spool and self._saved:
+                self.spool.park_unsent(list(islice(self._head, min(count, self._saved))))
+            for _ in range(count):
+                batch = self._head.popleft()
+                if self.spool:
+                    self.spool.parking.discard_if_sent(batch.feed)
+                batch.feed.settled += 1
+                self.size -= weight(batch)
+                self._head_size -= weight(batch)
+                if self.spool and self._saved:
+                    self._saved -= 1
+                    self.spool.frames.release()
+            self._flow()
+            self._changed.notify_all()
+
+    def save(self) -> None:
+        """Put all that is left in the spool, if there is one."""
+        with self._changed:
+            self._flow(everything=True)
+
+    def _flow(self, everything: bool = False) -> None:
+        while self._tail and not self._unread and (self._head_size < _MOST_BYTES or not self.spool):
+            self._take(self._tail.popleft())
+        late = self._head and time.monotonic() - self._head[0].made_at > _LATE_SECONDS
+        try:
+            if self.spool and (self._tail or late or everything):
+                self._spill(self.spool)
+        except Fault as fault:
+            self.trouble = fault
+            self._reporter.report(fault)
+        else:
+            self.trouble = None
+            self._reporter.recovered()
+
+    def _spill(self, spool: Spool) -> None:
+        # The head goes too: after a kill, the spool is of use only if it starts at Kafka's checkpoint.
+        while self._saved < len(self._head):
+            some = list(islice(self._head, self._saved, self._saved + 64))
+            spool.save(some, in_memory=True)
+            self._saved += len(some)
+        spool.save(list(self._tail), in_memory=False)
+        self.size -= sum(map(weight, self._tail))
+        self._tail.clear()
+
+    def _load(self, wanted: int) -> None:
+        spool = self.spool
+        if spool is None or spool.has_unrestored:
+            return
+        while spool.frames.unread and self._head_size < wanted:
+            try:
+                batch = spool.load()
+            except Damaged:
+                self._saved = 0
+                break
+            if batch is None:
+                spool.frames.release_last_read()
+            else:
+                self._take(batch)
+                self._saved += 1
+                self.size += weight(batch)
+        self._flow()
+
+    def _take(self, batch: Batch) -> None:
+        self._head.append(batch)
+        self._head_size += weight(batch)

@@ -1,0 +1,87 @@
+"""Applies a mapping's options to its events, alike for the snapshot and the stream."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from mongezium.capture.read.events import DOCUMENT, Event, as_delete, as_insert
+from mongezium.capture.read.matching import Filter
+from mongezium.capture.read.projection import Projection
+from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract
+from mongezium.errors import Fault
+from mongezium.mongo.catalog import inspect_collections
+from mongezium.mongo.connection import Client
+from mongezium.mongo.shardkeys import document_keys, key_fields
+from mongezium.records import key_style
+from mongezium.records.documents import sends_partial_updates
+from mongezium.registry import Mapping
+from mongezium.registry.queries import extended_json
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    key_style: Style = Style.KEY
+    key_fields: tuple[str, ...] = ("_id",)
+    # What a document must meet to be on the topic.
+    conditions: list[Any] = field(default_factory=list)
+    filter: Filter | None = None
+    projection: Projection | None = None
+
+    @classmethod
+    def of(cls, client: Client, db: str, collection: str, mapping: Mapping) -> Self:
+        fields = key_fields(client, db, collection) if mapping.key == "documentKey" else ("_id",)
+        projection = Projection(mapping.fields) if mapping.fields else None
+        if projection and (hidden := next(filter(projection.hides, fields), None)):
+            cause = f"{db}.{collection}: `fields` hides `{hidden}`, which `key: documentKey` puts in every key."
+            raise Fault("key_field_hidden", cause, "Send that field, or use `key: id`.")
+        if not mapping.filter:
+            return cls(key_style(mapping), fields, projection=projection)
+        query, found = extended_json(mapping.filter), inspect_collections(client, db, [collection]).get(collection)
+        sieve = Filter(client, db, query, found.collation if found else None, sends_partial_updates(mapping))
+        sieve.check(f"{db}.{collection}")
+        return cls(key_style(mapping), fields, [query], sieve, projection)
+
+    @property
+    def ids_repeat(self) -> bool:
+        return len(self.key_fields) > 1
+
+    def keys(self, documents: list[bytes]) -> list[bytes]:
+        """What tells these documents apart."""
+        if self.ids_repeat:
+            documents = document_keys(documents, self.key_fields)
+        return [key for (key,) in extract(documents, (((), self.key_style if self.ids_repeat else Style.KEY),))]
+
+    def reads(self, events: list[bytes]) -> list[bytes]:
+        """For documents that were found with `conditions`."""
+        return self._hidden(self._keyed(events))
+
+    def changes(self, events: list[bytes]) -> list[bytes]:
+        events = self._keyed(events)
+        return self._hidden(self.filter.changes(events) if self.filter else events)
+
+    def _hidden(self, events: list[bytes]) -> list[bytes]:
+        return (
+            [rawbson.document(self.projection.event(rawbson.elements(each))) for each in events]
+            if self.projection
+            else events
+        )
+
+    def _keyed(self, events: list[bytes]) -> list[bytes]:
+        if not self.ids_repeat:
+            return events
+        return [rawbson.document(each) for event in events for each in self._rekeyed(rawbson.elements(event))]
+
+    def _rekeyed(self, event: Event) -> list[Event]:
+        before, after = (self._key_of(event.get(image)) for image in ("fullDocumentBeforeChange", "fullDocument"))
+        if (
+            before
+            and after
+            and self.keys([event["fullDocumentBeforeChange"][1:]]) != self.keys([event["fullDocument"][1:]])
+        ):
+            # The document has moved to another key, so the old one must end.
+            return [as_delete(event) | {"documentKey": before}, as_insert(event) | {"documentKey": after}]
+        looked_up = "incomplete" in event
+        return [event | {"documentKey": before or (None if looked_up else after) or event["documentKey"]}]
+
+    def _key_of(self, image: bytes | None) -> bytes | None:
+        return DOCUMENT + document_keys([image[1:]], self.key_fields)[0] if image and image[:1] == DOCUMENT else None

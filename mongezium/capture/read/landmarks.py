@@ -1,0 +1,62 @@
+"""Notes landmarks of MongoDB's history as a reader reads, and looks for them before the next reader reads on."""
+
+import time
+
+from mongezium.capture.feed import Feed
+from mongezium.codec.transcode import Style, extract
+from mongezium.mongo.catalog import inspect_collections, inspect_server
+from mongezium.mongo.connection import Client, read_preference
+from mongezium.mongo.history import History, OplogDenied, is_in_oplog
+from mongezium.position import Landmarks, OplogEntry
+
+# A feed that goes straight from one cursor to the next has had no time to meet another server.
+_HANDOVER_SECONDS = 1.0
+_CLUSTER_TIME = ((("clusterTime",), Style.INT),)
+
+
+def prove_history(client: Client, db: str, feeds: list[Feed]) -> None:
+    """Make each feed leave whose position is not part of this server's history."""
+    now = time.monotonic()
+    doubted = [
+        feed for feed in feeds if not feed.draining and (feed.read_at is None or now - feed.read_at > _HANDOVER_SECONDS)
+    ]
+    if not doubted:
+        return
+    history = History.of(client)
+    collections = inspect_collections(client, db, (feed.spec.collection for feed in doubted))
+    breaks = history.breaks(db, [(feed.spec.collection, feed.position) for feed in doubted])
+    for feed, reason in zip(doubted, breaks, strict=True):
+        found = collections.get(feed.spec.collection)
+        if reason:
+            feed.lose_history(reason)
+        elif feed.position.collection and (found and found.uuid) not in feed.position.uuids and not feed.replaced_by:
+            feed.replaced_by, feed.found_uuid = history.server.time, found.uuid if found else None
+
+
+class LandmarkTracker:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._sighted: OplogEntry | None = None
+        self._entry: OplogEntry | None = None
+        self._changes: dict[str, int] = {}
+        self._denied = False
+
+    def look(self) -> None:
+        """Call this before fetching a batch: only the cursor's answer shows that the entry is of its server."""
+        entry = inspect_server(self._client, read_preference(self._client)).committed
+        try:
+            if entry and not self._denied and not is_in_oplog(self._client, entry):
+                return
+        except OplogDenied:
+            self._denied = True
+        self._sighted = entry
+
+    def observe(self, changes: dict[str, list[bytes]]) -> None:
+        self._entry = self._sighted
+        for name, events in changes.items():
+            self._changes[name] = extract(events[-1:], _CLUSTER_TIME)[0][0]
+
+    def of(self, feed: Feed) -> Landmarks:
+        known = feed.position.landmarks
+        change = max(known.change or 0, self._changes.get(feed.spec.collection, 0))
+        return Landmarks(self._entry or known.entry, change or None)

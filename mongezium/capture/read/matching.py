@@ -1,0 +1,124 @@
+"""A mapping's `filter` on the stream. MongoDB judges each image, so the verdict is the one that a snapshot gets."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from bson import Int64
+from bson.raw_bson import RawBSONDocument
+from pymongo.errors import OperationFailure
+
+from mongezium.capture.read.events import DOCUMENT, as_delete, as_insert, as_replace
+from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract, split
+from mongezium.errors import Fault
+from mongezium.mongo.connection import Client, raw_command
+
+_COMMAND_BYTES = 8 << 20
+# How MongoDB refuses a query: BadValue, FailedToParse, TypeMismatch, InvalidPipelineOperator, and unnamed assertions.
+_REFUSALS = frozenset({2, 9, 14, 168})
+_IMAGES = (
+    (("operationType",), Style.TEXT),
+    (("fullDocumentBeforeChange",), Style.RAW),
+    (("fullDocument",), Style.RAW),
+)
+# A query with one of these can read a field that it does not name.
+_READS_ANY_FIELD = ("$$ROOT", "$$CURRENT", "$jsonSchema", "$getField")
+
+
+class Filter:
+    def __init__(
+        self, client: Client, db: str, query: dict[str, Any], collation: dict[str, Any] | None, partial_updates: bool
+    ) -> None:
+        """`partial_updates` says that the record of an update holds only the fields that changed."""
+        self._client = client
+        self._db = db
+        self._query = query
+        self._options = {"collation": collation} if collation else {}
+        self._deciding = {name.encode() for name in _fields_read(query)} if partial_updates else set()
+
+    def check(self, namespace: str) -> None:
+        try:
+            self._ask([])
+        except OperationFailure as error:
+            details = error.details or {}
+            if error.code not in _REFUSALS and not details.get("codeName", "").startswith("Location"):
+                raise
+            cause = f"{namespace}: MongoDB refuses its `filter`: {str(details.get('errmsg'))[:300].rstrip('.')}."
+            raise Fault("filter_invalid", cause, "Write it as for find().") from None
+
+    def changes(self, events: list[bytes]) -> list[bytes]:
+        """A document that leaves the filter is deleted, and one that enters it is inserted."""
+        rows = extract(events, _IMAGES)
+        matching = self._matching({image for _, *images in rows for image in images if _is_image(image)})
+        kept = []
+        for event, (operation, before, after) in zip(events, rows, strict=True):
+            # Without its image, the document may have been on the topic.
+            was = operation != "insert" and (before in matching or not _is_image(before))
+            stays = after in matching if _is_image(after) else was
+            if operation in ("insert", "delete"):
+                kept += [event] if stays else []
+            elif was and stays:
+                kept.append(self._whole_if_entering(event) if _is_image(after) and not _is_image(before) else event)
+            elif was or stays:
+                kept.append(rawbson.document((as_delete if was else as_insert)(rawbson.elements(event))))
+        return kept
+
+    def _whole_if_entering(self, event: bytes) -> bytes:
+        """A consumer that never had the document could not build it from the changed fields."""
+        fields = rawbson.elements(event) if self._deciding else {}
+        changed = fields.get("updateDescription")
+        entering = changed and any(name in changed for name in self._deciding)
+        return rawbson.document(as_replace(fields)) if entering else event
+
+    def _matching(self, images: set[bytes]) -> set[bytes]:
+        # The images come back whole: any label on them could change what the query sees.
+        matching = {DOCUMENT + each for lot in _in_lots(images) for each in self._ask(lot)}
+        if not matching <= images:
+            cause = f"MongoDB altered a document of database {self._db} while it applied `filter`."
+            raise Fault("filter_failed", cause, "Nothing is lost. Report this, with MongoDB's version.")
+        return matching
+
+    def _ask(self, images: list[bytes]) -> list[bytes]:
+        given = RawBSONDocument(rawbson.document({"$literal": rawbson.array(images)}))
+        pipeline = [{"$documents": given}, {"$match": self._query}]
+        command: dict[str, Any] = {"aggregate": 1, "pipeline": pipeline, "cursor": {"batchSize": len(images) + 1}}
+        found: list[bytes] = []
+        with self._client.start_session(causal_consistency=False) as session:
+            reply, batch = raw_command(self._client, self._db, command | self._options, session), "firstBatch"
+            while True:
+                found += split(reply, ("cursor", batch))
+                [(cursor,)] = extract([reply], ((("cursor", "id"), Style.INT),))
+                if not cursor:
+                    return found
+                command = {"getMore": Int64(cursor), "collection": "$cmd.aggregate"}
+                reply, batch = raw_command(self._client, self._db, command, session), "nextBatch"
+
+
+def _fields_read(query: object) -> Iterator[str]:
+    """The top-level fields that a query may read. The empty name stands for all."""
+    if isinstance(query, dict):
+        for name, value in query.items():
+            yield from _fields_read(name if name in _READS_ANY_FIELD else f"${name}")
+            yield from _fields_read(value)
+    elif isinstance(query, list):
+        for each in query:
+            yield from _fields_read(each)
+    elif isinstance(query, str) and query.startswith("$"):
+        yield "" if query.startswith(_READS_ANY_FIELD) else query[1:].partition(".")[0]
+
+
+def _is_image(value: bytes | None) -> bool:
+    return value is not None and value[:1] == DOCUMENT
+
+
+def _in_lots(images: Iterable[bytes]) -> Iterator[list[bytes]]:
+    lot: list[bytes] = []
+    size = 0
+    for image in images:
+        if lot and size + len(image) > _COMMAND_BYTES:
+            yield lot
+            lot, size = [], 0
+        lot.append(image)
+        size += len(image)
+    if lot:
+        yield lot

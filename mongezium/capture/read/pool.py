@@ -1,0 +1,205 @@
+"""Keeps a group's feeds on as few cursors as it can without letting one feed hold up the others."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from mongezium.capture.feed import Feed
+from mongezium.capture.read.reader import Reader, ReaderContext
+from mongezium.errors import Fault, TransientFault
+from mongezium.errors.retry import Backoff, Reporter
+from mongezium.errors.rules import EVENT_TOO_LARGE, HISTORY_LOST, MONGODB_DENIED
+from mongezium.mongo.connection import Connections, Member
+from mongezium.mongo.slicing import Share
+from mongezium.mongo.stream import Watch
+from mongezium.position import iso, seconds_of
+from mongezium.registry import MongoSettings
+
+# Readers this close together share a cursor again.
+_MERGE_SECONDS = 2
+# A route outlives its last feed by this long, so that one that leaves and comes back in a loop is slowed too.
+_REMEMBER_SECONDS = 10
+# How many cursors may end at one place. Edits and merges end some without a fault, also on an idle server.
+_MOST_LOST, _MOST_ENDED = 3, 20
+
+
+@dataclass(frozen=True)
+class _Key:
+    """Feeds with the same key can share a cursor."""
+
+    mongo: MongoSettings
+    db: str
+    lookup: bool
+    only: str | None
+    share: Share
+
+
+@dataclass
+class _Route:
+    reporter: Reporter
+    readers: list[Reader] = field(default_factory=list)
+    waiting: list[Feed] = field(default_factory=list)
+    backoff: Backoff = field(default_factory=Backoff)
+    retry_at: float = 0.0
+    fault: Fault | None = None
+    # Splitting costs the server time, so it is asked for only once an event has been too large.
+    split: bool = False
+    # The member that the next readers catch up from, as the preferred one's oplog is too short.
+    member: Member | None = None
+    # The cluster time at which the last reader ended, when that was, and how many before it ended there too.
+    stood_at: int = 0
+    ended_at: float = 0.0
+    standstills: int = 0
+
+
+class ReaderPool:
+    def __init__(self, connections: Connections, context: ReaderContext) -> None:
+        self._connections = connections
+        self._context = context
+        self._routes: dict[_Key, _Route] = {}
+        self._reader_of: dict[Feed, Reader] = {}
+        self._route_of: dict[Feed, _Route] = {}
+        # Databases that this user may watch only collection by collection.
+        self._narrow: set[tuple[MongoSettings, str]] = set()
+
+    def add(self, feed: Feed) -> None:
+        spec = feed.spec
+        only = spec.collection if (spec.mongo, spec.db) in self._narrow else None
+        key = _Key(spec.mongo, spec.db, spec.mapping.images == "lookup", only, feed.share)
+        if key not in self._routes:
+            self._routes[key] = _Route(Reporter(f"Reading database {spec.db}"))
+        self._routes[key].waiting.append(feed)
+        self._route_of[feed] = self._routes[key]
+
+    def holds(self, feed: Feed) -> bool:
+        return feed in self._route_of
+
+    def reader_of(self, feed: Feed) -> Reader | None:
+        return self._reader_of.get(feed)
+
+    def fault_of(self, feed: Feed) -> Fault | None:
+        route = self._route_of.get(feed)
+        return route.fault if route else None
+
+    def tend(self) -> None:
+        for key, route in list(self._routes.items()):
+            self._collect(key, route)
+            self._let_go(route)
+            self._merge(route)
+            self._launch(key, route)
+            if not route.readers and not route.waiting and time.monotonic() > route.ended_at + _REMEMBER_SECONDS:
+                del self._routes[key]
+
+    def stop(self) -> list[Reader]:
+        readers = [reader for route in list(self._routes.values()) for reader in route.readers]
+        for reader in readers:
+            reader.stopping = True
+        return readers
+
+    def _collect(self, key: _Key, route: _Route) -> None:
+        for reader in list(route.readers):
+            if reader.finished:
+                route.readers.remove(reader)
+                if fault := _standstill(route, reader) or reader.fault:
+                    self._respond(key, route, reader, fault)
+                for feed in reader.feeds:
+                    feed.read_at = None if reader.fault else reader.answered_at
+                    del self._reader_of[feed]
+                    self.add(feed)
+        if (
+            route.fault
+            and route.readers
+            and not route.waiting
+            and all(reader.freshness.current_at for reader in route.readers)
+        ):
+            route.fault = None
+            route.reporter.recovered()
+
+    def _respond(self, key: _Key, route: _Route, reader: Reader, fault: Fault) -> None:
+        if reader.other_member:
+            route.member = reader.other_member
+        elif fault.code == HISTORY_LOST:
+            # Only the oldest are known to be lost. The others try again from their own positions.
+            for feed in reader.feeds:
+                if feed.position.token.time <= reader.token.time:
+                    feed.lose_history("its resume point left the oplog")
+        elif fault.code == EVENT_TOO_LARGE and not reader.watch.split_large_events:
+            route.split = True
+        elif fault.code == MONGODB_DENIED and len(reader.watch.collections) > 1:
+            self._narrow.add((key.mongo, key.db))
+        elif isinstance(fault, TransientFault):
+            route.fault = fault
+            route.reporter.report(fault)
+            route.retry_at = time.monotonic() + route.backoff.step()
+            for feed in reader.feeds:
+                feed.stats.errors[fault.code] += 1
+        else:
+            for feed in reader.feeds:
+                feed.drain(fault)
+
+    def _let_go(self, route: _Route) -> None:
+        for reader in route.readers:
+            if any(feed.draining for feed in reader.feeds):
+                reader.stopping = True
+        staying = []
+        for feed in route.waiting:
+            if feed.draining:
+                del self._route_of[feed]
+            else:
+                staying.append(feed)
+        route.waiting = staying
+
+    def _merge(self, route: _Route) -> None:
+        reading = [
+            reader
+            for reader in route.readers
+            if reader.freshness.current_at and not reader.stopping and not reader.held_back
+        ]
+        newest = max((seconds_of(reader.token.time) for reader in reading), default=0)
+        level = [reader for reader in reading if newest - seconds_of(reader.token.time) <= _MERGE_SECONDS]
+        if len(level) > 1:
+            for reader in level:
+                reader.stopping = True
+
+    def _launch(self, key: _Key, route: _Route) -> None:
+        if time.monotonic() < route.retry_at or any(reader.stopping for reader in route.readers):
+            return
+        # Quiet feeds are up to a heartbeat apart. One that is further behind catches up on a cursor of its own.
+        for feeds in _clusters(route.waiting, 2 * self._context.heartbeat_seconds() + _MERGE_SECONDS):
+            names = frozenset(feed.spec.collection for feed in feeds)
+            watch = Watch(key.db, names, key.lookup, route.split, key.share)
+            reader = Reader(self._connections[key.mongo], watch, feeds, self._context, route.member)
+            route.readers.append(reader)
+            self._reader_of |= dict.fromkeys(feeds, reader)
+            reader.start()
+        route.waiting, route.member = [], None
+
+
+def _standstill(route: _Route, reader: Reader) -> Fault | None:
+    """Only a cursor that has moved ends the back-off: one that merely answered may be going round in circles."""
+    route.ended_at = time.monotonic()
+    if reader.token.time != route.stood_at and reader.freshness.current_at:
+        route.stood_at, route.standstills = reader.token.time, 0
+        route.backoff.reset()
+    if reader.fault and reader.fault.code != "cursor_lost":
+        return None
+    route.standstills += 1
+    if route.standstills <= (_MOST_LOST if reader.fault else _MOST_ENDED):
+        return None
+    return TransientFault(
+        "cursor_stuck",
+        f"The cursor has ended {route.standstills} times without getting past {iso(seconds_of(reader.token.time))}."
+        + (f" {reader.fault.cause}" if reader.fault else ""),
+        "Nothing is lost, and the worker keeps trying. Find what ends cursors, such as a proxy or a killOp script.",
+    )
+
+
+def _clusters(feeds: list[Feed], span: float) -> list[list[Feed]]:
+    clusters: dict[int, list[Feed]] = defaultdict(list)
+    newest = None
+    for feed in sorted(feeds, key=lambda feed: feed.position.token.data, reverse=True):
+        at = seconds_of(feed.position.token.time)
+        if newest is None or newest - at > span:
+            newest = at
+        clusters[newest].append(feed)
+    return list(clusters.values())

@@ -1,0 +1,294 @@
+"""A reader reads one cursor for some feeds, and their snapshots between its batches."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pymongo.errors import OperationFailure
+
+from mongezium.capture.buffer.backlog import Backlog
+from mongezium.capture.feed import Batch, Feed, Kind
+from mongezium.capture.read.events import (
+    CollectionEnded,
+    Relocation,
+    Sorted,
+    later_than,
+    sort_batch,
+    with_looked_up_images,
+)
+from mongezium.capture.read.filter import EventFilter
+from mongezium.capture.read.freshness import Freshness
+from mongezium.capture.read.landmarks import LandmarkTracker, prove_history
+from mongezium.capture.read.moves import may_have_moved, with_moves_as_updates
+from mongezium.capture.snapshot.scheduler import SnapshotScheduler, alone
+from mongezium.errors import Fault
+from mongezium.errors.rules import HISTORY_LOST, explain
+from mongezium.mongo.connection import Client, Member, asking
+from mongezium.mongo.history import member_reaching_back
+from mongezium.mongo.stream import StreamBatch, Watch, open_cursor
+from mongezium.position import Snapshot, Token, seconds_of
+from mongezium.state.checkpoint_store import CheckpointStore
+
+log = logging.getLogger(__name__)
+
+# Fetching a trickle one event at a time would cost both sides far more than the wait costs any event.
+_FEW_EVENTS = 100
+_GATHER_SECONDS = 0.005
+_IDLE_WAIT_MS = 500
+_SNAPSHOT_WAIT_MS = 1
+_CONGESTED_WAIT_MS = 10
+_BATCHES_AHEAD = 3
+_FORMER_UUIDS = 4
+
+
+@dataclass(frozen=True)
+class ReaderContext:
+    backlog: Backlog
+    store: CheckpointStore
+    heartbeat_seconds: Callable[[], float]
+    ended: Callable[[], None]
+
+
+class Reader(threading.Thread):
+    """Lives as long as its cursor. Whatever ends it, its feeds' positions say where the next reader starts."""
+
+    def __init__(
+        self, client: Client, watch: Watch, feeds: list[Feed], context: ReaderContext, member: Member | None
+    ) -> None:
+        super().__init__(name=f"lane-{watch.db}", daemon=True)
+        self.watch = watch
+        self.feeds = feeds
+        self.freshness = Freshness()
+        self.fault: Fault | None = None
+        self.stopping = False
+        self.finished = False
+        self.answered_at: float | None = None
+        # A member that still has the history which this reader's has lost.
+        self.other_member: Member | None = None
+        # True while reading waits for the publisher.
+        self.held_back = False
+        self.token = min((feed.position.token for feed in feeds), key=lambda token: token.data)
+        # The cursor starts at the beginning of a cluster time, so at first it is behind `token`.
+        self._reached = Token.at(self.token.time)
+        self._client = client
+        self._context = context
+        self._by_collection: dict[str, list[Feed]] = defaultdict(list)
+        for feed in feeds:
+            self._by_collection[feed.spec.collection].append(feed)
+        self._known_through = {
+            name: min((feed.position.token for feed in each), key=lambda token: token.data)
+            for name, each in self._by_collection.items()
+        }
+        self._filters: dict[Feed, EventFilter] = {}
+        self._snapshots = SnapshotScheduler(client, context.store)
+        self._member = member
+        self._landmarks = LandmarkTracker(client)
+        self._replaced: list[Feed] = []
+        self._piped = [feed for feed in feeds if feed.spec.mapping.pipeline]
+        self._next_heartbeat = 0.0
+
+    def run(self) -> None:
+        try:
+            try:
+                with asking(self._member):
+                    self._read()
+            except OperationFailure as error:
+                if explain(error).code == HISTORY_LOST and (self._member is None or self.answered_at):
+                    name = min(self.watch.collections)
+                    self.other_member = member_reaching_back(self._client, self.watch.db, name, self.token)
+                raise
+            finally:
+                self._heartbeat()
+                self._snapshots.close()
+        except Exception as error:
+            self.fault = explain(error)
+        finally:
+            self.finished = True
+            self._context.ended()
+
+    def _read(self) -> None:
+        for feed in self.feeds:
+            with alone(feed):
+                spec = feed.spec
+                self._filters[feed] = EventFilter.of(self._client, spec.db, spec.collection, spec.mapping)
+                self._snapshots.add(feed, self._filters[feed])
+        with open_cursor(self._client, self.watch, self.token) as cursor:
+            prove_history(self._client, self.watch.db, self.feeds)
+            if any(feed.lost for feed in self.feeds):
+                return
+            self._replaced = [feed for feed in self.feeds if feed.replaced_by]
+            while self._wait_for_room():
+                if heartbeat_due := time.monotonic() >= self._next_heartbeat:
+                    self._landmarks.look()
+                most = min((feed.batch_limit for feed in self._piped if feed.batch_limit), default=None)
+                began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
+                self.answered_at = time.monotonic()
+                if self.stopping:
+                    # What was written after the order to stop is the next reader's, if there is to be one.
+                    return
+                self._route_and_copy(batch)
+                self._notice_silent_replacements()
+                self._copy_a_chunk()
+                if heartbeat_due:
+                    self._heartbeat()
+                if self._member and self._is_current(batch):
+                    # The next reader reads from the member that the URL prefers again.
+                    self.stopping = True
+                if 0 < len(batch.events) < _FEW_EVENTS and not self._snapshots.eager and self._is_current(batch):
+                    time.sleep(max(0, began + _GATHER_SECONDS - time.monotonic()))
+
+    def _is_current(self, batch: StreamBatch) -> bool:
+        return seconds_of(batch.server_time) - seconds_of(self.token.time) <= 1
+
+    def _wait_for_room(self) -> bool:
+        while not self.stopping and not self._context.backlog.wait_for_room(0.2):
+            self.held_back = True
+        while not self.stopping and self._outruns_stages():
+            self.held_back = True
+            time.sleep(0.005)
+        self.held_back = False
+        return not self.stopping
+
+    def _outruns_stages(self) -> bool:
+        """A pause or an edit waits for all that is read, which slow stages could take hours over."""
+        unspooled = self._context.backlog.spool is None
+        return unspooled and any(feed.batch_limit and feed.sent - feed.settled > _BATCHES_AHEAD for feed in self._piped)
+
+    def _wait_ms(self) -> int:
+        if self.freshness.current_at is None:
+            return _SNAPSHOT_WAIT_MS
+        if self._snapshots.eager:
+            return _CONGESTED_WAIT_MS if self._context.backlog.congested else _SNAPSHOT_WAIT_MS
+        return _IDLE_WAIT_MS
+
+    def _route_and_copy(self, batch: StreamBatch) -> None:
+        """Where every batch ends in a transaction on one key, its chunk has no other moment to be sent."""
+        if self._snapshots.waits_for_transaction and (halves := batch.split_at_last_time()):
+            earlier, batch = halves
+            self._route(earlier)
+            self._copy_a_chunk()
+            if self.stopping:
+                return
+        self._route(batch)
+
+    def _route(self, batch: StreamBatch) -> None:
+        found = sort_batch(batch, self.watch.db, self._known_through, self.feeds[0].sharded)
+        token = self._reached = (found.ended or found.relocation or batch).token
+        if self.token.covers(token.data):
+            token = self.token
+        # Look-ups can fail, so they all come before any position moves.
+        shaped = self._shape(found, token)
+        moved = self._moved_by(found.relocation) if found.relocation else []
+        self._snapshots.observe(shaped, token)
+        self._landmarks.observe(found.changes)
+        news = {
+            feed: new for feed, events in shaped.items() if events and (new := later_than(events, feed.position.token))
+        }
+        was_current_at = self.freshness.current_at
+        self.freshness.observe(token.time, batch.server_time)
+        self.token = token
+        if found.ended:
+            self._end_collections(found.ended, news)
+        if found.relocation:
+            self._follow(found.relocation, moved, news)
+        self._context.backlog.put([self._batch(feed, events, was_current_at) for feed, events in news.items()])
+
+    def _shape(self, found: Sorted, token: Token) -> dict[Feed, list[bytes]]:
+        shaped = {}
+        for name, changes in found.changes.items():
+            if name in found.imageless:
+                changes = with_looked_up_images(self._client, self.watch.db, name, changes, token)
+            for feed in self._by_collection.get(name, ()):
+                if not feed.draining:
+                    with alone(feed):
+                        event_filter, events = self._filters[feed], changes
+                        if feed.sharded and feed.spec.mapping.key == "id":
+                            events = with_moves_as_updates(self._client, self.watch.db, name, events)
+                        shaped[feed] = event_filter.changes(events)
+        return shaped
+
+    def _end_collections(self, ended: CollectionEnded, news: dict[Feed, list[bytes]]) -> None:
+        for name, what in ended.what.items():
+            for feed in self._by_collection[name]:
+                if not feed.draining and not feed.position.token.covers(ended.token.data):
+                    self._end_collection(feed, what, news.pop(feed, []))
+        # The rest of the batch was not looked at, so the next reader reads it again.
+        self.stopping = True
+
+    def _moved_by(self, relocation: Relocation) -> list[Feed]:
+        return [
+            feed
+            for feed in self._by_collection[relocation.name]
+            if not feed.draining
+            and feed.position.collection not in (None, relocation.uuid)
+            and not feed.position.token.covers(relocation.token.data)
+            and (
+                relocation.certain or may_have_moved(self._client, self.watch.db, relocation.name, feed.position.uuids)
+            )
+        ]
+
+    def _follow(self, relocation: Relocation, feeds: list[Feed], news: dict[Feed, list[bytes]]) -> None:
+        for feed in feeds:
+            events = news.pop(feed, [])
+            if relocation.rekeyed and feed.spec.mapping.key == "documentKey":
+                self._end_collection(feed, "was resharded by other fields, so every record's key has changed", events)
+                continue
+            log.info("%s was moved or resharded, and is followed under its new UUID.", feed.spec.namespace)
+            former = feed.position.uuids[:_FORMER_UUIDS]
+            self._context.backlog.put([self._batch(feed, events, collection=relocation.uuid, former=former)])
+            if feed.found_uuid == relocation.uuid:
+                feed.replaced_by = None
+        # The rest of the batch was not looked at, and open snapshots must read the new collection.
+        self.stopping = True
+
+    def _notice_silent_replacements(self) -> None:
+        for feed in self._replaced:
+            if not feed.draining and feed.replaced_by and self.token.time >= feed.replaced_by:
+                self._end_collection(feed, "is not the collection that it was", [])
+
+    def _end_collection(self, feed: Feed, what: str, last_events: list[bytes]) -> None:
+        """Opening decides what follows, so that it is the same whether or not the worker restarts first."""
+        note = f"{feed.spec.namespace} {what}."
+        log.warning("%s", note)
+        feed.stats.notes["collection"] = note
+        unfinished = feed.position.snapshot
+        healing = feed.spec.mapping.snapshot == "when_needed" or bool(unfinished and unfinished.whole)
+        # The topic is emptied now, in case the collection never comes back. A source partition fails closed instead.
+        sweep = Snapshot("sweep", sweep_before=self.token.data) if healing and not feed.spec.partition else None
+        self._context.backlog.put([self._batch(feed, last_events, collection=None, snapshot=sweep)])
+        feed.drain()
+        self.stopping = True
+
+    def _copy_a_chunk(self) -> None:
+        if self.stopping or self._context.backlog.congested:
+            return
+        if taken := self._snapshots.next_chunk(self._reached, self.token, self.freshness.current_at):
+            feed, chunk = taken
+            self._context.backlog.put([self._batch(feed, chunk.events, kind="snapshot", snapshot=chunk.remaining)])
+            if not chunk.remaining and feed.position.collection is None:
+                feed.drain()
+
+    def _heartbeat(self) -> None:
+        """Save every feed's position: otherwise a quiet feed's token would age out of the oplog."""
+        if self.freshness.current_at is None:
+            return
+        self._next_heartbeat = time.monotonic() + self._context.heartbeat_seconds()
+        self._context.backlog.put([self._batch(feed, []) for feed in self.feeds if not feed.draining])
+
+    def _batch(
+        self,
+        feed: Feed,
+        events: list[bytes],
+        waiting_since: float | None = None,
+        kind: Kind = "changes",
+        **changes: object,
+    ) -> Batch:
+        current_at = self.freshness.current_at or time.monotonic()
+        if feed.drained:
+            feed.stats.current_at = waiting_since or current_at
+        if not feed.position.token.covers(self.token.data):
+            changes["token"] = self.token
+        return feed.advance(events, kind, current_at, landmarks=self._landmarks.of(feed), **changes)

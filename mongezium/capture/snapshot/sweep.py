@@ -1,0 +1,150 @@
+"""Finds the keys that a topic holds alive and that a new snapshot has not written again."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+
+from confluent_kafka import Message
+
+from mongezium.buckets import Buckets
+from mongezium.capture.feed import Feed
+from mongezium.errors import Fault
+from mongezium.errors.retry import Backoff, Reporter
+from mongezium.errors.rules import explain
+from mongezium.kafka.headers import CHECKPOINT_HEADER, TOKEN_HEADER
+from mongezium.kafka.reader import RangeReader, headers_of
+from mongezium.position import FeedId
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.checkpoint_store import CheckpointStore
+
+log = logging.getLogger(__name__)
+
+_SUSPECT, _SETTLED = b"?", b""
+_TOKEN_START = len(b'{"_data":"')
+_KEYS_PER_CHUNK = 2000
+_ASKED_PER_CHUNK = 16
+_KEY_BYTES_PER_CHUNK = 1 << 20
+
+
+class _SharedTopic(Exception):
+    """Another collection's keys are on the topic, and would be taken for ghosts."""
+
+
+class SweepScan(threading.Thread):
+    """Replays the topic on its own thread, into temporary files. After a crash it simply starts again."""
+
+    def __init__(self, store: CheckpointStore, feed: Feed, written_before: str) -> None:
+        super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
+        self.cancelled = False
+        self._store = store
+        self._cluster = store.cluster
+        self._after_batches = feed.sent
+        self._feed = feed
+        # A new filter ends keys without any event, so those sent at this very token are suspects too.
+        self._written_before = written_before.encode() + (b"\0" if feed.spec.mapping.filter else b"")
+        self._chunks: Iterator[list[bytes]] | None = None
+        self._next: list[bytes] | None = None
+
+    def peek(self) -> list[bytes] | None:
+        """Some document keys to check: None while they are not known yet, and none when all are done."""
+        # Until the copy is committed, its keys would all be suspects, and a delete on its way would be sent twice.
+        if (
+            self.ident is None
+            and self._feed.settled >= self._after_batches
+            and self._feed.checkpoint.position.snapshot_stage == "sweep"
+        ):
+            self.start()
+        if self._chunks is not None and self._next is None:
+            self._next = next(self._chunks, [])
+        return self._next
+
+    def advance(self) -> None:
+        self._next = None
+
+    @property
+    def _wanted(self) -> bool:
+        return not (self.cancelled or self._feed.draining)
+
+    def run(self) -> None:
+        backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
+        while self._chunks is None and self._wanted:
+            try:
+                self._chunks = self._in_chunks(self._replay())
+                self._feed.sweep_fault = None
+            except _SharedTopic:
+                self._note(f"Topic {self._feed.spec.topic} is shared, so keys whose documents vanished stay on it.")
+                self._chunks = iter([])
+            except Exception as error:
+                fault: Fault = explain(error)
+                self._feed.sweep_fault = fault
+                reporter.report(fault)
+                time.sleep(backoff.step())
+
+    def _replay(self) -> Buckets:
+        topic, spec = self._feed.topic, self._feed.spec
+        if not spec.partition and (spec.shares_topic or self._store.writers_of(topic) - {spec.base}):
+            raise _SharedTopic
+        partitions = [spec.partition.partition_id] if spec.partition else range(topic.partitions)
+        ranges = self._cluster.offsets([(topic.name, partition) for partition in partitions])
+        records = sum(end - first for first, end in ranges.values())
+        with Buckets(records) as buckets, RangeReader(self._cluster.settings) as reader:
+            for message in reader.read(ranges):
+                if not self._wanted:
+                    break
+                buckets.add(message.key() or b"", self._judge(message))
+            # Sifted here, because the reader must never wait while a whole topic's keys are gone through.
+            suspects = Buckets(0)
+            for bucket in buckets.newest():
+                for key in (key for key, verdict in bucket.items() if verdict):
+                    suspects.add(key, b"")
+        return suspects
+
+    def _judge(self, message: Message) -> bytes:
+        recent = False
+        for name, header in headers_of(message):
+            if name == TOKEN_HEADER and header and header.startswith(b'{"_data":"'):
+                recent = header[_TOKEN_START:].partition(b'"')[0] >= self._written_before
+            elif name == CHECKPOINT_HEADER:
+                writer = Checkpoint.decode(header or b"", f"Topic {message.topic()}").feed
+                if FeedId.parse(writer).base != self._feed.spec.base:
+                    raise _SharedTopic
+        value = message.value()
+        return _SETTLED if recent or value is None or self._feed.format.is_deletion(value) else _SUSPECT
+
+    def _in_chunks(self, suspects: Buckets) -> Iterator[list[bytes]]:
+        chunk: list[bytes] = []
+        size = unreadable = 0
+        with suspects:
+            for key, _ in next(suspects.entries()):
+                try:
+                    chunk.append(self._feed.format.document_key(key))
+                except ValueError:
+                    unreadable += 1
+                size += len(key)
+                if len(chunk) >= _KEYS_PER_CHUNK or (chunk and size >= _KEY_BYTES_PER_CHUNK):
+                    yield chunk
+                    chunk, size = [], 0
+        if unreadable:
+            self._note(f"{unreadable} keys on topic {self._feed.spec.topic} do not name one document, and stay on it.")
+        if chunk:
+            yield chunk
+
+    def _note(self, text: str) -> None:
+        self._feed.stats.notes["sweep"] = f"{text} Map the collection to a new topic to be rid of them."
+        log.warning("%s: %s", self._feed.spec.namespace, self._feed.stats.notes["sweep"])
+
+
+class AskedKeys:
+    """The keys of an operator's request, from where the snapshot had got to."""
+
+    def __init__(self, feed: Feed, done: int) -> None:
+        asked = next((each.keys for each in feed.spec.commands.requests if each.id == feed.position.request), None)
+        self._keys = [feed.format.document_key(key) for key in (asked or ())[done:]]
+
+    def peek(self) -> list[bytes]:
+        # Documents that were too large are the usual reason to ask, so few are read at a time.
+        return self._keys[:_ASKED_PER_CHUNK]
+
+    def advance(self) -> None:
+        del self._keys[:_ASKED_PER_CHUNK]

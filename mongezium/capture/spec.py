@@ -1,0 +1,91 @@
+"""What one feed is asked to do."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from mongezium.position import FeedId
+from mongezium.records import Binding, Format, format_for
+from mongezium.registry import CreateTopics, Mapping, MongoSettings
+from mongezium.registry.avro import SchemaRegistry
+from mongezium.registry.partitions import SourcePartition
+from mongezium.state.commands import FeedCommands, Target
+
+# The options that decide what a record looks like.
+_SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}
+_SHAPING |= {"filter", "fields", "debezium", "change_stream", "avro", "pipeline"}
+
+
+@dataclass(frozen=True)
+class FeedSpec:
+    """One collection, or one slice of it, going to one topic. A running feed restarts when this changes."""
+
+    mapping: Mapping
+    mongo: MongoSettings
+    db: str
+    collection: str
+    topic: str
+    slice: int = 0
+    target: Target = "RUNNING"
+    schema_registry: SchemaRegistry | None = None
+    partition: SourcePartition | None = None
+    create_topics: CreateTopics | None = field(default=None, compare=False)
+    shares_topic: bool = field(default=False, compare=False)
+    commands: FeedCommands = field(default=FeedCommands(), compare=False)
+
+    def new_format(self) -> Format:
+        schemas = None
+        if self.schema_registry and self.mapping.encoding == "avro":
+            from mongezium.kafka.schemas import Schemas
+
+            schemas = Schemas(self.schema_registry)
+        binding = Binding(self.mapping, self.db, self.collection, self.topic, schemas=schemas)
+        if self.partition:
+            binding = replace(binding, partition_id=self.partition.partition_id, epoch=self.partition.epoch)
+        return format_for(binding)
+
+    @cached_property
+    def namespace(self) -> str:
+        return f"{self.db}.{self.collection}"
+
+    @cached_property
+    def identity(self) -> FeedId:
+        # Two partitions may have one namespace, on different connections. No namespace holds a `$`.
+        source = f"{self.namespace}${self.partition.partition_id}" if self.partition else self.namespace
+        return FeedId(f"{self.topic}|{source}", self.slice, self.mapping.slices)
+
+    @property
+    def base(self) -> str:
+        return self.identity.base
+
+    @cached_property
+    def id(self) -> str:
+        return str(self.identity)
+
+    @cached_property
+    def group(self) -> str:
+        group = f"{self.mapping.connection or 'default'}.{self.db}"
+        # A slow stage holds up its whole group.
+        group = self.mapping.cursor_group or (f"{group}.{self.mapping.name}" if self.mapping.pipeline else group)
+        return group if self.mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{self.mapping.slices}"
+
+    @cached_property
+    def dead_letter_topic(self) -> str | None:
+        return self.mapping.dead_letter_topic_for(self.db, self.collection)
+
+    @cached_property
+    def revision(self) -> str:
+        """Tells a report about this feed from one about an earlier setting or order."""
+        asked = f"{self.mapping.model_dump_json()} {self.target} {self.commands.restart}"
+        return hashlib.sha256(asked.encode()).hexdigest()[:8]
+
+    @cached_property
+    def shape(self) -> str:
+        # Defaults are left out, so that a release which adds an option does not change the digest.
+        options = self.mapping.model_dump_json(include=_SHAPING, exclude_defaults=True)
+        return hashlib.sha256(options.encode()).hexdigest()[:8]
+
+
+def has_vanished(mapping: Mapping, code: str | None) -> bool:
+    """A pattern's collection that is gone is no fault: its feed has simply ended."""
+    return mapping.namespace_pattern is not None and code == "collection_missing"

@@ -1,0 +1,292 @@
+"""Every check of `mongezium check`, in the order in which they run."""
+
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from mongezium.capture.read.filter import EventFilter
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.start.decision import require_past, start_token
+from mongezium.check import kafka
+from mongezium.check import mongo as mongodb
+from mongezium.check.findings import Finding, Service
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import Cluster, Topic
+from mongezium.kafka.reader import RangeReader
+from mongezium.kafka.settings import KafkaSettings
+from mongezium.mongo.catalog import inspect_server, list_namespaces
+from mongezium.mongo.connection import Client, Connections
+from mongezium.position import Token
+from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry
+from mongezium.registry.connector import Connector, file_connectors
+from mongezium.state.changelog import changelog_topic
+from mongezium.state.commands import Commands
+from mongezium.state.compacted import CompactedTopic, require_compacted
+from mongezium.state.lineage import Lineage
+from mongezium.streams.spec import StreamSpec, plan_streams
+from mongezium.worker.desired.connectors import all_connectors
+from mongezium.worker.desired.feeds import Namespace, desired_feeds
+from mongezium.worker.discovery.manifests import next_lineage, partition_connectors
+
+_TEMP_PROBE_BYTES = 1 << 20
+
+
+def check_registry(registry: Registry) -> list[Finding]:
+    cluster, connections = Cluster(KafkaSettings.of(registry)), Connections()
+    brokers = Service("Kafka")
+    servers = {
+        registry.mongo(each.connection): Service(f"MongoDB {each.connection or ''}".strip())
+        for each in registry.mappings
+    }
+    others, evaluator = Service("MongoDB"), Service("MongoDB for stages")
+    try:
+        # Side by side, so that several dead services cost one timeout.
+        with ThreadPoolExecutor(len(servers) + 1) as pool:
+            kafka_checked = pool.submit(_check_kafka, brokers, cluster)
+            topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
+            kafka_checked.result()
+            listed = _check_manifests(others, registry, cluster, connections)
+            units = plan_streams(registry, Commands())
+            written = listed.union(*topics, *(unit.outputs for unit in units))
+            commands = brokers.ask("connectors", [], partial(_read_commands, cluster))
+            _check_overlaps(others, registry, commands or Commands(), servers, connections)
+            _check_topics(brokers, cluster, sorted(written), registry.create_topics)
+            if units or registry.pipelines:
+                _check_pipelines(evaluator, registry, cluster, connections)
+                _check_units(brokers, cluster, units, written)
+    finally:
+        connections.keep_only(set())
+    _check_temporary_folder(machine := Service("This machine"))
+    for warning in registry.warnings:
+        others.findings.append(Finding("settings", registry.name, "warning", warning, "setting_ignored"))
+    services = (*servers.values(), others, evaluator, brokers, _check_schema_registry(registry), machine)
+    return list(dict.fromkeys(finding for service in services for finding in service.findings))
+
+
+def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSettings, service: Service) -> set[str]:
+    """Returns the topics that this connection's mappings write to."""
+    service.reach("server", lambda: mongodb.describe_server(connections[mongo]))
+    service.warn("clock", service.label, lambda: mongodb.clock_warning(connections[mongo]))
+    patterns = [
+        each for each in registry.mappings if each.namespace_pattern and registry.mongo(each.connection) == mongo
+    ]
+    names = [each.name for each in patterns]
+    listed = service.ask("pattern", names, lambda: list_namespaces(connections[mongo])) if patterns else None
+    plan = desired_feeds(file_connectors(registry), {mongo: listed or ()}, registry.name)
+    if listed is not None:
+        for mapping in patterns:
+            _check_pattern(service, mapping, listed, plan.faults.get(mapping.name))
+    for mapping in registry.mappings:
+        if mapping.namespace and registry.mongo(mapping.connection) == mongo and mapping.name in plan.faults:
+            service.note("mapping", mapping.name, "failed", plan.faults[mapping.name])
+    specs = [spec for spec in plan.specs() if spec.mongo == mongo]
+    for spec in specs:
+        _check_collection(service, connections, spec)
+    return {spec.topic for spec in specs}
+
+
+def _read_commands(cluster: Cluster) -> Commands:
+    control = CompactedTopic(cluster, cluster.settings.control_topic)
+    if not isinstance(cluster.describe([control.name])[control.name], Topic):
+        return Commands()
+    with RangeReader(cluster.settings) as reader:
+        return Commands.of(control.read(reader), control.name)
+
+
+def _check_overlaps(
+    service: Service,
+    registry: Registry,
+    commands: Commands,
+    servers: dict[MongoSettings, Service],
+    connections: Connections,
+) -> None:
+    """Among the file's mappings and the connectors made over HTTP, on the connections that the file uses."""
+    lineup = all_connectors(registry, commands)
+    connectors = list(lineup.connectors.values())
+
+    def listed(mongo: MongoSettings) -> list[Namespace]:
+        return servers[mongo].ask("pattern", [], lambda: list_namespaces(connections[mongo])) or []
+
+    searched = servers.keys() & {each.mongo for each in connectors if each.mapping.namespace_pattern}
+    discovered = {mongo: listed(mongo) for mongo in searched}
+    plan = desired_feeds(connectors, discovered, registry.name, lineup.commands, dormant=lineup.dormant)
+    for name, warning in (*lineup.warnings(), *plan.warnings()):
+        service.note("overlap", name, "warning", warning)
+
+
+def _check_manifests(service: Service, registry: Registry, cluster: Cluster, connections: Connections) -> set[str]:
+    """Returns their topics."""
+
+    def listed(connector: Connector) -> Lineage:
+        control, name = CompactedTopic(cluster, cluster.settings.control_topic), connector.mapping.topic
+        found = cluster.describe([name, control.name])
+        with RangeReader(cluster.settings) as reader:
+            accepted = Lineage.of(control.read(reader), name) if isinstance(found[control.name], Topic) else None
+        topic = found[name]
+        return next_lineage(connector, registry, connections, topic if isinstance(topic, Topic) else None, accepted)
+
+    connectors = [each for each in file_connectors(registry) if each.mapping.partitioned]
+    for connector in connectors:
+        if lineage := service.ask("manifest", [connector.mapping.name], partial(listed, connector)):
+            service.passed(
+                "manifest", connector.mapping.name, f"Its {len(lineage.partitions)} partitions keep the rules."
+            )
+            for spec in desired_feeds(
+                partition_connectors(connector, lineage.partitions, registry), {}, registry.name
+            ).specs():
+                _check_collection(service, connections, spec)
+    return {each.mapping.topic for each in connectors}
+
+
+def _check_pipelines(service: Service, registry: Registry, cluster: Cluster, connections: Connections) -> None:
+    from mongezium.check.pipelines import try_pipeline
+
+    pipelines = {each.name: each.pipeline for each in registry.mappings if each.pipeline}
+    for owner, written in (pipelines | {each.name: each.pipeline for each in registry.parts if each.pipeline}).items():
+        service.test("pipeline", owner, partial(try_pipeline, registry, connections, cluster, owner, written))
+
+
+def _check_units(service: Service, cluster: Cluster, units: list[StreamSpec], written: set[str]) -> None:
+    from mongezium.check.pipelines import try_group
+    from mongezium.state.delays import delay_topic_settings
+
+    reader = Cluster(cluster.settings, read_only=True)
+    for unit in units:
+        if not unit.parts:
+            _check_topics(service, cluster, [unit.topic], delay_topic_settings())
+        elif unit.topic not in written:
+            _check_topics(service, reader, [unit.topic], None)
+        if unit.stateful:
+            _check_topics(service, cluster, [changelog_topic(cluster.settings.name, unit.name)], kafka.INTERNAL_TOPIC)
+        service.test("consumer_group", unit.consumer_group, partial(try_group, cluster.settings, unit))
+
+
+def _check_temporary_folder(service: Service) -> None:
+    def usable() -> str:
+        with tempfile.TemporaryFile() as file:
+            file.write(bytes(_TEMP_PROBE_BYTES))
+        return f"{tempfile.gettempdir()} can be written."
+
+    def passed_over() -> Fault | None:
+        named = os.environ.get("TMPDIR")
+        if not named or os.path.abspath(named) == tempfile.gettempdir():
+            return None
+        cause = f"TMPDIR names {named}, which cannot be written, so {tempfile.gettempdir()} is used."
+        return Fault("temp_unusable", cause, "Create that folder, make it writable, or free space in it.")
+
+    service.test("temporary_folder", service.label, usable)
+    service.warn("temporary_folder", service.label, passed_over)
+
+
+def _check_schema_registry(registry: Registry) -> Service:
+    service = Service("Schema Registry")
+    if settings := registry.schema_registry:
+        from mongezium.kafka.schemas import Schemas
+
+        service.reach("schema_registry", lambda: Schemas(settings).describe())
+    return service
+
+
+def _check_pattern(service: Service, mapping: Mapping, listed: list[Namespace], fault: Fault | None) -> None:
+    if fault:
+        service.note("pattern", mapping.name, "failed", fault)
+    elif count := sum(mapping.matches(*namespace) for namespace in listed):
+        service.passed("pattern", mapping.name, f"It matches {count} collection{'s' * (count != 1)}.")
+    else:
+        unmatched = Fault(
+            "pattern_unmatched",
+            "It matches no collection that this user can see.",
+            "Unless they are yet to be created, correct `namespacePattern`: it must match all of `db.collection`.",
+        )
+        service.note("pattern", mapping.name, "warning", unmatched)
+
+
+def _check_collection(service: Service, connections: Connections, spec: FeedSpec) -> None:
+    subject, db, name = spec.namespace, spec.db, spec.collection
+
+    def readable() -> str:
+        mongodb.try_reading(connections[spec.mongo], db, name)
+        return "This user may read it and watch its changes."
+
+    collection = service.ask(
+        "collection", [subject], lambda: mongodb.find_collection(connections[spec.mongo], db, name)
+    )
+    if collection is None:
+        for check in ("privileges", "images"):
+            service.skip(check, subject, "the collection")
+        return
+    service.passed("collection", subject, "It exists and can be streamed.")
+    service.test("privileges", subject, readable)
+    images = partial(mongodb.describe_images, connections[spec.mongo], db, name, collection, spec.mapping.images)
+    service.test("images", subject, images)
+    if spec.mapping.images == "enable" and not collection.images:
+        service.warn("index_build", subject, partial(mongodb.index_build_warning, connections[spec.mongo], db, name))
+    if start := start_token(spec.mapping):
+        service.test("start", subject, partial(_describe_start, connections[spec.mongo], subject, start))
+    event_filter = partial(EventFilter.of, connections[spec.mongo], db, name, spec.mapping)
+    if (spec.mapping.filter or spec.mapping.fields) and service.ask("selection", [subject], event_filter):
+        service.passed("selection", subject, "Its `filter` and `fields` can be applied.")
+
+
+def _describe_start(client: Client, namespace: str, start: Token) -> str:
+    require_past(inspect_server(client), start, f"{namespace}: `startAt`")
+    return "Its `startAt` has passed."
+
+
+def _check_kafka(service: Service, cluster: Cluster) -> None:
+    settings = cluster.settings
+
+    def transactions() -> str:
+        kafka.try_transactions(settings)
+        return "This user may use transactions."
+
+    service.reach("brokers", lambda: kafka.describe_cluster(cluster))
+    if not settings.consumer.items() <= settings.producer.items():
+        service.test("consumer", "stream.consumer", lambda: kafka.describe_consumer_cluster(settings))
+    if settings.transactional:
+        service.test("transactions", settings.transactional_id("*"), transactions)
+    names = [settings.state_topic, settings.control_topic]
+    found = service.ask("internal_topic", names, lambda: kafka.inspect_topics(cluster, names, kafka.INTERNAL_TOPIC))
+    for name, topic in (found or {}).items():
+        _judge_internal_topic(service, name, topic)
+    state = (found or {}).get(settings.state_topic)
+    if isinstance(state, Topic) and (state.config or {}).get("cleanup.policy") == "compact":
+        accepted = "Kafka accepts this machine's time."
+        service.test("clock", state.name, lambda: accepted if kafka.try_clock(settings) else "")
+
+
+def _judge_internal_topic(service: Service, name: str, topic: Topic | Fault | None) -> None:
+    if isinstance(topic, Fault) and topic.code == "topic_denied":
+        cure = f"{topic.cure} Until then, run one worker only: positions are kept in record headers alone."
+        service.note("internal_topic", name, "warning", Fault(topic.code, topic.cause, cure))
+        return
+    try:
+        if isinstance(topic, Topic):
+            require_compacted(topic)
+    except Fault as fault:
+        topic = fault
+    _judge_topic(service, "internal_topic", name, topic)
+
+
+def _check_topics(service: Service, cluster: Cluster, names: list[str], create: CreateTopics | None) -> None:
+    found = service.ask("topic", names, lambda: kafka.inspect_topics(cluster, names, create))
+    for name, topic in (found or {}).items():
+        _judge_topic(service, "topic", name, topic)
+
+
+def _judge_topic(service: Service, check: str, name: str, topic: Topic | Fault | None) -> None:
+    if isinstance(topic, Fault):
+        service.note(check, name, "failed", topic)
+    elif topic is None:
+        service.passed(check, name, "The worker can create it. Read and Write are checked once it exists.")
+    elif topic.config is None:
+        hidden = Fault(
+            "topic_settings_denied",
+            f"Topic {name}: its size limit and cleanup policy are hidden from this Kafka user.",
+            f"Grant it DescribeConfigs on topic {name}.",
+        )
+        service.note(check, name, "unchecked", hidden)
+    else:
+        partitions = f"{topic.partitions} partition{'s' * (topic.partitions != 1)}"
+        service.passed(check, name, f"It has {partitions} and cleanup.policy={topic.config.get('cleanup.policy')}.")

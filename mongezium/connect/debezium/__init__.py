@@ -1,0 +1,1 @@
+"""The config of Debezium's MongoDB connector."""

@@ -1,0 +1,1 @@
+"""The config of MongoDB's source connector."""

@@ -1,0 +1,204 @@
+"""From a connector's properties to a `Connector`, by way of its plugin."""
+
+import re
+from collections.abc import Callable, Container
+from copy import copy
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from mongezium.connect import access, native
+from mongezium.connect.debezium import connector as debezium
+from mongezium.connect.mongo_kafka import connector as mongo_kafka
+from mongezium.connect.plugin import CLASS, NAME, TASKS, Config, Draft, Objection, Plugin, refusal
+from mongezium.connect.producer import shared_producer
+from mongezium.errors import Fault
+from mongezium.errors.redaction import redact
+from mongezium.registry.avro import SchemaRegistry
+from mongezium.registry.connections import MongoConfig, MongoConnection, MongoSettings
+from mongezium.registry.connector import Connector
+from mongezium.registry.expressions import TooSlow, Unusable
+from mongezium.registry.mapping import Mapping
+from mongezium.registry.model import CreateTopics, Registry
+from mongezium.registry.problems import Place, dotted, printable, quoted, suggestion
+from mongezium.registry.values import Count, Settings
+
+PLUGINS: tuple[Plugin, ...] = (native.PLUGIN, debezium.PLUGIN, mongo_kafka.PLUGIN)
+
+# From a feed's namespace and topic to the source partition that stands for it in `/offsets`.
+Partitioner = Callable[[str, str], dict[str, str]]
+
+_MAX_NAME = 255
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_Model = TypeVar("_Model", bound=Settings)
+
+
+class _Extras(Settings):
+    tasks: Count = 1
+    create_topics: CreateTopics | None = copy(Registry.model_fields["create_topics"])  # type: ignore[assignment]
+
+
+def find_plugin(class_name: str) -> Plugin | None:
+    return next((plugin for plugin in PLUGINS if plugin.is_called(class_name)), None)
+
+
+def plugin_of(config: Config) -> Plugin:
+    if plugin := find_plugin(config.get(CLASS, "")):
+        return plugin
+    cause = f"There is no connector class {quoted(config[CLASS])}." if CLASS in config else "This is required."
+    raise refusal([(CLASS, f"{cause} Use {' or '.join(each.class_name for each in PLUGINS)}.")])
+
+
+class Translation:
+    """A connector's properties in the registry's terms, checked as far as they can be without a registry."""
+
+    def __init__(self, name: str, config: Config, unfilled: Container[str] = ()) -> None:
+        """The properties in `unfilled` keep their placeholders."""
+        properties, self.unreadable = _filled(config, unfilled)
+        try:
+            draft = self.draft = plugin_of(config).translate(properties)
+        except (TooSlow, Unusable) as error:
+            # It may be put together from several properties, so it is quoted and none of them is blamed.
+            raise refusal([(CLASS, str(error))]) from None
+        draft.properties |= {"tasks": TASKS}
+        draft.objections += _check_name(name, config)
+        extras = validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
+        self.create_topics = extras.create_topics if extras else None
+        for key in draft.mapping.keys() & access.FILE_ONLY:
+            del draft.mapping[key]
+            _object(draft, key, "This cannot be set as a property. Put the mapping in the registry file.")
+        self.mapping = validated(Mapping, draft.mapping | {"name": name}, draft)
+
+    def objections(self) -> list[Objection]:
+        failed = {place for place, _ in self.unreadable}
+        return [*self.unreadable, *(each for each in self.draft.objections if each[0] not in failed)]
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(printable(redact(f"{place}: {message}")) for place, message in self.draft.warnings)
+
+
+def connector_from(name: str, config: dict[str, str], registry: Registry) -> Connector:
+    """Raises `RegistryError`, with a property's name as the place of each problem."""
+    translation = Translation(name, config)
+    draft, mapping = translation.draft, translation.mapping
+    shared_producer(draft, registry)
+    mongo, schemas = None, registry.schema_registry
+    if not translation.unreadable:
+        mongo = _mongo(draft, registry)
+        if draft.schema_registry:
+            schemas = validated(SchemaRegistry, draft.schema_registry, draft, "schemaRegistry")
+    if mapping:
+        try:
+            _check_against(registry, mapping, draft)
+        except TooSlow as fault:
+            _object(draft, "topicRewrites", str(fault))
+    if translation.objections() or not (mapping and mongo):
+        raise refusal(translation.objections())
+    if draft.url is not None:
+        # The label gives it a cursor group of its own.
+        mapping = mapping.model_copy(update={"connection": f"connector.{name}"})
+    create_topics = registry.create_topics if draft.create_topics is None else translation.create_topics
+    return Connector(mapping, mongo, create_topics, dict(config), schemas, translation.warnings())
+
+
+def partitioner(config: Config) -> Partitioner:
+    return partial(plugin_of(config).partition, _filled(config, ())[0])
+
+
+def _filled(config: Config, unfilled: Container[str]) -> tuple[Config, list[Objection]]:
+    properties, objections = {}, []
+    for key, text in config.items():
+        try:
+            _require_unicode(key + text)
+            if key not in (NAME, CLASS, TASKS):
+                properties[key] = _require_unicode(text if key in unfilled else access.filled(text))
+        except ValueError as error:
+            objections.append((printable(key), str(error)))
+            if not _SURROGATE.search(key) and key not in (NAME, CLASS, TASKS):
+                properties[key] = _SURROGATE.sub("?", text)
+    return properties, objections
+
+
+def _require_unicode(text: str) -> str:
+    if _SURROGATE.search(text):
+        raise ValueError("This holds half of a surrogate pair, which is no character. Write the whole character.")
+    return text
+
+
+def _check_name(name: str, config: Config) -> list[Objection]:
+    if config.get(NAME, name) != name:
+        return [(NAME, f"The connector is called {quoted(name)}. Make the two names the same.")]
+    if name in (".", ".."):
+        return [(NAME, "HTTP clients drop this from a path. Choose another name.")]
+    if len(name) > _MAX_NAME:
+        return [(NAME, f"This is longer than {_MAX_NAME} characters. Shorten it.")]
+    return []
+
+
+def _check_against(registry: Registry, mapping: Mapping, draft: Draft) -> None:
+    topic = mapping.topic_for(*mapping.namespace.split(".", 1)) if mapping.namespace else mapping.topic
+    if topic in (f"{registry.name}.state", f"{registry.name}.control"):
+        _object(draft, "topic", f"{quoted(topic)} is one of the worker's own topics. Choose another.")
+    if mapping.encoding == "avro" and not (draft.schema_registry or registry.schema_registry):
+        cure = "Give the converter's `schema.registry.url`, or the registry's `schemaRegistry`."
+        _object(draft, "encoding", f"Avro needs a Schema Registry. {cure}")
+    manifest = mapping.partition_manifest
+    named = [each.connection_ref for each in mapping.source_partitions or ()]
+    known = [name for name, each in registry.connections.items() if isinstance(each, MongoConnection)]
+    for name in [manifest.connection_ref, *manifest.connection_refs] if manifest else named:
+        if name and name not in known:
+            cause = f"The registry has no MongoDB connection {quoted(name)}. {suggestion(name, known, 'names')}"
+            _object(draft, "partitionManifest" if manifest else "sourcePartitions", cause)
+    if draft.exactly_once and registry.delivery != "exactly_once":
+        _object(draft, "exactly.once.support", "This worker delivers at least once. Change its `delivery`, or this.")
+
+
+def _mongo(draft: Draft, registry: Registry) -> MongoSettings | None:
+    connection = draft.mapping.get("connection")
+    if draft.url is not None:
+        if connection is not None:
+            _object(draft, "connection", "A MongoDB URL is given too. Keep one of them.")
+        return _own_mongo(draft.url, draft)
+    try:
+        return registry.mongo(connection)
+    except Fault as fault:
+        names = [name for name, each in registry.connections.items() if isinstance(each, MongoConnection)]
+        if connection is None:
+            _object(draft, "url", f"{fault.cause} Give a URL, or name a connection.")
+        else:
+            _object(draft, "connection", f"{fault.cause} {suggestion(connection, names, 'names')}")
+        return None
+
+
+def _own_mongo(url: str, draft: Draft) -> MongoSettings | None:
+    try:
+        access.check_url(url)
+    except ValueError as error:
+        _object(draft, "url", str(error))
+        return None
+    checked = validated(MongoConfig, {"url": url}, draft)
+    return MongoSettings(url=checked.url.value) if checked else None
+
+
+def validated(
+    model: type[_Model], data: dict[str, Any], draft: Draft, *within: str, folder: Path = Path()
+) -> _Model | None:
+    try:
+        return model.model_validate(data, context={"folder": folder})
+    except ValidationError as failure:
+        for error in failure.errors():
+            object_at(draft, (*within, *error["loc"]) or ("namespace",), str(error["ctx"]["error"]))
+        return None
+
+
+def object_at(draft: Draft, place: Place, message: str) -> None:
+    """Blame the property behind the longest start of `place` that has one."""
+    length = next((n for n in range(len(place), 1, -1) if dotted(place[:n]) in draft.properties), 1)
+    where = f"At {dotted(place[length:])}: " if place[length:] else ""
+    _object(draft, dotted(place[:length]), where + message)
+
+
+def _object(draft: Draft, key: str, message: str) -> None:
+    draft.objections.append((draft.properties.get(key, key), message))

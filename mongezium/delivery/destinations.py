@@ -1,0 +1,88 @@
+"""The topics that a task writes to, and the check of each record before it is sent."""
+
+import time
+from functools import cached_property
+
+from mongezium.delivery.record import Record
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.registry import CreateTopics
+from mongezium.state.changelog import changelog_topic
+from mongezium.state.checkpoint_store import CheckpointStore
+from mongezium.state.delays import delay_topic_settings
+
+_FRESH_SECONDS = 5.0
+# Kafka's framing of a batch, a record and its headers.
+_FRAMING_BYTES = 384
+
+
+class Destinations:
+    """A broker's refusal would abort the whole transaction and name no record, so each is checked first."""
+
+    def __init__(self, store: CheckpointStore, create: CreateTopics | None) -> None:
+        self._store = store
+        self._create = create
+        self._delay_topic = f"{store.cluster.settings.name}.delay"
+        # A producer's batches must fit every topic that it writes to.
+        self.smallest_limit: int | None = None
+        self._known: dict[str, Topic | Fault] = {}
+        self._known_at = time.monotonic()
+
+    @cached_property
+    def _reader(self) -> Cluster:
+        return Cluster(self._store.cluster.settings, read_only=True)
+
+    def source(self, name: str) -> Topic:
+        """A topic that is only read. Its writer creates it, unless it is the delay topic."""
+        found = self._delays() if name == self._delay_topic else self._reader.describe([name])[name]
+        if isinstance(found, Fault):
+            cure = "Create it, or start what writes to it; the part starts by itself once it exists."
+            raise Fault(found.code, found.cause, cure) if is_missing(found) else found
+        return found
+
+    def topic(self, name: str) -> Topic | Fault:
+        if time.monotonic() - self._known_at > _FRESH_SECONDS:
+            self._known, self._known_at = {}, time.monotonic()
+        if name not in self._known:
+            self._known[name] = found = self._look_up(name)
+            if isinstance(found, Topic):
+                self.smallest_limit = min(found.limit, self.smallest_limit or found.limit)
+        return self._known[name]
+
+    def objection(self, name: str, record: Record, more_bytes: int = 0) -> Fault | None:
+        if name == self._delay_topic and (fault := self._objection_when_due(record)):
+            return fault
+        topic = self.topic(name)
+        if isinstance(topic, Fault):
+            return Fault(topic.code, topic.cause, "Create it, or set `createTopics`.") if is_missing(topic) else topic
+        if record.key is None and "compact" in (topic.config or {}).get("cleanup.policy", ""):
+            return Fault("key_missing", f"Topic {name} is compacted, and a record for it has no key.", "Use $setKey.")
+        headers = sum(len(header) + len(value or b"") + 8 for header, value in record.headers)
+        size = _FRAMING_BYTES + more_bytes + len(record.key or b"") + len(record.value or b"") + headers
+        if size > (limit := min(topic.limit, self._store.cluster.settings.client_limit)):
+            cause = f"A record for topic {name} takes {size} bytes with its headers, and the limit is {limit}."
+            return Fault("output_too_large", cause, "Raise its max.message.bytes, or make the message smaller.")
+        return None
+
+    def _objection_when_due(self, record: Record) -> Fault | None:
+        """A record that the relay could not forward would hold up all behind it."""
+        from mongezium.state.delays import TOPIC_HEADER
+
+        final = (dict(record.headers).get(TOPIC_HEADER) or b"").decode(errors="replace")
+        return _reserved(self._delay_topic) if final in ("", self._delay_topic) else self.objection(final, record)
+
+    def _delays(self) -> Topic | Fault:
+        return self._store.topics({self._delay_topic}, delay_topic_settings())[self._delay_topic]
+
+    def _look_up(self, name: str) -> Topic | Fault:
+        settings = self._store.cluster.settings
+        changelogs = changelog_topic(settings.name, "")
+        if name in (settings.state_topic, settings.control_topic) or name.startswith(("__", changelogs)):
+            return _reserved(name)
+        if name == self._delay_topic:
+            return self._delays()
+        return self._store.topics({name}, self._create)[name]
+
+
+def _reserved(name: str) -> Fault:
+    return Fault("topic_reserved", f"Topic {name} is the worker's or Kafka's own.", "Send to another.")

@@ -1,0 +1,18 @@
+"""What went wrong, and what follows from it. `Fault` is the one shape of an error that a person will read."""
+
+
+class Fault(Exception):
+    """Something is wrong: `cause` names the thing and what happened, `cure` says what to do.
+
+    `code` is a short stable word for metrics and alerts, such as `topic_missing`.
+    """
+
+    def __init__(self, code: str, cause: str, cure: str) -> None:
+        super().__init__(f"{cause} {cure}")
+        self.code = code
+        self.cause = cause
+        self.cure = cure
+
+
+class TransientFault(Fault):
+    """A fault that is expected to pass by itself, so the work is tried again."""

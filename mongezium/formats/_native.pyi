@@ -1,7 +1,0 @@
-from collections.abc import Sequence
-from typing import Any
-
-from mongezium.formats.style import Column
-
-def split(document: bytes, path: tuple[str, ...]) -> list[bytes]: ...
-def extract(documents: list[bytes], columns: Sequence[Column]) -> list[tuple[Any, ...]]: ...

@@ -1,0 +1,1 @@
+"""The MongoDB client: connections, the catalog and raw change streams."""

@@ -1,0 +1,141 @@
+"""Proves that MongoDB's history is the one that a position was read from.
+
+A cursor opens by time, and any oplog that reaches back far enough accepts a time: that of a restored database too.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pymongo.collection import Collection
+from pymongo.errors import OperationFailure
+from pymongo.read_concern import ReadConcern
+
+from mongezium.errors import TransientFault
+from mongezium.mongo.catalog import UNAUTHORIZED, Server, inspect_server
+from mongezium.mongo.connection import (
+    Client,
+    Member,
+    ReadMode,
+    asking,
+    cluster_time,
+    members_of,
+    read_preference,
+    timestamp,
+)
+from mongezium.position import Landmarks, OplogEntry, Position, Token, time_of
+
+_HISTORY_LOST = 286
+_POSITION_LOST = 136
+_ATLAS_REFUSAL = 8000
+_RESTORED = "MongoDB was restored or replaced, and no longer has the history that it was read from"
+
+
+class OplogDenied(Exception):
+    """This user may not read the oplog."""
+
+
+@dataclass(frozen=True)
+class History:
+    """One server's history, as it is now."""
+
+    client: Client
+    server: Server
+
+    @classmethod
+    def of(cls, client: Client) -> "History":
+        return cls(client, inspect_server(client, read_preference(client)))
+
+    def breaks(self, db: str, positions: Iterable[tuple[str, Position]]) -> list[str | None]:
+        """For each collection's name and position: why it is not part of this history, or None."""
+        positions = list(positions)
+        has_entry, has_change = cache(self._has_entry), cache(self._has_change)
+        newest = max(((each.landmarks.change or 0, name) for name, each in positions), default=(0, ""))
+
+        def reason(name: str, token: Token, landmarks: Landmarks) -> str | None:
+            if self.server.is_behind(token):
+                return "its position is ahead of MongoDB's clock"
+            if landmarks.entry and not has_entry(landmarks.entry):
+                return _RESTORED
+            # Through mongos, each search makes the shards without that change scan the rest of their oplogs.
+            time, name = newest if self.server.sharded else (landmarks.change or 0, name)
+            return _RESTORED if landmarks.change and not has_change(db, name, time) else None
+
+        return [reason(name, each.token, each.landmarks) for name, each in positions]
+
+    def _has_entry(self, entry: OplogEntry) -> bool:
+        """True also where that cannot be told."""
+        committed = self.server.committed
+        if committed is None:
+            return True
+        if committed.time < entry.time:
+            raise TransientFault(
+                "mongodb_behind",
+                "This MongoDB member has not yet reached what the worker has already read.",
+                "This passes once an election is over or the member has caught up; the worker keeps trying.",
+            )
+        if committed.term < entry.term:
+            return False
+        try:
+            if found := _in_oplog(self.client, {"ts": timestamp(entry.time)}):
+                return bool(found.get("t") == entry.term)
+            first = _in_oplog(self.client, {})
+        except OplogDenied:
+            return True
+        # A newly initiated set accepts any time, however long before its first entry.
+        return cluster_time(first["ts"]) > entry.time and first.get("o") != {"msg": "initiating set"}
+
+    def _has_change(self, db: str, name: str, time: int) -> bool:
+        """True also once the oplog has rolled past it: then any backup that this oplog began with holds that change."""
+        collection = _collection(self.client, db, name, read_preference(self.client))
+        options: dict[str, Any] = {"start_at_operation_time": timestamp(time), "batch_size": 1, "max_await_time_ms": 50}
+        try:
+            with collection.watch([{"$project": {"clusterTime": 1}}], **options) as stream:
+                while (event := stream.try_next()) is None:
+                    if stream.resume_token and time_of(stream.resume_token["_data"]) > time:
+                        return False
+        except OperationFailure as error:
+            if error.code not in (_HISTORY_LOST, _POSITION_LOST):
+                raise
+            return True
+        return cluster_time(event["clusterTime"]) == time
+
+
+def is_in_oplog(client: Client, entry: OplogEntry) -> bool:
+    """Before 8.0, the point that a majority holds can lie between two entries. Raises `OplogDenied`."""
+    return _in_oplog(client, {"ts": timestamp(entry.time)}).get("t") == entry.term
+
+
+def _in_oplog(client: Client, query: dict[str, Any]) -> Mapping[str, Any]:
+    """The oldest entry that matches, or nothing."""
+    oplog = _collection(client, "local", "oplog.rs", read_preference(client))
+    try:
+        return oplog.find_one(query, {"ts": 1, "t": 1, "o.msg": 1}, sort=[("$natural", 1)]) or {}
+    except OperationFailure as error:
+        if error.code in (UNAUTHORIZED, _ATLAS_REFUSAL):
+            raise OplogDenied from error
+        raise
+
+
+def _collection(client: Client, db: str, name: str, preference: ReadMode) -> Collection[Any]:
+    # Change streams refuse most of the read concerns that a URL can name.
+    return client[db].get_collection(name, read_preference=preference, read_concern=ReadConcern())
+
+
+def member_reaching_back(client: Client, db: str, name: str, token: Token) -> Member | None:
+    """A member whose oplog still holds this token. One that was synced a moment ago has less than the others."""
+    for member in members_of(client):
+        collection = _collection(client, db, name, member.read_preference)
+        try:
+            with (
+                asking(member),
+                collection.watch(start_at_operation_time=timestamp(token.time), batch_size=1) as stream,
+            ):
+                stream.try_next()
+        except OperationFailure as error:
+            if error.code != _HISTORY_LOST:
+                raise
+        else:
+            return member
+    return None

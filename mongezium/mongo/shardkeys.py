@@ -1,0 +1,32 @@
+"""The `documentKey` that a shard key gives a document."""
+
+from collections.abc import Iterable
+
+from pymongo.errors import OperationFailure
+
+from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract
+from mongezium.errors import Fault
+from mongezium.mongo.catalog import UNAUTHORIZED
+from mongezium.mongo.connection import Client
+
+
+def key_fields(client: Client, db: str, collection: str) -> tuple[str, ...]:
+    """The paths that make up a document's key: those of the shard key, then `_id`."""
+    try:
+        entry = client.config.collections.find_one({"_id": f"{db}.{collection}"}) if client.is_mongos else None
+    except OperationFailure as error:
+        if error.code != UNAUTHORIZED:
+            raise
+        raise Fault(
+            "shard_key_denied",
+            f"{db}.{collection}: `key: documentKey` needs its shard key, which this user may not read.",
+            "Grant it find on config.collections.",
+        ) from error
+    return tuple(dict.fromkeys([*(entry["key"] if entry else ()), "_id"]))
+
+
+def document_keys(documents: list[bytes], fields: Iterable[str]) -> list[bytes]:
+    names = list(fields)
+    rows = extract(documents, [(tuple(name.split(".")), Style.RAW) for name in names])
+    return [rawbson.document({name: value for name, value in zip(names, row, strict=True) if value}) for row in rows]

@@ -1,0 +1,167 @@
+"""A change stream read as whole batches of raw BSON."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import pymongo
+from bson import Int64
+from bson.raw_bson import RawBSONDocument
+from pymongo.client_session import ClientSession
+from pymongo.errors import PyMongoError
+
+from mongezium.codec.transcode import Style, extract, split
+from mongezium.errors import TransientFault
+from mongezium.mongo.connection import Client, pinned, raw_command, timestamp
+from mongezium.mongo.fragments import Reassembler
+from mongezium.mongo.sizing import BatchSizer
+from mongezium.mongo.slicing import Share
+from mongezium.position import Token
+
+_REPLY = (
+    (("cursor", "id"), Style.INT),
+    (("cursor", "postBatchResumeToken", "_data"), Style.TEXT),
+    (("cursor", "postBatchResumeToken"), Style.RAW),
+    (("$clusterTime", "clusterTime"), Style.INT),
+)
+_OPERATION = ((("operationType",), Style.TEXT),)
+_TOKEN = ((("_id", "_data"), Style.TEXT), (("_id",), Style.RAW))
+
+
+def token_of(event: bytes) -> Token:
+    data, raw = extract([event], _TOKEN)[0]
+    return Token(data, raw[1:])
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What one cursor follows."""
+
+    db: str
+    collections: frozenset[str]
+    lookup: bool = False
+    split_large_events: bool = False
+    share: Share = field(default_factory=Share)
+
+    @property
+    def target(self) -> str | int:
+        """A lone collection is watched directly, which needs no privilege on its database."""
+        return next(iter(self.collections)) if len(self.collections) == 1 else 1
+
+    def pipeline(self, start: dict[str, Any]) -> list[dict[str, Any]]:
+        images = {"fullDocument": "whenAvailable", "fullDocumentBeforeChange": "whenAvailable"}
+        options = {"fullDocument": "updateLookup"} if self.lookup else images
+        # Only expanded events have `disambiguatedPaths`, without which a field named `a.b` is ambiguous.
+        stages: list[dict[str, Any]] = [{"$changeStream": {**options, "showExpandedEvents": True, **start}}]
+        if len(self.collections) > 1:
+            names = {"$in": sorted(self.collections)}
+            wanted = [
+                {"ns.coll": names},
+                # A rename or `$out` onto a collection shows as nothing else.
+                {"to.db": self.db, "to.coll": names},
+                {"operationType": {"$in": ["dropDatabase", "invalidate"]}},
+            ]
+            stages.append({"$match": {"$or": wanted}})
+        if mine := self.share.of_events():
+            stages.append({"$match": mine})
+        if self.split_large_events:
+            stages.append({"$changeStreamSplitLargeEvent": {}})
+        return stages
+
+
+@dataclass(frozen=True, slots=True)
+class StreamBatch:
+    events: list[bytes]
+    # Every event at or before this token has now been returned.
+    token: Token
+    # The newest time that the server knew of when it answered.
+    server_time: int
+
+    def split_at_last_time(self) -> tuple["StreamBatch", "StreamBatch"] | None:
+        """The events before the time of `token`, which splits no transaction, and those at that time."""
+        times = extract(self.events, ((("clusterTime",), Style.INT),))
+        count = sum(time < self.token.time for (time,) in times)
+        if count == len(self.events):
+            return None
+        earlier = StreamBatch(self.events[:count], Token.at(self.token.time), self.server_time)
+        return earlier, StreamBatch(self.events[count:], self.token, self.server_time)
+
+
+class ChangeCursor:
+    def __init__(self, client: Client, session: ClientSession, watch: Watch, start: Token) -> None:
+        self._client = client
+        self._session = session
+        self._watch = watch
+        self._token = Token.at(start.time)
+        self._id = 0
+        self._sizer = BatchSizer()
+        self._fragments = Reassembler() if watch.split_large_events else None
+        # Starting by time works with any filter; starting by token fails once the filter has changed.
+        self._start: dict[str, Any] = {"startAtOperationTime": timestamp(start.time)}
+
+    def next_batch(self, wait_ms: int, most: int | None = None) -> StreamBatch:
+        if not self._id:
+            self._open()
+        reply = self._command(
+            getMore=Int64(self._id),
+            collection="$cmd.aggregate" if self._watch.target == 1 else self._watch.target,
+            batchSize=min(self._sizer.count, most or self._sizer.count),
+            maxTimeMS=wait_ms,
+        )
+        self._id, data, raw, server_time = extract([reply], _REPLY)[0]
+        events = split(reply, ("cursor", "nextBatch"))
+        self._sizer.observe(len(events), len(reply))
+        if extract(events[-1:], _OPERATION) == [("invalidate",)]:
+            self._pass_invalidate(token_of(events[-1]))
+        elif not self._id:
+            raise self._ended()
+        if self._fragments:
+            events = self._fragments.whole_events(events)
+        if data and self._id and not (self._fragments and self._fragments.midway):
+            self._token = Token(data, raw[1:])
+        elif events:
+            self._token = token_of(events[-1])
+        return StreamBatch(events, self._token, server_time)
+
+    def close(self) -> None:
+        if self._id:
+            name = "$cmd.aggregate" if self._watch.target == 1 else self._watch.target
+            # The server also ends the cursor with its session, so an unreachable one is not waited for.
+            with suppress(PyMongoError), pymongo.timeout(0.5):
+                self._command(killCursors=name, cursors=[Int64(self._id)])
+
+    def _open(self) -> None:
+        reply = self._command(
+            aggregate=self._watch.target, pipeline=self._watch.pipeline(self._start), cursor={"batchSize": 0}
+        )
+        self._id = extract([reply], _REPLY)[0][0]
+        if not self._id:
+            raise self._ended()
+
+    def _pass_invalidate(self, invalidate: Token) -> None:
+        """Only `startAfter` gets past one. mongod closes the cursor with that reply, and mongos with the next."""
+        start = {"startAfter": RawBSONDocument(invalidate.raw)}
+        if start == self._start:
+            raise self._ended()
+        self.close()
+        self._id, self._start = 0, start
+
+    def _ended(self) -> TransientFault:
+        """Opening it again here could go round in circles unseen, so that is left to the next lane."""
+        cause = "MongoDB closed the cursor without saying why."
+        return TransientFault("cursor_lost", cause, "Nothing is lost; the worker opens it again.")
+
+    def _command(self, **command: Any) -> bytes:
+        return raw_command(self._client, self._watch.db, command, self._session)
+
+
+@contextmanager
+def open_cursor(client: Client, watch: Watch, start: Token) -> Iterator[ChangeCursor]:
+    """A cursor that starts with the first event at the time of `start`."""
+    with pinned(), client.start_session(causal_consistency=False) as session:
+        cursor = ChangeCursor(client, session, watch, start)
+        try:
+            yield cursor
+        finally:
+            cursor.close()

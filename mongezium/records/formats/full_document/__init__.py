@@ -1,0 +1,1 @@
+"""`format: full_document`."""

@@ -1,0 +1,1 @@
+"""Encodings other than JSON: a folder for each `encoding`."""

@@ -1,0 +1,101 @@
+"""The `debezium` format as Confluent's AvroConverter writes it."""
+
+import json
+import time
+from typing import Any, cast
+
+from mongezium.codec.transcode import Style, extract
+from mongezium.records.base import OPS, Binding, Change, Encoded
+from mongezium.records.formats.debezium.format import VERSION, Debezium
+from mongezium.records.formats.debezium.schemas import as_jackson
+from mongezium.records.serialisers.avro.binary import NULL, PRESENT, Schema, blocks, long, optional_string, string
+from mongezium.records.serialisers.avro.connect import from_connect
+from mongezium.records.serialisers.avro.wire import AvroFormat
+
+
+class AvroDebezium(AvroFormat):
+    """Follows `Debezium.encode` step by step: parsing that one's JSON would take several times as long."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._debezium = debezium = Debezium(binding)
+        value, key = (cast(Schema, from_connect(each)) for each in (debezium.value_schema(), debezium.key_schema()))
+        super().__init__(binding, value, key)
+        self._whole_key = len(key["fields"]) > 1
+        self._with_before, self._with_after = binding.mapping.debezium.before, binding.mapping.debezium.after
+        self._templates = {name: (op, _template(op, debezium.server_name, binding)) for name, op in OPS.items()}
+        self._columns = debezium.columns(Style.DEBEZIUM_STRICT, Style.JAVA_RELAXED)
+
+    def _encode(self, events: list[bytes], prefix: bytes) -> Encoded:
+        encoded = Encoded()
+        now = long(time.time_ns() // 1_000_000)
+        for (
+            token, operation, whole_key, identifier, before, after, updated, removed, truncated,
+            cluster, wall, lsid, txn, incomplete, damaged,
+        ) in extract(events, self._columns):  # fmt: skip
+            if operation not in self._templates or whole_key is None or token is None or cluster is None:
+                raise self._debezium.not_a_change(operation)
+            op, template = self._templates[operation]
+            key = self._debezium.key(whole_key, identifier)
+            has_before = self._with_before and op in "ud"
+            has_after = op != "d" and (self._with_after or operation != "update")
+            if (has_before and before is None) or (has_after and (incomplete or after is None)):
+                encoded.incomplete += 1
+            if damaged:
+                encoded.damaged.append(key)
+            if op == "r":
+                wall = None
+            ms = (cluster >> 32) * 1000 if wall is None else wall
+            parts = (
+                prefix,
+                optional_string(before) if has_before else NULL,
+                optional_string(after) if has_after else NULL,
+                NULL if updated is None else _update_description(updated, removed, truncated),
+                *(long(ms), long(ms * 1000), long(ms * 1_000_000)),
+                long(-1 if op == "r" else cluster & 0xFFFFFFFF),
+                b"\0\0" if lsid is None or txn is None else optional_string(lsid) + PRESENT + long(txn),
+                NULL if wall is None else PRESENT + long(wall),
+                now,
+            )
+            encoded.values.append(template % parts)
+            encoded.keys.append(key)
+            encoded.tokens.append(token)
+            encoded.ops.append(op)
+        return encoded
+
+    def _avro_key(self, key: bytes) -> bytes:
+        fields = {name: text.encode() for name, text in json.loads(key.decode()).items()}
+        return string(fields["id"]) + (optional_string(fields.get("documentKey")) if self._whole_key else b"")
+
+    def _json_key(self, record: dict[str, Any]) -> str:
+        fields = {name: text for name, text in record.items() if text is not None}
+        return as_jackson(json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()).decode()
+
+    def _change(self, record: Any) -> Change:
+        return self._debezium.read(json.dumps(record).encode())
+
+
+def _template(op: str, server_name: str, binding: Binding) -> bytes:
+    def constant(*texts: str) -> bytes:
+        return b"".join(string(each.encode()) for each in texts).replace(b"%", b"%%")
+
+    return b"".join(
+        (
+            b"%b%b%b%b",  # The prefix, before, after, updateDescription
+            constant(VERSION, "mongodb", server_name),
+            b"%b\0" + constant(json.dumps(op == "r"), binding.db),  # ts_ms, snapshot, db
+            b"\0\2%b\2%b" + constant(binding.collection),  # sequence, ts_us, ts_ns, collection
+            b"%b%b%b",  # ord, lsid with txnNumber, wallTime
+            b"\2" + constant(op) + b"\2%b\0",  # op, ts_ms, transaction
+        )
+    )
+
+
+def _update_description(updated: bytes, removed: bytes | None, truncated: bytes | None) -> bytes:
+    names = [string(each.encode()) for each in _listed(removed)]
+    arrays = [string(each["field"].encode()) + long(each["newSize"]) for each in _listed(truncated)]
+    removed, truncated = (PRESENT + blocks(each) if each else NULL for each in (names, arrays))
+    return b"".join((PRESENT, removed, optional_string(updated), truncated))
+
+
+def _listed(array: bytes | None) -> Any:
+    return () if array is None or array == b"[]" else json.loads(array)

@@ -1,1 +1,0 @@
-"""Runs stream parts. `plan` and `status` import no stage, so a worker without parts loads none."""

@@ -1,0 +1,1 @@
+"""What the worker stores in Kafka. `table.py` lists every kind of record."""

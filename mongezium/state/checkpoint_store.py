@@ -1,0 +1,255 @@
+"""Answers the question on which every start depends: what has this feed committed?"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mongezium.errors import Fault, TransientFault
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.reader import RangeReader
+from mongezium.kafka.writer import Writer
+from mongezium.position import FeedId, Token, source_of
+from mongezium.registry import CreateTopics
+from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.claims import claim
+from mongezium.state.compacted import STATE_PARTITIONS, CompactedTopic
+from mongezium.state.table import decode_record, encode_record
+from mongezium.state.tails import Tail, read_tails
+
+_FENCING_ROUNDS = 3
+_FEED_PREFIX = b"feed/"
+
+
+def state_key(feed: str) -> bytes:
+    return _FEED_PREFIX + feed.encode()
+
+
+@dataclass(frozen=True)
+class StoredState:
+    topic: Topic
+    checkpoint: Checkpoint | None
+    # The topic holds records and none of them is ours; `token` is the highest in their last headers.
+    foreign: bool
+    token: Token | None
+    # By feed id: the checkpoints of every slice, past or present, of this collection and topic.
+    siblings: dict[str, Checkpoint]
+    # The topic was foreign when another feed began on it, and `token` is what that one found.
+    taken_over: bool = False
+
+
+class CheckpointStore:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.state = CompactedTopic(cluster, cluster.settings.state_topic, STATE_PARTITIONS)
+        # By topic id: the last search, so that a feed which keeps failing does not read far back each time.
+        self._searches: dict[str | None, Tail] = {}
+        self._fenced: set[tuple[str, str, tuple[int, int]]] = set()
+
+    def topics(self, names: set[str], create: CreateTopics | None) -> dict[str, Topic | Fault]:
+        found = self.cluster.describe(names)
+        missing = [name for name, topic in found.items() if is_missing(topic)]
+        if missing and create:
+            found |= self.cluster.create(missing, create.partitions, create.replication_factor, create.config)
+        return found
+
+    def settled(
+        self,
+        feeds: Mapping[str, Topic],
+        writer: str,
+        alive: Callable[[], None] = lambda: None,
+        in_steps: bool = False,
+        thorough: Container[str] = (),
+    ) -> dict[str, StoredState | Fault]:
+        """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
+        if writer:
+            with RangeReader(self.cluster.settings) as reader:
+                claim(feeds, writer, self.state, reader, self.fence)
+        # Claims are lost with the state topic, so the writer that a checkpoint names is fenced too.
+        for _ in range(_FENCING_ROUNDS):
+            found = self.read(feeds, alive, in_steps, thorough)
+            stored = [
+                one for feed, each in found.items() if isinstance(each, StoredState) for one in _latest(feed, each)
+            ]
+            rivals = {(each.writer, each.feed, each.order) for each in stored if each.writer not in (writer, "")}
+            if not writer or rivals <= self._fenced:
+                self._remember_searches(feeds.values())
+                return self._remember_takeovers(found)
+            for rival in {rival for rival, _, _ in rivals - self._fenced}:
+                self.fence(rival)
+            self._fenced |= rivals
+        raise TransientFault(
+            "contested",
+            "Other workers keep taking over these feeds.",
+            "Give every worker of this `name` the same registry.",
+        )
+
+    def read(
+        self,
+        feeds: Mapping[str, Topic],
+        alive: Callable[[], None] = lambda: None,
+        in_steps: bool = False,
+        thorough: Container[str] = (),
+    ) -> dict[str, StoredState | Fault]:
+        """The newest checkpoint of each feed, from the state topic and the headers of its own topic.
+
+        `in_steps` gives a passing fault to a feed whose search is long, so that the others need not wait for it.
+        The `thorough` feeds are searched for even if this deployment knows that it never ran them.
+        """
+        tails = {topic.name: self._tail(topic) for topic in feeds.values()}
+        faults: dict[str, Fault] = {}
+        with RangeReader(self.cluster.settings) as reader:
+            state = _stored_by_base(self.state.read(reader))
+            for feed, topic in feeds.items():
+                tail = tails[topic.name]
+                tail.feeds.add(feed)
+                if feed not in thorough and self._is_newcomer(feed, topic):
+                    tail.newcomers.add(feed)
+                for stored in state.get(FeedId.parse(feed).base, ()):
+                    try:
+                        checkpoint = Checkpoint.decode(stored, f"Topic {self.state.name}")
+                    except Fault as fault:
+                        faults[feed] = fault
+                        continue
+                    if not tail.predates_topic(checkpoint):
+                        tail.offer(checkpoint)
+            read_tails(self.cluster, reader, tails.values(), alive, in_steps)
+        self._searches |= {tail.topic.id: tail for tail in tails.values() if tail.topic.id and not tail.fault}
+        return {feed: faults.get(feed) or _found(feed, tails[topic.name]) for feed, topic in feeds.items()}
+
+    def bases(self) -> set[str]:
+        """Every collection and topic that the state topic has a checkpoint for."""
+        with RangeReader(self.cluster.settings) as reader:
+            return set(_stored_by_base(self.state.read(reader)))
+
+    def checkpoint_times(self) -> dict[str, int]:
+        """By base: the cluster time of its newest checkpoint in the state topic."""
+        with RangeReader(self.cluster.settings) as reader:
+            stored = _stored_by_base(self.state.read(reader))
+        times: dict[str, int] = {}
+        for base, each in stored.items():
+            # One that cannot be read fails its own feed when that starts, and still shows that it was there.
+            times[base] = 1
+            with suppress(Fault):
+                times[base] = max(Checkpoint.decode(one, self.state.name).position.token.time for one in each)
+        return times
+
+    def by_source(self, sources: set[str]) -> dict[str, dict[str, list[Checkpoint]]]:
+        """For each of these collections, by base: the state topic's checkpoints, whichever topic they are for."""
+        found: dict[str, dict[str, list[Checkpoint]]] = {source: {} for source in sources}
+        with RangeReader(self.cluster.settings) as reader:
+            for base, stored in _stored_by_base(self.state.read(reader)).items():
+                if (source := source_of(base)) in found:
+                    found[source][base] = [Checkpoint.decode(each, f"Topic {self.state.name}") for each in stored]
+        return found
+
+    def writers_of(self, topic: Topic) -> set[str]:
+        """The bases that have a checkpoint for this very topic."""
+        with RangeReader(self.cluster.settings) as reader:
+            stored = _stored_by_base(self.state.read(reader))
+        return {
+            base
+            for base, each in stored.items()
+            if base.startswith(f"{topic.name}|")
+            and any(Checkpoint.decode(one, f"Topic {self.state.name}").topic_id == topic.id for one in each)
+        }
+
+    def _is_newcomer(self, feed: str, topic: Topic) -> bool:
+        note = self.state.known(_searched_key(topic))
+        return note is not None and _digest(feed) not in decode_record(note, self.state.name)["feeds"]
+
+    def _remember_searches(self, topics: Iterable[Topic]) -> None:
+        """Names the feeds on a topic that was read whole. Any that start later have a record in the state topic."""
+        tails = [tail for topic in topics if (tail := self._searches.get(topic.id)) and tail.whole]
+        notes = {
+            key: encode_record(feeds=sorted(set(map(_digest, tail.checkpoints))))
+            for tail in {tail.topic.id: tail for tail in tails}.values()
+            if not self.state.known(key := _searched_key(tail.topic))
+        }
+        if notes and self.state.topic:
+            self.state.write(notes)
+
+    def _remember_takeovers(self, found: dict[str, StoredState | Fault]) -> dict[str, StoredState | Fault]:
+        """Our first record hides the other tool's last ones from feeds of the same topic that start later."""
+        taken = {
+            _takeover_key(each.topic): each.token
+            for each in found.values()
+            if isinstance(each, StoredState) and each.foreign
+        }
+        if notes := {
+            key: encode_record(token=token and token.data) for key, token in taken.items() if not self.state.known(key)
+        }:
+            self.state.write(notes)
+        for feed, each in found.items():
+            if (
+                isinstance(each, StoredState)
+                and not each.foreign
+                and (note := self.state.known(_takeover_key(each.topic)))
+            ):
+                data = decode_record(note, self.state.name)["token"]
+                found[feed] = replace(each, taken_over=True, token=Token.of({"_data": data}) if data else None)
+        return found
+
+    def _tail(self, topic: Topic) -> Tail:
+        earlier = self._searches.get(topic.id)
+        return earlier.again(topic) if earlier else Tail(topic, self.cluster.id)
+
+    def fence(self, transactional_id: str) -> None:
+        attempts = iter(range(10))
+
+        def waiting(fault: Fault) -> None:
+            if next(attempts, None) is None:
+                raise fault
+
+        rival = Writer(self.cluster.settings, transactional_id)
+        try:
+            rival.fence_predecessor(waiting)
+        finally:
+            rival.close()
+
+
+def _latest(feed: str, found: StoredState) -> list[Checkpoint]:
+    """The checkpoints of whoever may still be writing this feed's keys: its own, and later ones of other slicings."""
+    own, slices = found.checkpoint, FeedId.parse(feed).slices
+    return [
+        each
+        for other, each in found.siblings.items()
+        if other == feed
+        or (
+            FeedId.parse(other).slices != slices
+            and (own is None or each.position.token.time >= own.position.token.time)
+        )
+    ]
+
+
+def _takeover_key(topic: Topic) -> bytes:
+    return f"takeover/{topic.name}|{topic.id}".encode()
+
+
+def _searched_key(topic: Topic) -> bytes:
+    return f"searched/{topic.name}|{topic.id}".encode()
+
+
+def _digest(feed: str) -> int:
+    """Two feeds with one digest only cost a longer search."""
+    return zlib.crc32(FeedId.parse(feed).base.encode())
+
+
+def _found(feed: str, tail: Tail) -> StoredState | Fault:
+    foreign = tail.has_records and not tail.has_checkpoints
+    base = FeedId.parse(feed).base
+    siblings = {other: each for other, each in tail.checkpoints.items() if FeedId.parse(other).base == base}
+    return (
+        tail.fault
+        or tail.pending.get(feed)
+        or StoredState(tail.topic, siblings.get(feed), foreign, tail.token, siblings)
+    )
+
+
+def _stored_by_base(state: dict[bytes, bytes]) -> dict[str, list[bytes]]:
+    stored = defaultdict(list)
+    for key, value in state.items():
+        if key.startswith(_FEED_PREFIX):
+            stored[FeedId.parse(key.removeprefix(_FEED_PREFIX).decode()).base].append(value)
+    return stored

@@ -1,0 +1,100 @@
+"""The worker's own compacted topics."""
+
+import logging
+import threading
+from collections.abc import Mapping
+
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import Cluster, Topic, is_missing
+from mongezium.kafka.plain_writer import PlainWriter
+from mongezium.kafka.reader import RangeReader
+
+log = logging.getLogger(__name__)
+
+# Records all go to partition 0. The state topic's other partitions exist to be assigned to workers.
+STATE_PARTITIONS = 12
+TOPIC_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20), "min.cleanable.dirty.ratio": "0.1"}
+
+
+def require_compacted(topic: Topic) -> None:
+    policy = (topic.config or TOPIC_CONFIG)["cleanup.policy"]
+    if policy != "compact":
+        raise Fault(
+            "topic_not_compacted",
+            f"Topic {topic.name} has cleanup.policy={policy}, so Kafka would delete the worker's state.",
+            "Set cleanup.policy=compact on it.",
+        )
+
+
+class CompactedTopic:
+    """A compacted topic, kept in memory as the newest value of each key."""
+
+    def __init__(self, cluster: Cluster, name: str, partitions: int = 1) -> None:
+        self.name = name
+        self.topic: Topic | None = None
+        # Set only by Kafka's own refusal, never by a timeout.
+        self.denial: Fault | None = None
+        self._cluster = cluster
+        self._partitions = partitions
+        self._lock = threading.RLock()
+        self._ensuring = threading.Lock()
+        self._read_from: Topic | None = None
+        self._values: dict[bytes, bytes] = {}
+        self._offset = 0
+        self._notes = PlainWriter(cluster.settings)
+
+    def ensure(self) -> Topic | None:
+        """Create the topic if it is missing. None means that this user is denied it."""
+        # A lock of its own: `read` can wait long for a dead worker's transaction.
+        with self._ensuring:
+            found = self._cluster.describe([self.name])[self.name]
+            if is_missing(found):
+                found = self._cluster.create([self.name], self._partitions, -1, TOPIC_CONFIG)[self.name]
+            if isinstance(found, Fault):
+                self._deny(found)
+                return None
+            require_compacted(found)
+            self.topic, self.denial = found, None
+            return found
+
+    def read(self, reader: RangeReader) -> dict[bytes, bytes]:
+        """Everything committed so far."""
+        with self._lock:
+            if (topic := self.ensure()) is None:
+                return dict(self._values)
+            if self._read_from is None or self._read_from.id != topic.id:
+                self._values, self._offset, self._read_from = {}, 0, topic
+            partition = (self.name, 0)
+            first, end = self._cluster.offsets([partition])[partition]
+            for message in reader.read({partition: (max(first, self._offset), end)}):
+                self._keep(message.key() or b"", message.value())
+            self._offset = end
+            return dict(self._values)
+
+    def close(self) -> None:
+        self._notes.close()
+
+    def known(self, key: bytes) -> bytes | None:
+        """The value as of the last `read` or `write`."""
+        return self._values.get(key)
+
+    def write(self, records: Mapping[bytes, bytes | None]) -> None:
+        """Store these outside any transaction; None deletes. While the topic is denied they last until exit."""
+        if self.topic or self.ensure():
+            self._notes.write(self.name, records)
+        with self._lock:
+            for key, value in records.items():
+                self._keep(key, value)
+
+    def _keep(self, key: bytes, value: bytes | None) -> None:
+        if value is None:
+            self._values.pop(key, None)
+        else:
+            self._values[key] = value
+
+    def _deny(self, fault: Fault) -> None:
+        if fault.code != "topic_denied":
+            raise fault
+        if self.denial is None:
+            log.warning("%s Until then, run one worker only: positions are kept in record headers alone.", fault)
+        self.topic, self.denial = None, fault

@@ -1,0 +1,173 @@
+"""Follows `<name>.control`, through which workers pass on commands and their status."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import ClientErrors, Cluster, Topic
+from mongezium.kafka.plain_writer import PlainWriter
+from mongezium.state.compacted import CompactedTopic
+
+# Records of these kinds are news, not state: they are passed on and not kept.
+_NEWS = (b"worker/", b"logger/")
+_RECENT_SECONDS = 5.0
+_CHECK_SECONDS = 5.0
+_PATIENCE_SECONDS = 10.0
+
+
+class Control:
+    def __init__(
+        self,
+        cluster: Cluster,
+        changed: Callable[[], None],
+        news: Callable[[bytes, bytes | None], None],
+        old_news: Callable[[bytes, bytes], None],
+    ) -> None:
+        """`old_news` gets the last report of each worker that was silent as this one started."""
+        self.name = cluster.settings.control_topic
+        # The newest value of each key. Replaced whole, so a reader needs no lock.
+        self.notes: dict[bytes, bytes] = {}
+        self.loaded = False
+        self._cluster = cluster
+        self._changed = changed
+        self._news = news
+        self._old_news = old_news
+        self._old_reports: dict[bytes, bytes | None] = {}
+        self._recordings: list[list[tuple[bytes, bytes | None]]] = []
+        self._internal = CompactedTopic(cluster, self.name)
+        self._writer = PlainWriter(cluster.settings)
+        self._errors = ClientErrors()
+        self._followed: Topic | None = None
+        self._offset = 0
+        self._moved = threading.Condition()
+
+    @property
+    def denial(self) -> Fault | None:
+        return self._internal.denial
+
+    def follow(self, going: Callable[[], bool]) -> None:
+        """Read on while `going` and the topic stays the same one. Whenever it ends, call it again."""
+        topic = self._internal.ensure()
+        if topic is None:
+            self._finish_loading()
+            time.sleep(_CHECK_SECONDS)
+            return
+        if self._followed is None or self._followed.id != topic.id:
+            self._offset = 0
+            # The topic was deleted, or denied until now: what this worker remembers is all there is.
+            self._writer.write(self.name, self.notes)
+            self._followed = topic
+        config = self._cluster.settings.for_consumer() | {"error_cb": self._errors, "fetch.wait.max.ms": 500}
+        consumer = Consumer(config)
+        try:
+            self._read(consumer, topic, going)
+        finally:
+            consumer.close()
+
+    def write(self, notes: Mapping[bytes, bytes | None]) -> None:
+        """Returns once this worker has read them back. While the topic is denied they last until exit."""
+        if self.denial:
+            for key, value in notes.items():
+                self._take(key, value)
+        else:
+            self._await(self._writer.write(self.name, notes))
+
+    def announce(self, key: bytes, value: bytes | None) -> None:
+        if self.loaded and not self.denial:
+            self._writer.write(self.name, {key: value})
+
+    def catch_up(self) -> None:
+        if not self.loaded:
+            self._await(0)
+        if not self.denial:
+            self._await(self._end())
+
+    @contextmanager
+    def recording(self) -> Iterator[list[tuple[bytes, bytes | None]]]:
+        """The present notes, and then each one that is read, in the topic's order."""
+        with self._moved:
+            seen: list[tuple[bytes, bytes | None]] = list(self.notes.items())
+            self._recordings = [*self._recordings, seen]
+        try:
+            yield seen
+        finally:
+            with self._moved:
+                self._recordings = [each for each in self._recordings if each is not seen]
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _end(self) -> int:
+        return self._cluster.offsets([(self.name, 0)])[self.name, 0][1]
+
+    def _await(self, offset: int) -> None:
+        with self._moved:
+            if not self._moved.wait_for(lambda: self.loaded and self._offset >= offset, _PATIENCE_SECONDS):
+                raise self._errors.silence()
+
+    def _read(self, consumer: Consumer, topic: Topic, going: Callable[[], bool]) -> None:
+        end = self._end()
+        consumer.assign([TopicPartition(self.name, 0, self._offset)])
+        check_at = time.monotonic() + _CHECK_SECONDS
+        stuck_at: int | None = None
+        while going():
+            if self._offset >= end:
+                self._finish_loading()
+            if (message := consumer.poll(0.25)) is not None:
+                self._handle(message)
+            self._errors.raise_refusal()
+            if time.monotonic() > check_at:
+                now = self._cluster.describe([self.name])[self.name]
+                # A consumer that has not fetched what was there at the last check is replaced too.
+                if isinstance(now, Fault) or now.id != topic.id or self._offset == stuck_at:
+                    return
+                stuck_at = self._offset if self._offset < self._end() else None
+                check_at = time.monotonic() + _CHECK_SECONDS
+
+    def _handle(self, message: Message) -> None:
+        error, offset, key = message.error(), message.offset() or 0, message.key() or b""
+        if error is None:
+            offset += 1
+            recent = key.startswith(b"worker/") and time.time() - message.timestamp()[1] / 1000 < _RECENT_SECONDS
+            if self.loaded or recent or not key.startswith(_NEWS):
+                self._old_reports.pop(key, None)
+                self._take(key, message.value())
+            elif key.startswith(b"worker/"):
+                self._old_reports[key] = message.value()
+        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return
+        elif error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
+        with self._moved:
+            self._offset = offset
+            self._moved.notify_all()
+
+    def _take(self, key: bytes, value: bytes | None) -> None:
+        if key.startswith(_NEWS):
+            self._news(key, value)
+            return
+        with self._moved:
+            notes = dict(self.notes) if self.loaded else self.notes
+            if value is None:
+                notes.pop(key, None)
+            else:
+                notes[key] = value
+            self.notes = notes
+            for seen in self._recordings:
+                seen.append((key, value))
+        self._changed()
+
+    def _finish_loading(self) -> None:
+        if not self.loaded:
+            while self._old_reports:
+                key, report = self._old_reports.popitem()
+                if report:
+                    self._old_news(key, report)
+            with self._moved:
+                self.loaded = True
+                self._moved.notify_all()
+            self._changed()

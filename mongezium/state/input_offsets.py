@@ -1,0 +1,51 @@
+"""Where a part resumes: its consumer group's offsets, and a copy in the state topic for when those have expired."""
+
+from collections.abc import Mapping, Sequence
+
+from confluent_kafka import Consumer, TopicPartition
+
+from mongezium.kafka.cluster import REQUEST_SECONDS, Topic
+from mongezium.kafka.reader import RangeReader
+from mongezium.kafka.writer import Records, Waiting, Writer, raise_partition_error
+from mongezium.state.checkpoint_store import CheckpointStore
+from mongezium.state.table import decode_record, encode_record
+
+# By partition: the next offset to read.
+Offsets = dict[int, int]
+
+
+def encode_offsets(topic: Topic, offsets: Mapping[int, int]) -> bytes:
+    return encode_record(topicId=topic.id, offsets=offsets)
+
+
+def decode_offsets(stored: bytes, source: str) -> tuple[str | None, Offsets]:
+    note = decode_record(stored, source)
+    return note["topicId"], {int(partition): offset for partition, offset in note["offsets"].items()}
+
+
+class InputOffsets:
+    def __init__(self, store: CheckpointStore, consumer: Consumer, owner: str, topic: Topic) -> None:
+        self._store = store
+        self._consumer = consumer
+        self._topic = topic
+        self._key = f"part/{owner}|{topic.name}".encode()
+
+    def read(self) -> Offsets:
+        """Every partition's offset, which is 0 at first. It is final only after the last writer is fenced."""
+        state, offsets = self._store.state, dict.fromkeys(range(self._topic.partitions), 0)
+        with RangeReader(self._store.cluster.settings) as reader:
+            stored = state.read(reader).get(self._key)
+        if stored:
+            topic_id, copy = decode_offsets(stored, state.name)
+            if topic_id != self._topic.id:
+                return offsets
+            offsets = {partition: copy.get(partition, 0) for partition in offsets}
+        wanted = [TopicPartition(self._topic.name, partition) for partition in offsets]
+        committed = self._consumer.committed(wanted, REQUEST_SECONDS)
+        raise_partition_error(committed)
+        return offsets | {each.partition: each.offset for each in committed if each.offset >= 0}
+
+    def commit(self, writer: Writer, offsets: Offsets, outputs: Sequence[Records], waiting: Waiting) -> None:
+        copy = Records(self._store.state.name, [self._key], [encode_offsets(self._topic, offsets)], [None], [0])
+        consumed = [TopicPartition(self._topic.name, *each) for each in offsets.items()]
+        writer.commit([], outputs, copy if self._store.state.topic else None, waiting, (self._consumer, consumed))

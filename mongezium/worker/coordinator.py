@@ -1,0 +1,161 @@
+"""A worker's standing in one Kafka cluster: its checkpoint store, its commands, its share of the work and its peers."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from confluent_kafka import KafkaException
+
+from mongezium import logs
+from mongezium.delivery.status import Json
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.settings import KafkaSettings
+from mongezium.state.checkpoint_store import CheckpointStore
+from mongezium.state.commands import key
+from mongezium.state.control import Control
+from mongezium.state.table import decode_record, encode_record
+from mongezium.worker.assignment.membership import Membership
+from mongezium.worker.assignment.peers import Holdings, Peers
+from mongezium.worker.assignment.places import Places
+from mongezium.worker.periodic import Periodic
+
+log = logging.getLogger(__name__)
+
+_REPORT_FIELDS = {"worker": str, "planned": list, "feeds": list}
+_REPORT_SECONDS = 1.0
+_SILENT_SECONDS = 5.0
+_LONE_REPORT_SECONDS = 30.0
+
+
+class Coordinator:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        instance: str,
+        report: Callable[[], Json],
+        holdings: Callable[[], Holdings],
+        changed: Callable[[], None],
+    ) -> None:
+        cluster = Cluster(settings)
+        self.store = CheckpointStore(cluster)
+        self.instance = instance
+        self.control = Control(cluster, changed, self._hear, self._recall)
+        self.places = Places(self.control)
+        self.roster = Peers(changed)
+        self.membership = Membership(cluster, self.store.state, instance, changed)
+        self._key = key("worker", instance)
+        self._report = report
+        self._holdings = holdings
+        self._told = Holdings(instance)
+        self._reported_at = -_LONE_REPORT_SECONDS
+        self._heard: dict[bytes, tuple[float, Json | Fault]] = {}
+        self._following: Periodic = Periodic(
+            "Reading the control topic", 0.5, lambda: self.control.follow(self._following.going)
+        )
+        self._attending: Periodic = Periodic(
+            "Joining the workers' group", 0.5, lambda: self.membership.attend(self._attending.going)
+        )
+        self._reporting = Periodic("Reporting to other workers", _REPORT_SECONDS, self._tell)
+        self.loops = (self._following, self._attending, self._reporting)
+
+    @property
+    def fault(self) -> Fault | None:
+        """Why this worker cannot learn what it should run."""
+        return self._following.fault or self._attending.fault
+
+    def warnings(self) -> list[str]:
+        denials = (self.store.state.denial, self.control.denial, self.membership.denial, self.places.fault)
+        return [str(each) for each in (*denials, *self._living().values()) if isinstance(each, Fault)]
+
+    def peers(self) -> list[Json]:
+        """What the other living workers last reported, oldest report first."""
+        return [report for report in self._living().values() if not isinstance(report, Fault)]
+
+    def start(self) -> None:
+        for loop in self.loops:
+            loop.start()
+
+    def leave(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self.membership.hand_over = bool(self._living())
+        for loop in self.loops:
+            loop.stop()
+        if self.membership.hand_over:
+            self._attending.join(max(0, deadline - time.monotonic()))
+        # Unsaid, others wait a while for this worker to come back to its spool.
+        if (self.membership.hand_over or self._told.running) and not self._holdings().spooled:
+            farewell = Periodic("Leaving", 0, lambda: self._say_goodbye(farewell))
+            farewell.start()
+            farewell.join(max(0, deadline - time.monotonic()))
+
+    def close(self) -> None:
+        """After `leave`: let go of the Kafka clients, each of which has threads and connections."""
+        self.control.close()
+        self.store.state.close()
+        self.store.cluster.close()
+
+    def _say_goodbye(self, loop: Periodic) -> None:
+        loop.stop()
+        # Without it, the others only take a few seconds longer to notice.
+        with suppress(Fault, KafkaException):
+            self.control.announce(self._key, None)
+
+    def _living(self) -> dict[bytes, Json | Fault]:
+        """By key, oldest first: each other worker's report, or why it cannot be read."""
+        return {name: report for name, (at, report) in self._heard.items() if time.monotonic() - at < _SILENT_SECONDS}
+
+    def _tell(self) -> None:
+        if not self.control.loaded:
+            return
+        holdings, heard = self._holdings(), self._living() or self.roster.holdings()
+        # A lone worker only says now and then that it exists; whoever hears that starts reporting too.
+        if heard or holdings != self._told or time.monotonic() - self._reported_at > _LONE_REPORT_SECONDS:
+            self.control.announce(self._key, encode_record(**self._report(), holds=holdings.describe()))
+            self._reported_at, self._told = time.monotonic(), holdings
+        while self.roster.stale:
+            self.control.announce(self.roster.stale.pop(), None)
+        self.places.store(leading=self.membership.certain and self.membership.owns(0))
+
+    def _recall(self, name: bytes, value: bytes) -> None:
+        if name != self._key and not isinstance(report := self._read_report("", value), Fault):
+            self.roster.recall(name, report)
+
+    def _hear(self, name: bytes, value: bytes | None) -> None:
+        """Never raises for what a record holds: that would keep every later order from being read."""
+        subject = name.decode(errors="replace").partition("/")[2]
+        if name.startswith(b"logger/") and value:
+            self._set_level(subject, value)
+        elif name == self._key:
+            self.roster.echo()
+        else:
+            living = self._living()
+            heard = {other: each for other, each in self._heard.items() if other != name and other in living}
+            if value:
+                report = self._read_report(subject, value)
+                if isinstance(report, Fault) and not isinstance(living.get(name), Fault):
+                    log.warning("%s", report, extra={"code": report.code})
+                heard[name] = time.monotonic(), report
+                self.roster.hear(name, None if isinstance(report, Fault) else report)
+            else:
+                self.roster.hear(name, None)
+            self._heard = heard
+
+    def _read_report(self, worker: str, stored: bytes) -> Json | Fault:
+        with suppress(Fault):
+            report = decode_record(stored, self.control.name)
+            if all(isinstance(report.get(field), kind) for field, kind in _REPORT_FIELDS.items()):
+                return report
+        return Fault(
+            "state_version",
+            f"This release cannot read the reports of worker {worker}, so its feeds read UNASSIGNED here.",
+            "Ask that worker for their status, and run one release on all workers.",
+        )
+
+    def _set_level(self, logger: str, stored: bytes) -> None:
+        try:
+            logs.set_level(logger, decode_record(stored, self.control.name)["level"])
+        except (Fault, KeyError, TypeError):
+            cause = f"This release cannot read the level that was set for logger {logger}, so it stays as it is."
+            log.warning("%s Set it on this worker.", cause, extra={"code": "state_version"})

@@ -1,0 +1,1 @@
+"""What should be running, worked out from the registry and the commands. It asks no server."""

@@ -1,0 +1,1 @@
+"""Finds the collections that patterns and manifests stand for."""

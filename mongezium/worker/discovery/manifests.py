@@ -1,0 +1,222 @@
+"""Follows each mapping's list of source partitions, and lets it grow but never change."""
+
+import json
+import logging
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bson import json_util
+from pydantic import ValidationError
+from pymongo import ReadPreference
+from pymongo.read_concern import ReadConcern
+
+from mongezium.errors import Fault, TransientFault
+from mongezium.errors.rules import explain
+from mongezium.kafka.cluster import Topic, is_missing
+from mongezium.mongo.catalog import inspect_collections, missing_collection, require_streamable
+from mongezium.mongo.connection import Client, Connections
+from mongezium.registry import MongoSettings, Registry
+from mongezium.registry.connector import Connector
+from mongezium.registry.partitions import Manifest, ManifestSource, SourcePartition
+from mongezium.registry.problems import dotted, quoted
+from mongezium.state.lineage import Lineage, broken, check_growth, require_same_collection
+from mongezium.worker.coordinator import Coordinator
+from mongezium.worker.periodic import Periodic
+
+log = logging.getLogger(__name__)
+
+
+_LOOK_SECONDS = 1.0
+
+
+def partition_connectors(
+    connector: Connector, partitions: Iterable[SourcePartition], registry: Registry
+) -> list[Connector]:
+    """Each partition as a plain mapping of the same name, which appending another does not change."""
+    connectors = []
+    for each in partitions:
+        plain = {"source_partitions": None, "partition_manifest": None, "namespace": each.namespace}
+        own = {"start_at": each.initial_offset, "connection": each.connection_ref or connector.mapping.connection}
+        mongo = registry.mongo(each.connection_ref) if each.connection_ref else connector.mongo
+        mapping = connector.mapping.model_copy(update=plain | own)
+        connectors.append(replace(connector, mapping=mapping, mongo=mongo, partition=each))
+    return connectors
+
+
+def next_lineage(
+    connector: Connector, registry: Registry, connections: Connections, topic: Topic | None, accepted: Lineage | None
+) -> Lineage:
+    """What the mapping lists now, with each collection's UUID. Raises if that breaks a rule."""
+    mapping = connector.mapping
+    generation, partitions = _listed(connector, registry, connections)
+    if len(partitions) > mapping.max_partition_count:
+        cause = f"it lists {len(partitions)} partitions, and `maxPartitionCount` is {mapping.max_partition_count}"
+        raise broken(mapping, "too_many_partitions", cause, "Correct the list, or raise the limit.")
+    if accepted and (topic is None or accepted.topic_id != topic.id):
+        accepted = None
+    if accepted:
+        check_growth(mapping, accepted, generation, partitions)
+    known = accepted.partitions if accepted else ()
+    listed = partition_connectors(connector, (*known, *partitions[len(known) :]), registry)
+    pinned = _with_uuids(listed, connections)
+    owners: dict[str | None, int] = {}
+    for each in pinned:
+        if (first := owners.setdefault(each.collection_uuid, each.partition_id)) != each.partition_id:
+            cause = f"partitions {first} and {each.partition_id} are one collection, {each.namespace}"
+            raise broken(mapping, "invalid", cause, "Give each its own.")
+    if topic and topic.partitions < len(partitions):
+        cause = f"it lists {len(partitions)} partitions, and topic {topic.name} has only {topic.partitions}"
+        raise broken(mapping, "too_few_topic_partitions", cause, "Add partitions to the topic; it then goes on.")
+    return Lineage(topic.id if topic else None, generation, pinned)
+
+
+def _listed(
+    connector: Connector, registry: Registry, connections: Connections
+) -> tuple[int | None, tuple[SourcePartition, ...]]:
+    mapping, source = connector.mapping, connector.mapping.partition_manifest
+    if source is None:
+        return None, mapping.source_partitions or ()
+    mongo = registry.mongo(source.connection_ref) if source.connection_ref else connector.mongo
+    document = read_manifest(connections[mongo], source)
+    if document is None:
+        cause = f"{source.database}.{source.collection} has no document with the `_id` {quoted(source.id)}"
+        raise broken(mapping, "missing", cause, "Insert it, or correct `partitionManifest`.")
+    try:
+        manifest = Manifest.model_validate(document)
+    except ValidationError as failure:
+        problems = [f"At {dotted(each['loc'])}: {each['ctx']['error']}" for each in failure.errors()]
+        raise broken(mapping, "invalid", "its manifest is not valid", " ".join(problems[:5])) from None
+    allowed = {None, mapping.connection, source.connection_ref, *source.connection_refs}
+    for each in manifest.partitions:
+        if each.connection_ref not in allowed:
+            cause = f"partition {each.partition_id} names the connection {quoted(each.connection_ref)}"
+            cure = "Correct that, or add it to `partitionManifest.connectionRefs`."
+            raise broken(mapping, "connection_not_allowed", f"{cause}, which is not allowed", cure)
+    return manifest.generation, manifest.partitions
+
+
+def _with_uuids(listed: Sequence[Connector], connections: Connections) -> tuple[SourcePartition, ...]:
+    places = [(each.mongo, each.partition, each.mapping) for each in listed if each.partition]
+    found = {
+        (mongo, db): inspect_collections(
+            connections[mongo], db, (each.collection for _, each, _ in places if each.database == db)
+        )
+        for mongo, db in {(mongo, each.database) for mongo, each, _ in places}
+    }
+    pinned = []
+    for mongo, each, mapping in places:
+        collection = found[mongo, each.database].get(each.collection)
+        if collection:
+            require_streamable(each.namespace, collection)
+        require_same_collection(mapping, each, collection.uuid if collection else None)
+        if collection is None:
+            raise missing_collection(each.namespace)
+        pinned.append(each.model_copy(update={"collection_uuid": str(uuid.UUID(bytes=collection.uuid))}))
+    return tuple(pinned)
+
+
+@dataclass(frozen=True)
+class WatchContext:
+    connections: Connections
+    coordinator: Callable[[], Coordinator]
+    registry: Callable[[], Registry]
+    changed: Callable[[], None]
+
+
+class _Watch(Periodic):
+    def __init__(self, connector: Connector, context: WatchContext) -> None:
+        super().__init__(connector.mapping.name, _LOOK_SECONDS, self._look)
+        self.connector = connector
+        # The connector as it was last judged, and its feeds: none while a rule is broken.
+        self.judged: Connector | None = None
+        self.feeds: list[Connector] = []
+        self._context = context
+
+    def _look(self) -> None:
+        connector, coordinator = self.connector, self._context.coordinator()
+        if not coordinator.control.loaded:
+            return
+        try:
+            feeds = self._accept(connector, coordinator)
+        except Exception as error:
+            self.fault = explain(error)
+            # An outage breaks no rule, so what has been accepted runs on, with the mapping's newest options.
+            outage = isinstance(self.fault, TransientFault)
+            same_topic = self.judged is not None and self.judged.mapping.topic == connector.mapping.topic
+            running = [each.partition for each in self.feeds if each.partition] if outage and same_topic else []
+            self._publish(connector, partition_connectors(connector, running, self._context.registry()))
+            raise
+        self._publish(connector, feeds)
+
+    def _accept(self, connector: Connector, coordinator: Coordinator) -> list[Connector]:
+        context, name = self._context, connector.mapping.topic
+        registry = context.registry()
+        # Read before the manifest is, or another worker's newer one could pass for a generation going back.
+        accepted = Lineage.of(coordinator.control.notes, name)
+        topic = coordinator.store.topics({name}, None)[name]
+        if is_missing(topic) and (create := connector.create_topics):
+            count = len(next_lineage(connector, registry, context.connections, None, None).partitions)
+            create = create.model_copy(update={"partitions": max(create.partitions, count)})
+            topic = coordinator.store.topics({name}, create)[name]
+        if isinstance(topic, Fault):
+            raise topic
+        lineage = next_lineage(connector, registry, context.connections, topic, accepted)
+        if lineage != accepted:
+            coordinator.control.write(lineage.note(name))
+            log.info("%s: topic %s has %d source partitions.", self.name, name, len(lineage.partitions))
+        return partition_connectors(connector, lineage.partitions, registry)
+
+    def _publish(self, connector: Connector, feeds: list[Connector]) -> None:
+        if (connector, feeds) != (self.judged, self.feeds):
+            self.judged, self.feeds = connector, feeds
+            self._context.changed()
+
+
+class Manifests:
+    """One watch for each mapping that has source partitions."""
+
+    def __init__(self, context: WatchContext) -> None:
+        self._context = context
+        self._watches: dict[str, _Watch] = {}
+
+    def follow(self, connectors: Iterable[Connector]) -> list[Connector]:
+        """Watch these from now on. Returns the partitions that may run."""
+        earlier, watches = self._watches, {}
+        for connector in connectors:
+            if connector.mapping.partitioned:
+                name = connector.mapping.name
+                watch = watches[name] = earlier.get(name) or _Watch(connector, self._context)
+                watch.connector = connector
+                if name not in earlier:
+                    watch.start()
+        for name in earlier.keys() - watches.keys():
+            earlier[name].stop()
+        self._watches = watches
+        return [feed for watch in watches.values() for feed in watch.feeds]
+
+    def covers(self, connector: Connector) -> bool:
+        watch = self._watches.get(connector.mapping.name)
+        return not connector.mapping.partitioned or (watch is not None and watch.judged == connector)
+
+    def fault_of(self, connector: Connector) -> Fault | None:
+        watch = self._watches.get(connector.mapping.name)
+        return watch.fault if watch else None
+
+    def connections_in_use(self) -> set[MongoSettings]:
+        registry = self._context.registry()
+        named = (name for name, each in registry.connections.items() if each.type == "mongodb")
+        return set(map(registry.mongo, named)) if self._watches else set()
+
+    def loops(self) -> list[Periodic]:
+        return list(self._watches.values())
+
+
+def read_manifest(client: Client, source: ManifestSource) -> Any:
+    """In relaxed Extended JSON, as a registry would hold it; None if there is none."""
+    # A lagging member could show an earlier generation.
+    manifests = client[source.database].get_collection(
+        source.collection, read_preference=ReadPreference.PRIMARY, read_concern=ReadConcern("majority")
+    )
+    return json.loads(json_util.dumps(manifests.find_one({"_id": source.id})))

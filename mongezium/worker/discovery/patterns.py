@@ -1,0 +1,162 @@
+"""Finds the collections that `namespacePattern` mappings match, as they come and go."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from mongezium.capture.spec import has_vanished
+from mongezium.errors import Fault
+from mongezium.mongo.catalog import inspect_server, list_namespaces
+from mongezium.mongo.connection import Connections
+from mongezium.registry import Mapping, MongoSettings
+from mongezium.registry.connector import Connector
+from mongezium.registry.expressions import TooSlow
+from mongezium.state.checkpoint_store import CheckpointStore
+from mongezium.state.listings import _bookmark_key, _bookmark_of, _last_bookmark_key, _last_listed_without, _short
+from mongezium.state.table import encode_record
+from mongezium.worker.desired.feeds import Namespace
+from mongezium.worker.periodic import Periodic
+
+_LIST_SECONDS = 2.0
+_BOOKMARK_SECONDS = 10.0
+
+
+def _may_match(mapping: Mapping, namespace: Namespace) -> bool:
+    try:
+        return mapping.matches(*namespace)
+    except TooSlow:
+        # The plan reports it. Until the pattern is mended, the collection counts as one that has yet to start.
+        return True
+
+
+def remembered(store: CheckpointStore, mappings: list[Mapping]) -> set[Namespace]:
+    """The collections that these patterns have streamed before: one may have been dropped since."""
+    found = set()
+    for base in store.bases():
+        topic, _, namespace = base.partition("|")
+        db, _, name = namespace.partition(".")
+        if any(each.sends(db, name, topic) for each in mappings):
+            found.add((db, name))
+    return found
+
+
+@dataclass(frozen=True)
+class DiscoveryContext:
+    connections: Connections
+    store: Callable[[], CheckpointStore]
+    # The status of each feed of a mapping, on whichever worker it runs.
+    feeds_of: Callable[[str], list[dict[str, Any]]]
+    changed: Callable[[], None]
+
+
+class Discovery(Periodic):
+    """Lists one connection's collections for the patterns in `mappings`."""
+
+    def __init__(self, mongo: MongoSettings, mappings: list[Mapping], context: DiscoveryContext) -> None:
+        super().__init__("Listing collections", _LIST_SECONDS, self._look)
+        self.mappings = mappings
+        self.namespaces: frozenset[Namespace] = frozenset()
+        # The mappings for which every write from now on will be delivered.
+        self.covered: list[Mapping] = []
+        # Read from the state topic for new patterns, and for as long as there are `collisions` to settle.
+        self.checkpoint_times: dict[str, int] = {}
+        self.collisions = False
+        self._mongo = mongo
+        self._context = context
+        self._next_bookmark = 0.0
+
+    def _look(self) -> None:
+        mappings = self.mappings
+        client = self._context.connections[self._mongo]
+        now = inspect_server(client).time
+        listed = frozenset(list_namespaces(client))
+        # A dropped collection stays until its feeds have seen the drop through.
+        namespaces = listed | {each for each in self.namespaces - listed if self._in_use(each, mappings)}
+        self._publish(namespaces)
+        new = [mapping for mapping in mappings if mapping not in self.covered]
+        self.checkpoint_times = self._context.store().checkpoint_times() if new or self.collisions else {}
+        if self.collisions:
+            self._context.changed()
+        if new:
+            self._publish(namespaces | remembered(self._context.store(), new))
+        if mappings != self.covered or time.monotonic() >= self._next_bookmark:
+            self._save_bookmarks([each for each in mappings if each.snapshot == "never" or each.start_at], listed, now)
+            self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
+        if mappings != self.covered:
+            self.covered = mappings
+            self._context.changed()
+
+    def _publish(self, namespaces: frozenset[Namespace]) -> None:
+        if namespaces != self.namespaces:
+            self.namespaces = namespaces
+            self._context.changed()
+
+    def _in_use(self, namespace: Namespace, mappings: list[Mapping]) -> bool:
+        return any(
+            feed["namespace"] == ".".join(namespace) and not has_vanished(mapping, (feed["error"] or {}).get("code"))
+            for mapping in mappings
+            for feed in self._context.feeds_of(mapping.name)
+        )
+
+    def _save_bookmarks(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
+        """A new collection starts from just before its creation, even if no worker ran then."""
+        store = self._context.store()
+        for mapping in mappings:
+            matched = {".".join(each) for each in listed if _may_match(mapping, each)}
+            feeds = self._context.feeds_of(mapping.name)
+            started = {feed["namespace"] for feed in feeds} - {
+                feed["namespace"] for feed in feeds if not feed["position"]
+            }
+            last = _bookmark_of(store.state, mapping)
+            waiting = {_short(each): _last_listed_without(last, each) for each in matched - started}
+            note = encode_record(time=last.get("time", now) if waiting else now, looked=now, waiting=waiting)
+            key = _bookmark_key(mapping)
+            named = encode_record(key=key.decode(), pattern=mapping.namespace_pattern)
+            store.state.write({key: note, _last_bookmark_key(mapping): named})
+
+
+class Patterns:
+    """One discovery for each connection that has patterns."""
+
+    def __init__(self, context: DiscoveryContext) -> None:
+        self._context = context
+        self._discoveries: dict[MongoSettings, Discovery] = {}
+
+    def follow(self, connectors: Iterable[Connector]) -> dict[MongoSettings, frozenset[Namespace]]:
+        """Look for these connectors' collections from now on. Returns what has been found so far."""
+        wanted: dict[MongoSettings, list[Mapping]] = defaultdict(list)
+        for connector in connectors:
+            if connector.mapping.namespace_pattern:
+                wanted[connector.mongo].append(connector.mapping)
+        earlier, discoveries = self._discoveries, {}
+        for mongo, mappings in wanted.items():
+            discovery = discoveries[mongo] = earlier.get(mongo) or Discovery(mongo, mappings, self._context)
+            discovery.mappings = mappings
+            if mongo not in earlier:
+                discovery.start()
+        for mongo in earlier.keys() - wanted.keys():
+            earlier[mongo].stop()
+        self._discoveries = discoveries
+        return {mongo: discovery.namespaces for mongo, discovery in discoveries.items()}
+
+    def checkpoint_times(self) -> dict[str, int]:
+        return {base: at for each in self.loops() for base, at in each.checkpoint_times.items()}
+
+    def note_collisions(self, collisions: bool) -> None:
+        for discovery in self.loops():
+            discovery.collisions = collisions
+
+    def covers(self, connector: Connector) -> bool:
+        discovery = self._discoveries.get(connector.mongo)
+        return not connector.mapping.namespace_pattern or (
+            discovery is not None and connector.mapping in discovery.covered
+        )
+
+    def fault_of(self, connector: Connector) -> Fault | None:
+        discovery = self._discoveries.get(connector.mongo)
+        return discovery.fault if discovery and connector.mapping.namespace_pattern else None
+
+    def loops(self) -> list[Discovery]:
+        return list(self._discoveries.values())

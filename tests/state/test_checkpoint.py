@@ -1,0 +1,37 @@
+"""Checkpoints that a release has stored must open in every later one."""
+
+import pytest
+
+from mongezium.errors import Fault
+from mongezium.position import Gap, Position, Snapshot, Token
+from mongezium.state.checkpoint import Checkpoint
+
+VERSION_1 = (
+    b'{"v":1,"feed":"t|shop.orders","position":{"token":"LwAAAAJfZGF0YQAfAAAAODIwMDAwMDAwMTAwMDAwMDAyMkIwMjI5Mjk2RTA0AAA=",'
+    b'"collection":"AAECAwQFBgcICQoLDA0ODw==","generation":2,"number":9,"run":"abcd1234","request":7,'
+    b'"snapshot":{"stage":"copy","last":"EAEAAAA=","upper":"EAkAAAA=","copied":1,"total":9,"query":null,"sweep":"82"},'
+    b'"gap":{"start":10,"end":20,"reason":"why","count":3}},"writer":"shop.g","partitions":6,"cluster":"c","topic":"i",'
+    b'"saved":1000,"announced":2,"shape":"0a","reshaped":true}'
+)
+
+
+def test_version_1_opens_whole():
+    snapshot = Snapshot("copy", b"\x10\x01\x00\x00\x00", b"\x10\x09\x00\x00\x00", 1, 9, None, "82")
+    position = Position(Token.at(1 << 32 | 2), bytes(range(16)), 2, 9, "abcd1234", snapshot, Gap(10, 20, "why"), 3, 7)
+    checkpoint = Checkpoint("t|shop.orders", position, "shop.g", 6, "c", "i", 1000, 2, "0a", True)
+    assert Checkpoint.decode(VERSION_1, "here") == checkpoint
+    assert Checkpoint.decode(checkpoint.encode(), "here") == checkpoint
+
+
+@pytest.mark.parametrize("stored", [b"", b"[]", b'{"v":1}', b'{"v":2}', b"\xff", VERSION_1[:-9]])
+def test_what_cannot_be_read_is_an_error(stored):
+    with pytest.raises(Fault, match="Topic t holds a checkpoint"):
+        Checkpoint.decode(stored, "Topic t")
+
+
+def test_one_event_is_recognised_in_both_token_versions():
+    def token(version, index):
+        return f"8200000001000000022B0{version}2C0100{index}6E5A1004{'AB' * 16}04"
+
+    old = Token.of({"_data": token(2, "2B02")})
+    assert [old.covers(token(4, index)) for index in ("29", "2B02", "2B04")] == [True, True, False]
