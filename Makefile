@@ -26,6 +26,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 ifdef CARGO
 	cargo fmt --manifest-path native/Cargo.toml --check
 	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" cargo clippy --quiet --locked --manifest-path native/Cargo.toml --all-targets -- -D warnings

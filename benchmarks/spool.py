@@ -22,10 +22,10 @@ from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.headers import GAP_HEADER
 from mongezium.kafka.reader import headers_of
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import load
 from mongezium.sandbox import Kafka, MongoDB
 from mongezium.sandbox.demo.audit import committed_records
 from mongezium.sandbox.demo.worker import LocalWorker, local_worker
+from mongezium.worker.loading import load
 
 _OPLOG_MB = 10
 _RATE = 3000

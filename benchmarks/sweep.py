@@ -16,10 +16,10 @@ from benchmarks.workloads import Orders
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import load
 from mongezium.sandbox import Kafka, MongoDB
 from mongezium.sandbox.demo.audit import committed_records
 from mongezium.sandbox.demo.worker import LocalWorker, local_worker
+from mongezium.worker.loading import load
 
 _MOST_BYTES = 300_000_000
 _KEEP_EVERY = 10

@@ -23,7 +23,7 @@ from mongezium.capture.buffer.spool import Spool
 from mongezium.capture.feed import Batch
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.stats import FeedStats
-from mongezium.registry import parse
+from mongezium.worker.loading import parse
 
 SAMPLE = Path(__file__).parent.parent / "tests" / "capture" / "buffer" / "fixtures" / "version-1.spool"
 HEADER = b"MONGEZIUM-SPOOL\x01"
@@ -73,7 +73,9 @@ class Bench:
                 spool.frames.release_last_read()
         assert not list(self.folder.glob("*")) and spool.frames.size == 0, "a drained spool is not empty"
         assert later or self.directory.size == parking.size, "space is still counted against the cap"
-        assert not feed or feed.sent == feed.settled + len(batches), "the feed would wait for parts that never come"
+        assert not feed or feed.reading.batches == feed.sending.batches + len(batches), (
+            "the feed would wait for parts that never come"
+        )
         return batches
 
     def _put(self, files: list[bytes]) -> None:

@@ -9,7 +9,7 @@ import time
 from datetime import UTC, datetime
 
 from mongezium.errors import Fault
-from mongezium.registry import redact
+from mongezium.errors.redaction import redact
 
 LEVELS = {
     "TRACE": logging.DEBUG,

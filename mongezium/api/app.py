@@ -11,52 +11,52 @@ from mongezium.api.catalog import Catalog
 from mongezium.api.errors import answer_errors
 from mongezium.api.guard import Access, Guard
 from mongezium.api.shapes import ERRORS
-from mongezium.worker.worker import Worker
+from mongezium.worker.admin import Admin
 
 _UNWELL: dict[int | str, dict[str, Any]] = {503: {"content": {"application/json": {}}}}
 
 
-def create_app(worker: Worker, access: Access) -> FastAPI:
+def create_app(admin: Admin, access: Access) -> FastAPI:
     app = FastAPI(title="Mongezium", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, access=access)
     answer_errors(app)
-    catalog = Catalog(worker)
+    catalog = Catalog(admin)
     app.include_router(_worker_routes(catalog))
     for module in (connectors, lifecycle, offsets, snapshot, resend, plugins, loggers):
         app.include_router(module.router(catalog), responses=ERRORS)
-    app.include_router(metrics.router(worker))
-    app.include_router(ui.router(worker))
+    app.include_router(metrics.router(admin))
+    app.include_router(ui.router())
     return app
 
 
 def _worker_routes(catalog: Catalog) -> APIRouter:
-    routes, worker = APIRouter(tags=["worker"]), catalog.worker
+    routes, admin = APIRouter(tags=["worker"]), catalog.admin
 
     @routes.get("/", responses=ERRORS)
     def root() -> dict[str, str]:
-        return {"version": __version__, "commit": "unknown", "kafka_cluster_id": catalog.operations.cluster_id()}
+        return {"version": __version__, "commit": "unknown", "kafka_cluster_id": admin.cluster_id()}
 
     @routes.get("/status")
     def status() -> JSONResponse:
-        return JSONResponse(worker.status())
+        return JSONResponse(admin.status())
 
     # The probes need no thread, so requests that wait for Kafka cannot hold them up.
     @routes.get("/health", responses=_UNWELL)
     async def health() -> JSONResponse:
-        if sickness := worker.sickness():
+        if sickness := admin.sickness():
             return JSONResponse({"status": "unhealthy", "message": sickness}, 503)
-        if not worker.loaded:
+        if not admin.loaded:
             return JSONResponse({"status": "starting", "message": "Worker is still starting up."}, 503)
         message = "Worker has completed startup and is ready to handle requests."
         return JSONResponse({"status": "healthy", "message": message})
 
     @routes.get("/healthz", responses=_UNWELL)
     async def healthz() -> JSONResponse:
-        sickness = worker.sickness()
+        sickness = admin.sickness()
         return JSONResponse({"status": sickness or "healthy"}, 503 if sickness else 200)
 
     @routes.get("/readyz", responses=_UNWELL)
     async def readyz() -> JSONResponse:
-        return JSONResponse({"ready": worker.ready}, 200 if worker.ready else 503)
+        return JSONResponse({"ready": admin.ready}, 200 if admin.ready else 503)
 
     return routes

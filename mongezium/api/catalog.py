@@ -2,122 +2,81 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Literal
 
 from fastapi import HTTPException
 
 from mongezium import __version__
-from mongezium.api.parts import part_config
-from mongezium.api.shapes import Info, State, Status, TaskState
-from mongezium.connect import Config, config_of, masked
+from mongezium.api.shapes import Info, State, Status, TaskId, TaskState
+from mongezium.connect import masked
 from mongezium.errors import TransientFault
 from mongezium.worker.admin import Admin
-from mongezium.worker.worker import Worker
-
-Json = dict[str, Any]
+from mongezium.worker.admin.connectors import ConnectorAdmin
+from mongezium.worker.status import ConnectorStatus
 
 _PATIENCE_SECONDS = 5.0
 
 
 class Catalog:
-    def __init__(self, worker: Worker) -> None:
-        self.worker = worker
-        self.operations = Admin(worker)
+    def __init__(self, admin: Admin) -> None:
+        self.admin = admin
 
     def names(self) -> list[str]:
         self._await_loading()
-        return self.worker.view.names
-
-    def has(self, name: str) -> bool:
-        view = self.worker.view
-        return name in view.connectors or name in view.broken or name in view.parts
+        return self.admin.desired.names
 
     def catch_up(self) -> None:
         self._await_loading()
-        self.operations.catch_up()
+        self.admin.catch_up()
 
-    def require(self, name: str, missing: str | None = None, *, current: bool = False) -> None:
-        """`current` is for a change, which must see every order that another worker has accepted."""
-        if current or not self.has(name):
+    def require(self, name: str, missing: str | None = None, *, current: bool = False) -> ConnectorAdmin:
+        """`current` is for a change, which must see every command that another worker has accepted."""
+        if current or not self.admin.connector(name):
             self.catch_up()
-        if not self.has(name):
-            raise HTTPException(404, missing or f"Connector {name} not found")
-
-    def require_mapping(self, name: str) -> None:
-        self.require(name, current=True)
-        if name in self.worker.view.parts:
-            raise HTTPException(
-                400, f"Connector {name} reads a topic, not a collection. Set its offsets to read again."
-            )
-
-    def is_in_file(self, name: str) -> bool:
-        connector = self.worker.view.connectors.get(name)
-        return name in self.worker.view.parts or (connector is not None and connector.config is None)
-
-    def config(self, name: str) -> Config:
-        """With its secrets."""
-        view = self.worker.view
-        if connector := view.connectors.get(name):
-            return connector.config or config_of(connector.mapping)
-        if unit := view.parts.get(name):
-            return part_config(unit, name)
-        if name not in view.commands.configs:
-            raise HTTPException(404, f"Connector {name} not found")
-        return view.commands.configs[name]
-
-    def target(self, name: str) -> str:
-        return self.worker.view.commands.target(name)
+        return self._connector(name, missing)
 
     def info(self, name: str) -> Info:
-        config = masked(self.config(name))
-        if self.target(name) == "STOPPED":
-            return Info(name=name, config=config, tasks=[], type=self._type(name))
-        return Info(name=name, config=config, tasks=[{"connector": name, "task": 0}], type=self._type(name))
+        connector = self._connector(name)
+        tasks = [] if connector.target == "STOPPED" else [TaskId(connector=name, task=0)]
+        return Info(name=name, config=masked(connector.config()), tasks=tasks, type=connector.type)
 
     def statuses(self) -> dict[str, Status]:
-        return {mapping["name"]: self._status(mapping) for mapping in self.worker.status()["mappings"]}
+        found = ((each, self.admin.connector(each.name)) for each in self.admin.statuses())
+        return {status.name: self._status(status, connector) for status, connector in found if connector}
 
     def status(self, name: str) -> Status:
         if status := self.statuses().get(name):
             return status
         raise HTTPException(404, f"No status found for connector {name}")
 
-    def await_rest(self, name: str) -> bool:
-        """Whether a paused or stopped connector's feeds have ended, after a short wait for that."""
-        return _wait(lambda: self.worker.is_at_rest(name, self.worker.feeds_of(name)))
+    def _connector(self, name: str, missing: str | None = None) -> ConnectorAdmin:
+        if connector := self.admin.connector(name):
+            return connector
+        raise HTTPException(404, missing or f"Connector {name} not found")
 
-    def _status(self, mapping: Json) -> Status:
-        name, error = mapping["name"], mapping["error"]
+    def _status(self, status: ConnectorStatus, connector: ConnectorAdmin) -> Status:
         # The worker of the worst feed is the one whose log explains the state.
-        feeds = sorted(mapping["feeds"], key=lambda feed: feed["state"] != mapping["state"])
-        worker = next((feed["worker"] for feed in feeds if feed["worker"]), self.worker.address)
-        state = self.target(name)
-        if state != "RUNNING" and not self.worker.is_at_rest(name, feeds):
-            # Clients wait for this state before they take the offsets elsewhere.
-            state = "UNASSIGNED"
-        connector = State(state=state, worker_id=worker, version=__version__)
-        task = TaskState(id=0, state=mapping["state"], worker_id=worker, version=__version__)
-        if error:
-            task["trace"] = f"{error['cause']} {error['cure']}"
-            if name in self.worker.view.broken:
-                connector.update({"state": "FAILED", "trace": task["trace"]})
-        return Status(
-            name=name, connector=connector, tasks=[] if task["state"] == "STOPPED" else [task], type=self._type(name)
-        )
-
-    def _type(self, name: str) -> Literal["source", "sink"]:
-        return "sink" if name in self.worker.view.parts else "source"
+        feeds = sorted(status.feeds, key=lambda feed: feed.state != status.state)
+        worker = next((feed.worker for feed in feeds if feed.worker), self.admin.address)
+        # Clients wait for PAUSED or STOPPED before they take the offsets elsewhere.
+        reached = connector.target == "RUNNING" or connector.is_at_rest(feeds)
+        own = State(state=connector.target if reached else "UNASSIGNED", worker_id=worker, version=__version__)
+        task = TaskState(id=0, state=status.state, worker_id=worker, version=__version__)
+        if error := status.error:
+            task["trace"] = f"{error.cause} {error.cure}"
+            if connector.fault:
+                own.update({"state": "FAILED", "trace": task["trace"]})
+        tasks = [] if status.state == "STOPPED" else [task]
+        return Status(name=status.name, connector=own, tasks=tasks, type=connector.type)
 
     def _await_loading(self) -> None:
-        if not _wait(lambda: self.worker.loaded):
+        if not wait_briefly(lambda: self.admin.loaded):
             cause = "This worker has not read its connectors from Kafka yet."
-            fault = self.worker.coordinator.fault
-            if fault:
+            if fault := self.admin.loading_fault:
                 raise TransientFault(fault.code, f"{cause} {fault.cause}", fault.cure)
             raise TransientFault("not_loaded", cause, "Try again; if it lasts, check the brokers.")
 
 
-def _wait(condition: Callable[[], bool]) -> bool:
+def wait_briefly(condition: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not condition():
         if time.monotonic() > deadline:

@@ -9,10 +9,11 @@ from pydantic import BeforeValidator
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Expanded, Info, Name, Properties, TaskId, without_nulls
-from mongezium.connect import CLASS, NAME, Config, connector_from, masked, unmasked
+from mongezium.connect import CLASS, NAME, Config, masked, unmasked
 from mongezium.registry import Mapping
-from mongezium.state.commands import Target
+from mongezium.state.table import Target
 from mongezium.worker.desired.state import DesiredState
+from mongezium.worker.loading import connector_from
 
 
 def _upper(given: object) -> object:
@@ -44,7 +45,7 @@ def router(catalog: Catalog) -> APIRouter:
         name = (config.get(NAME, "") if body.name is None else body.name).strip()
         catalog.catch_up()
         with editing:
-            if catalog.has(name):
+            if catalog.admin.connector(name):
                 raise HTTPException(409, f"Connector {name} already exists")
             _store(catalog, name, config, body.initial_state or "RUNNING")
         return _created(catalog, name, request, response)
@@ -61,23 +62,22 @@ def router(catalog: Catalog) -> APIRouter:
         with editing:
             if not hidden:
                 _refuse_file_mapping(catalog, name)
-                catalog.operations.delete(name)
-            elif catalog.worker.view.lineup.hidden.get(name) == name:
-                catalog.operations.delete_hidden(name)
+                catalog.admin.delete(name)
+            elif catalog.admin.desired.connectors.hidden.get(name) == name:
+                catalog.admin.delete_hidden(name)
             else:
                 raise HTTPException(404, f"The registry file hides no connector by having the name {name}.")
 
     @routes.get("/{name}/config")
     def get_config(name: Name) -> dict[str, str]:
-        catalog.require(name)
-        return masked(catalog.config(name))
+        return masked(catalog.require(name).config())
 
     @routes.put("/{name}/config", responses={201: {"model": Info}})
     def put_config(name: Name, config: Properties, request: Request, response: Response) -> Info:
         catalog.catch_up()
         with editing:
             _refuse_file_mapping(catalog, name)
-            is_new = not catalog.has(name)
+            is_new = not catalog.admin.connector(name)
             _store(catalog, name, without_nulls(config), "RUNNING" if is_new else None)
         return _created(catalog, name, request, response) if is_new else catalog.info(name)
 
@@ -87,23 +87,23 @@ def router(catalog: Catalog) -> APIRouter:
         catalog.require(name, current=True)
         with editing:
             _refuse_file_mapping(catalog, name)
-            _store(catalog, name, without_nulls({**catalog.config(name), **changes}), None)
+            _store(catalog, name, without_nulls({**catalog.require(name).config(), **changes}), None)
         return catalog.info(name)
 
     return routes
 
 
-def _conflict(view: DesiredState, mapping: Mapping) -> str | None:
+def _conflict(desired: DesiredState, mapping: Mapping) -> str | None:
     """Why another connector stands in this one's way. What a connector already has, it may keep."""
-    earlier = view.connectors.get(mapping.name)
+    earlier = desired.mappings.get(mapping.name)
     if earlier and _same_route(earlier.mapping, mapping):
         return None
     taken = [
         (spec.mapping.name, spec.namespace, spec.topic)
-        for spec in view.plan.specs()
+        for spec in desired.feeds.specs()
         if mapping.sends(spec.db, spec.collection, spec.topic)
     ]
-    taken += [(name, *_route(mapping)) for name, each in view.connectors.items() if _same_route(each.mapping, mapping)]
+    taken += [(name, *_route(mapping)) for name, each in desired.mappings.items() if _same_route(each.mapping, mapping)]
     for owner, source, topic in taken:
         if owner != mapping.name:
             return f"Connector {owner} already sends {source} to topic {topic}. Choose another topic, or remove it."
@@ -124,18 +124,17 @@ def _store(catalog: Catalog, name: str, config: Config, target: Target | None) -
         raise HTTPException(400, message)
     if CLASS not in config:
         raise HTTPException(400, f"Connector config for {name} contains no connector type. Add `{CLASS}`.")
-    config = unmasked(config | {NAME: name}, catalog.config(name) if catalog.has(name) else {})
-    connector = connector_from(name, config, catalog.worker.registry)
-    if obstacle := _conflict(catalog.worker.view, connector.mapping):
+    config = unmasked(config | {NAME: name}, known.config() if (known := catalog.admin.connector(name)) else {})
+    connector = connector_from(name, config, catalog.admin.registry)
+    if obstacle := _conflict(catalog.admin.desired, connector.mapping):
         raise HTTPException(409, obstacle)
-    catalog.operations.put(name, config, target)
+    catalog.admin.put(name, config, target)
 
 
 def _refuse_file_mapping(catalog: Catalog, name: str) -> None:
-    if catalog.is_in_file(name):
+    if (connector := catalog.admin.connector(name)) and connector.in_file:
         cure = "Edit that file; the worker applies it without a restart."
-        kind = "part" if name in catalog.worker.view.parts else "mapping"
-        raise HTTPException(409, f"Connector {name} is a {kind} of {catalog.worker.registry_path}. {cure}")
+        raise HTTPException(409, f"Connector {name} is a {connector.kind} of {catalog.admin.registry_path}. {cure}")
 
 
 def _created(catalog: Catalog, name: str, request: Request, response: Response) -> Info:

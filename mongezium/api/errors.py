@@ -13,9 +13,10 @@ from pymongo.errors import PyMongoError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from mongezium.errors import Fault
+from mongezium.errors import Fault, InvalidRequest
+from mongezium.errors.redaction import redact
 from mongezium.errors.rules import UNKNOWN, explain
-from mongezium.registry import RegistryError, redact
+from mongezium.registry import RegistryError
 from mongezium.registry.problems import dotted
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,10 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
         return error_reply(400, " ".join(["The request is not valid.", *map(_finding, error.errors()[:10])]))
+
+    @app.exception_handler(InvalidRequest)
+    def impossible(_: Request, error: InvalidRequest) -> JSONResponse:
+        return error_reply(400, str(error))
 
     @app.exception_handler(RegistryError)
     def invalid(_: Request, error: RegistryError) -> JSONResponse:

@@ -5,17 +5,19 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 
-from mongezium.api.catalog import Catalog
+from mongezium.api.catalog import Catalog, wait_briefly
 from mongezium.api.shapes import Name, Status, Task, TaskState
-from mongezium.state.commands import Target
+from mongezium.state.table import Target
+from mongezium.worker.admin.connectors import ConnectorAdmin
 
 
 def router(catalog: Catalog) -> APIRouter:
     routes = APIRouter(prefix="/connectors/{name}", tags=["connectors"])
 
-    def set_target(name: str, target: Target) -> None:
-        catalog.require(name, f"Unknown connector {name}", current=True)
-        catalog.operations.set_target(name, target)
+    def set_target(name: str, target: Target) -> ConnectorAdmin:
+        connector = catalog.require(name, f"Unknown connector {name}", current=True)
+        connector.set_target(target)
+        return connector
 
     @routes.get("/status")
     def get_status(name: Name) -> Status:
@@ -32,8 +34,7 @@ def router(catalog: Catalog) -> APIRouter:
 
     @routes.put("/stop", status_code=204, response_class=Response)
     def stop(name: Name) -> None:
-        set_target(name, "STOPPED")
-        catalog.await_rest(name)
+        wait_briefly(set_target(name, "STOPPED").is_at_rest)
 
     @routes.post("/restart", status_code=204, response_class=Response, responses={202: {"model": Status}})
     def restart(
@@ -41,11 +42,11 @@ def router(catalog: Catalog) -> APIRouter:
         include_tasks: Annotated[bool, Query(alias="includeTasks")] = False,
         only_failed: Annotated[bool, Query(alias="onlyFailed")] = False,
     ) -> Response:
-        catalog.require(name, f"Unknown connector: {name}", current=True)
+        connector = catalog.require(name, f"Unknown connector: {name}", current=True)
         status = catalog.status(name)
         chosen = [each for each in (status["connector"], *status["tasks"]) if _restarts(each["state"], only_failed)]
         if chosen:
-            catalog.operations.restart(name)
+            connector.restart()
         for each in chosen:
             each["state"] = "RESTARTING"
         return JSONResponse(status, 202) if include_tasks or only_failed else Response(status_code=204)
@@ -67,21 +68,22 @@ def router(catalog: Catalog) -> APIRouter:
 
     @routes.post("/tasks/{task:int}/restart", status_code=204, response_class=Response)
     def restart_task(name: Name, task: int) -> None:
-        catalog.require(name, f"Unknown connector: {name}", current=True)
+        connector = catalog.require(name, f"Unknown connector: {name}", current=True)
         if task >= len(catalog.info(name)["tasks"]):
             raise HTTPException(404, f"Task {name}-{task} not found")
-        catalog.operations.restart(name)
+        connector.restart()
 
     @routes.get("/topics")
     def list_topics(name: Name) -> dict[str, dict[str, list[str]]]:
         """As in Kafka Connect, an unknown connector has none."""
-        return {name: {"topics": catalog.operations.topics(name) if name in catalog.names() else []}}
+        connector = catalog.admin.connector(name) if name in catalog.names() else None
+        return {name: {"topics": connector.topics() if connector else []}}
 
     @routes.put("/topics/reset", status_code=202, response_class=Response)
     def reset_topics(name: Name) -> None:
         catalog.catch_up()
-        if catalog.has(name):
-            catalog.operations.reset_topics(name)
+        if connector := catalog.admin.connector(name):
+            connector.reset_topics()
 
     return routes
 

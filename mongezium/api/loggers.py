@@ -44,7 +44,7 @@ def router(catalog: Catalog) -> APIRouter:
         if scope == "worker":
             return JSONResponse(logs.set_level(_logger(name), level))
         catalog.catch_up()
-        catalog.operations.set_log_level_everywhere(_logger(name), level)
+        catalog.admin.set_log_level_everywhere(_logger(name), level)
         return Response(status_code=204)
 
     return routes

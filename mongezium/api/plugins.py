@@ -14,13 +14,13 @@ from mongezium.connect import (
     Config,
     Definition,
     Plugin,
-    connector_from,
     find_plugin,
     masked,
     unmasked,
 )
-from mongezium.errors.redaction import HIDDEN
-from mongezium.registry import RegistryError, redact
+from mongezium.errors.redaction import HIDDEN, redact
+from mongezium.registry import RegistryError
+from mongezium.worker.loading import connector_from
 
 Json = dict[str, Any]
 
@@ -60,8 +60,8 @@ def _errors(catalog: Catalog, config: Config) -> dict[str, list[str]]:
     if name is None:
         errors[NAME] = ['Missing required configuration "name" which has no default value.']
     try:
-        stored = catalog.config(name) if name and catalog.has(name) else {}
-        connector_from("unnamed" if name is None else name, unmasked(config, stored), catalog.worker.registry)
+        stored = known.config() if name and (known := catalog.admin.connector(name)) else {}
+        connector_from("unnamed" if name is None else name, unmasked(config, stored), catalog.admin.registry)
     except RegistryError as error:
         for problem in error.problems:
             errors.setdefault(problem.place, []).append(problem.message)

@@ -8,7 +8,6 @@ from typing_extensions import TypedDict
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Name
-from mongezium.errors import Fault
 from mongezium.records.key_text import key_bytes
 
 
@@ -32,20 +31,16 @@ def router(catalog: Catalog) -> APIRouter:
     @routes.post("/connectors/{name}/resend", status_code=202)
     def request_resend(name: Name, body: ResendRequest) -> ResendAccepted:
         """For each record key, send its document again, or a delete if there is none, while streaming goes on."""
-        catalog.require_mapping(name)
-        feeds = catalog.operations.feeds(name)
+        mapping = catalog.require(name, current=True).as_mapping()
+        feeds = mapping.feeds()
         feed = next((each for each in feeds if (each.namespace, each.topic) == (body.namespace, body.topic)), None)
         if feed is None:
             cause = f"Connector {name} does not send {body.namespace[:255]} to topic {body.topic[:255]}."
             raise HTTPException(404, f"{cause} See its feeds in /status.")
         keys = [key_bytes(key) for key in dict.fromkeys(body.keys)]
-        try:
-            catalog.operations.resend(name, feed.base, keys)
-        except Fault as fault:
-            if fault.code != "key_unreadable":
-                raise
-            raise HTTPException(400, str(fault)) from None
-        state = catalog.target(name)
-        return ResendAccepted(name=name, state=state, namespace=feed.namespace, topic=feed.topic, keys=len(keys))
+        mapping.resend(feed, keys)
+        return ResendAccepted(
+            name=name, state=mapping.target, namespace=feed.namespace, topic=feed.topic, keys=len(keys)
+        )
 
     return routes

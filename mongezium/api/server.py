@@ -35,9 +35,10 @@ def serve(worker: Worker, listener: socket.socket) -> threading.Thread:
         from mongezium.api.app import create_app
         from mongezium.api.connection import Connection
         from mongezium.api.guard import TOKEN_VARIABLE, Access
+        from mongezium.worker.admin import Admin
 
         loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-        app = create_app(worker, Access(loopback, os.environ.get(TOKEN_VARIABLE, "").strip()))
+        app = create_app(Admin(worker), Access(loopback, os.environ.get(TOKEN_VARIABLE, "").strip()))
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", http=Connection, ws="none", backlog=_BACKLOG
         )

@@ -45,14 +45,15 @@ def router(catalog: Catalog) -> APIRouter:
     def request_snapshot(name: Name, body: SnapshotRequest | None = None) -> Accepted:
         """Send every document again, or those that match `query` (Extended JSON), while streaming goes on."""
         query = _encoded(body.query) if body and body.query else None
-        catalog.require_mapping(name)
-        feeds = catalog.operations.feeds(name)
+        mapping = catalog.require(name, current=True).as_mapping()
+        feeds = mapping.feeds()
         if not feeds:
             raise HTTPException(409, f"Connector {name} has no collection to copy. See its status.")
         if query:
             _try_on_server(feeds[0], query)
-        asked = [Feed(namespace=each.namespace, topic=each.topic) for each in catalog.operations.snapshot(name, query)]
-        return Accepted(name=name, state=catalog.target(name), feeds=asked)
+        mapping.snapshot(feeds, query)
+        asked = [Feed(namespace=each.namespace, topic=each.topic) for each in feeds]
+        return Accepted(name=name, state=mapping.target, feeds=asked)
 
     return routes
 

@@ -5,8 +5,6 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, HTTPException, Response
 
-from mongezium.worker.worker import Worker
-
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     # Trusted Types make the browser refuse any attempt to turn a string into markup.
@@ -21,7 +19,7 @@ _HEADERS = {
 }
 
 
-def router(worker: Worker) -> APIRouter:
+def router() -> APIRouter:
     routes = APIRouter(include_in_schema=False)
     folder = files("mongezium.api") / "page"
     contents = {file.name: file.read_bytes() for file in folder.iterdir() if PurePath(file.name).suffix in _MEDIA_TYPES}

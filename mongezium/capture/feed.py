@@ -1,6 +1,7 @@
 """A feed while it runs, and the batches in which its work travels from reader to publisher."""
 
 import secrets
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -12,85 +13,132 @@ from mongezium.errors import Fault
 from mongezium.kafka.cluster import Topic
 from mongezium.mongo.slicing import Share
 from mongezium.position import LostHistory, Position
-from mongezium.records import Format
 from mongezium.state.checkpoint import Checkpoint
 
-_UNTIL_OPENED = 10
+Kind = Literal["changes", "snapshot"]
+
+# How many events a batch may hold until the pipeline has said how many its stages can take.
+_FIRST_BATCH_LIMIT = 10
 
 
-@dataclass(eq=False)
-class Feed:
-    """A feed from one opening until it leaves. To change anything about it, it leaves and is opened again."""
+@dataclass(frozen=True)
+class Start:
+    """Where a feed starts: as Kafka and MongoDB have just told, or as the spool remembers."""
 
-    spec: FeedSpec
-    stats: FeedStats
-    sharded: bool
-    share: Share
-    # Owned by the reader: how far the feed has been read.
     position: Position
-    # Owned by the publisher: the newest checkpoint, and the topic, as verified in this publisher epoch.
     checkpoint: Checkpoint
     topic: Topic
-    epoch: int
-    # How far other slicings of this feed had got at opening, which is what `share` was made from.
+    sharded: bool
+    share: Share
+    # How far other slicings of this feed had got, which is what `share` was made from.
     other_slicings: str
+    # The session's epoch in which `checkpoint` was read. The spool gives 0, which no session has.
+    epoch: int = 0
+
+
+@dataclass
+class Reading:
+    """Only the feed's reader changes this, or the task while the feed has no reader."""
+
+    position: Position
+    # How many batches have gone into the backlog.
+    batches: int = 0
     # The collection is not the one in `position`, and its drop must show by this cluster time.
     replaced_by: int | None = None
     # The UUID that the collection had then. If the stream shows a move to it, nothing was replaced.
     found_uuid: bytes | None = None
-
-    run: str = field(default_factory=lambda: secrets.token_hex(4))
-    # How many batches the reader has sent, and how many of them the publisher is done with.
-    sent: int = 0
-    settled: int = 0
-    started: bool = False
-    # A leaving feed is read no further. An discarded one's batches are also dropped, to be read again.
-    draining: bool = False
-    discarded: bool = False
-    fault: Fault | None = None
-    # Why it leaves, if MongoDB cannot go on from its position. Opening decides what follows.
-    lost: LostHistory | None = None
     # When (monotonic clock) its last cursor last answered, unless that one failed.
-    read_at: float | None = None
-    # What holds this feed up while the others in its reader go on.
-    trouble: Fault | None = None
+    answered_at: float | None = None
     # Kept here, so that a long replay of the topic outlasts the reader that began it.
-    suspects: KeySupply | None = None
-    sweep_fault: Fault | None = None
-    stage_fault: Fault | None = None
-    # The most events in one batch, where slow stages would keep a commit waiting.
-    batch_limit: int | None = None
-    format: Format = field(init=False)
+    sweep: KeySupply | None = None
+    # What holds up its snapshot while the reader's other feeds go on.
+    fault: Fault | None = None
 
-    def __post_init__(self) -> None:
-        self.format = self.spec.new_format()
-        if self.spec.mapping.pipeline:
-            self.batch_limit = _UNTIL_OPENED
+
+@dataclass
+class Sending:
+    """Only the publisher changes this."""
+
+    # The newest checkpoint, as verified in this epoch of the session.
+    checkpoint: Checkpoint
+    epoch: int
+    # The most events in one batch, where slow stages would keep a commit waiting.
+    batch_limit: int | None
+    # How many batches have left the backlog.
+    batches: int = 0
+    has_committed: bool = False
+    # What its pipeline is waiting for.
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a feed is read no further."""
+
+    fault: Fault | None = None
+    # Its batches are not sent either. Those in the spool are parked, and the others are read again.
+    discard: bool = False
+    # MongoDB cannot go on from its position. The next opening decides what follows.
+    lost: LostHistory | None = None
+
+
+class Feed:
+    """One run of a feed. To change anything about it, it ends and is opened again, just as after a restart.
+
+    Any thread may ask for it to end, which cannot be undone. What follows is up to its `FeedState`.
+    """
+
+    def __init__(self, spec: FeedSpec, stats: FeedStats, start: Start) -> None:
+        self.spec = spec
+        self.stats = stats
+        self.start = start
+        self.format = spec.new_format()
+        # Tells this run's batches from those of another that counted on from the same checkpoint.
+        self.run = secrets.token_hex(4)
+        self.reading = Reading(start.position)
+        self.sending = Sending(start.checkpoint, start.epoch, _FIRST_BATCH_LIMIT if spec.mapping.pipeline else None)
+        # The topic as Kafka last described it, to whichever thread asked.
+        self.topic = start.topic
+        self.ending: Ending | None = None
+        self._ending_lock = threading.Lock()
 
     @property
-    def drained(self) -> bool:
-        return self.sent == self.settled
+    def position(self) -> Position:
+        return self.reading.position
 
-    def advance(self, events: list[bytes], kind: "Kind", current_at: float, **changes: Any) -> "Batch":
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.sending.checkpoint
+
+    @property
+    def unsent(self) -> int:
+        """How many of its batches are in the backlog."""
+        return self.reading.batches - self.sending.batches
+
+    @property
+    def discarded(self) -> bool:
+        return self.ending is not None and self.ending.discard
+
+    def advance(self, events: list[bytes], kind: Kind, current_at: float, **changes: Any) -> "Batch":
         start = self.position
-        self.position = replace(start, number=start.number + 1, run=self.run, **changes)
-        self.sent += 1
+        self.reading.position = replace(start, number=start.number + 1, run=self.run, **changes)
+        self.reading.batches += 1
         return Batch(self, start, self.position, kind, events, sum(map(len, events)), current_at)
 
     def drain(self, fault: Fault | None = None) -> None:
-        self.fault = self.fault or fault
-        self.draining = True
-
-    def lose_history(self, reason: str) -> None:
-        self.lost = LostHistory(self.position.token, reason)
-        self.drain()
+        """Read no further, and end once what has been read is committed."""
+        self._end(Ending(fault))
 
     def discard(self, fault: Fault | None = None) -> None:
-        self.drain(fault)
-        self.discarded = True
+        self._end(Ending(fault, discard=True))
 
+    def lose_history(self, reason: str) -> None:
+        self._end(Ending(lost=LostHistory(self.position.token, reason)))
 
-Kind = Literal["changes", "snapshot"]
+    def _end(self, new: Ending) -> None:
+        with self._ending_lock:
+            old = self.ending or new
+            self.ending = Ending(old.fault or new.fault, old.discard or new.discard, new.lost or old.lost)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,90 +1,133 @@
-"""A feed's place in its group, which outlasts the feed's failures and restarts."""
+"""A feed's state in its task, which outlasts its failures and restarts. Only the task's own thread changes it.
 
-import time
-from dataclasses import dataclass, field
+    WAITING -> OPENING -> REPLAYING -> RUNNING -> DRAINING -> WAITING
 
+An opening that fails goes back to WAITING. A feed that an earlier process left in the spool goes straight to RUNNING.
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from mongezium.capture.buffer.backlog import Backlog
 from mongezium.capture.feed import Feed
+from mongezium.capture.read.pool import ReaderPool
 from mongezium.capture.spec import FeedSpec, has_vanished
 from mongezium.capture.start.decision import next_request, reset_is_due
+from mongezium.capture.start.opening import Opening
 from mongezium.capture.stats import FeedStats
-from mongezium.errors import Fault, TransientFault
-from mongezium.errors.retry import Backoff, Reporter
-from mongezium.errors.rules import UNKNOWN
+from mongezium.errors import Fault
+from mongezium.errors.policy import is_retried
+from mongezium.errors.retry import Backoff, Retries
 from mongezium.position import LostHistory
 
-# Trying these again unasked would only fail again at the same record.
-_AWAIT_OPERATOR = frozenset({UNKNOWN, "record_refused", "pipeline_halted", "snapshot_refused"})
+
+class Step(Enum):
+    # Nothing runs: it is new, paused, removed, or has a fault.
+    WAITING = auto()
+    # MongoDB and Kafka are being asked where it starts.
+    OPENING = auto()
+    # Its parked changes are going into the backlog.
+    REPLAYING = auto()
+    RUNNING = auto()
+    # It is read no further, and its last batches are being committed or discarded.
+    DRAINING = auto()
 
 
-@dataclass(eq=False)
 class FeedState:
-    spec: FeedSpec
-    removed: bool = False
-    feed: Feed | None = None
-    applying: bool = False
-    fault: Fault | None = None
-    # The newest fault and its Unix time, kept after recovery.
-    last_fault: tuple[Fault, float] | None = None
-    retry_at: float = 0.0
-    absent_at: int | None = None
-    # Remembered until a restart, since the proof of it leaves the oplog sooner than the position does.
-    lost: LostHistory | None = None
-    stats: FeedStats = field(default_factory=FeedStats)
-    _backoff: Backoff = field(default_factory=lambda: Backoff(first=0.5, longest=3.0))
-    _reporter: Reporter = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._reporter = Reporter(self.spec.namespace)
+    def __init__(self, spec: FeedSpec, backlog: Backlog, readers: ReaderPool) -> None:
+        self.spec = spec
+        self.step = Step.WAITING
+        # From REPLAYING to DRAINING.
+        self.feed: Feed | None = None
+        self.removed = False
+        self.stats = FeedStats()
+        self.retries = Retries(spec.namespace, Backoff(first=0.5, longest=3.0), restartable=True)
+        self._backlog = backlog
+        self._readers = readers
+        self._replay: Iterator[None] = iter(())
+        self._absent_at: int | None = None
+        # Remembered until a restart, since the proof of it leaves the oplog sooner than the position does.
+        self._lost: LostHistory | None = None
 
     @property
     def due(self) -> bool:
-        idle = self.feed is None and not self.applying and not self.removed
-        return idle and self.spec.target == "RUNNING" and time.monotonic() >= self.retry_at
+        return self.step is Step.WAITING and not self.removed and self.spec.target == "RUNNING" and self.retries.due
 
     def want(self, spec: FeedSpec) -> None:
         earlier, self.spec = self.spec, spec
-        if self.removed or spec != earlier or spec.commands.restart != earlier.commands.restart:
-            self.removed, self.fault, self.retry_at = False, None, 0.0
-            if spec.commands.restart != earlier.commands.restart:
-                self.lost = None
-            self.dismiss()
-            return
-        if self.feed and not self.feed.draining:
+        restarted = spec.commands.restart != earlier.commands.restart
+        if restarted:
+            self._lost = None
+        if self.removed or spec != earlier or restarted:
+            self.removed = False
+            self.retries.start_over()
+            self._end_feed()
+        elif self.feed and not self.feed.ending:
             self.feed.spec = spec
         if spec.commands != earlier.commands:
-            self.retry_at = 0.0
-
-    def dismiss(self) -> None:
-        """Have the feed leave. One from the spool may long have read STOPPED elsewhere, so it must send nothing."""
-        if self.feed and self.feed.epoch == 0 and self.spec.target != "RUNNING":
-            self.feed.discard()
-        elif self.feed:
-            self.feed.drain()
-
-    def follow_orders(self) -> None:
-        """Resets and snapshots begin at opening, so a feed that has one due leaves to apply again."""
-        feed = self.feed
-        if feed and (
-            reset_is_due(self.spec, feed.position)
-            or (feed.position.collection and next_request(self.spec, feed.position))
-        ):
-            feed.drain()
+            self.retries.hurry()
+        if self.step is Step.WAITING and (restored := self._backlog.restore(spec, self.stats)):
+            self._run(restored)
+            if spec.target != "RUNNING":
+                self._end_feed()
 
     def remove(self) -> None:
         self.removed = True
         if self.feed:
             self.feed.drain()
 
-    def fail(self, fault: Fault) -> None:
-        if self.fault is None or self.fault.code != fault.code or isinstance(fault, TransientFault):
-            self.stats.errors[fault.code] += 1
-            self.last_fault = fault, time.time()
-        self.fault = fault
-        if not has_vanished(self.spec.mapping, fault.code):
-            self._reporter.report(fault)
-        self.retry_at = float("inf") if fault.code in _AWAIT_OPERATOR else time.monotonic() + self._backoff.step()
+    def begin_opening(self) -> Opening:
+        self.step = Step.OPENING
+        return Opening(self.spec, self.stats, self._lost, self._absent_at, self.retries.fault)
 
-    def recover(self) -> None:
-        self.fault = None
-        self._backoff.reset()
-        self._reporter.recovered()
+    def finish_opening(self, opening: Opening) -> None:
+        self.step, self._absent_at = Step.WAITING, opening.absent_at
+        if self.removed or self.spec != opening.spec:
+            return
+        if opening.feed:
+            self.step, self.feed, self._replay = Step.REPLAYING, opening.feed, self._backlog.replay(opening.feed)
+        elif opening.fault:
+            self._fail(opening.fault)
+
+    def advance(self) -> None:
+        """Take the steps that are due."""
+        if (feed := self.feed) is None:
+            return
+        if self._has_command_due(feed):
+            feed.drain()
+        if self.step is Step.REPLAYING and next(self._replay, "done"):
+            self._run(feed)
+        if self.step is Step.RUNNING and feed.ending:
+            self.step = Step.DRAINING
+        if self.step is Step.RUNNING and feed.sending.has_committed:
+            self.retries.succeed()
+        # Its checkpoint must not be read again while a commit could still move it.
+        if self.step is Step.DRAINING and not self._readers.holds(feed) and not feed.unsent:
+            self._close(feed)
+
+    def _run(self, feed: Feed) -> None:
+        self.step, self.feed = Step.RUNNING, feed
+        self._readers.add(feed)
+
+    def _close(self, feed: Feed) -> None:
+        assert feed.ending
+        self.step, self.feed, self._lost = Step.WAITING, None, feed.ending.lost or self._lost
+        if feed.ending.fault and feed.spec == self.spec:
+            self._fail(feed.ending.fault)
+
+    def _end_feed(self) -> None:
+        # A feed from the spool may long have read STOPPED elsewhere, so it must send nothing.
+        if self.feed and self.feed.sending.epoch == 0 and self.spec.target != "RUNNING":
+            self.feed.discard()
+        elif self.feed:
+            self.feed.drain()
+
+    def _has_command_due(self, feed: Feed) -> bool:
+        """Resets and snapshots begin only as a feed is opened."""
+        position = feed.position
+        return reset_is_due(self.spec, position) or bool(position.collection and next_request(self.spec, position))
+
+    def _fail(self, fault: Fault) -> None:
+        if self.retries.is_new(fault) or is_retried(fault):
+            self.stats.note_fault(fault)
+        self.retries.fail(fault, quietly=has_vanished(self.spec.mapping, fault.code))

@@ -1,19 +1,17 @@
-"""A mapping's pipeline, between the format and the commit. Imported only for a mapping that has one."""
+"""Encodes batches through a pipeline, whose stages do ask servers. Imported only for a mapping that has one."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
-from mongezium.capture.commit import FeedCommit
+from mongezium.capture.encode import Encoder, Output
 from mongezium.capture.feed import Batch, Feed
 from mongezium.delivery.destinations import Destinations
 from mongezium.delivery.record import Record, add_record
 from mongezium.errors import Fault
 from mongezium.kafka.headers import TOKEN_HEADER, token_headers
-from mongezium.kafka.writer import Records
 from mongezium.mongo.connection import Connections
-from mongezium.position import Position
 from mongezium.records import Binding, Encoded
 from mongezium.registry import Registry
 from mongezium.stages.environment import make_environment
@@ -24,84 +22,64 @@ from mongezium.state.checkpoint_store import CheckpointStore
 _STUB_BYTES = 4096
 
 
-class Piping:
-    """One feed's open pipeline."""
-
+class PipelineEncoder(Encoder):
     def __init__(
         self, feed: Feed, registry: Registry, store: CheckpointStore, waiting: Callable[[Fault | None], None]
     ) -> None:
+        super().__init__(feed, store.cluster.settings.client_limit)
         spec = feed.spec
         style = Binding(spec.mapping, spec.db, spec.collection, spec.topic).json_style
-        self.pipeline = Pipeline(spec.mapping.pipeline, registry.name, spec.mapping.name, style)
-        self.destinations = Destinations(store, spec.create_topics)
+        self._pipeline = Pipeline(spec.mapping.pipeline, registry.name, spec.mapping.name, style)
+        self._destinations = Destinations(store, spec.create_topics)
         self._connections = Connections()
+        self._halts = not spec.dead_letter_topic
         try:
-            self.pipeline.open(make_environment(registry, self._connections, store.cluster, waiting, _no_state))
+            self._pipeline.open(make_environment(registry, self._connections, store.cluster, waiting, _no_state))
         except BaseException:
             self.close()
             raise
-        feed.batch_limit = self.pipeline.batch_limit
-
-    def commit(self, feed: Feed, client_limit: int) -> FeedCommit:
-        return _PipedCommit(feed, client_limit, self)
+        self.batch_limit = self._pipeline.batch_limit
 
     def close(self) -> None:
-        self.pipeline.close()
+        self._pipeline.close()
         self._connections.keep_only(set())
 
-
-def _no_state(collection: str) -> NoReturn:
-    raise AssertionError("the registry refuses a stage with state in a mapping")
-
-
-class _PipedCommit(FeedCommit):
-    def __init__(self, feed: Feed, client_limit: int, piping: Piping) -> None:
-        super().__init__(feed, client_limit)
-        self._piping = piping
-
-    def _add_events(self, batch: Batch) -> Position:
-        encoded, halting = self.feed.format.encode(batch.events), not self.feed.spec.dead_letter_topic
+    def _fill(self, output: Output, encoded: Encoded, batch: Batch) -> None:
         refused = [Rejection(Record(None, None, (), index), fault) for index, fault in encoded.refused.items()]
-        stop = min(encoded.refused) if halting and refused else len(encoded.keys)
-        outcome = self._run(batch, encoded, stop)
-        rejected, end = sorted(refused + outcome.rejected, key=lambda each: each.record.origin), batch.end
-        if halting and rejected:
+        outcome = self._run(batch, encoded, min(encoded.refused) if self._halts and refused else len(encoded.keys))
+        rejected = sorted(refused + outcome.rejected, key=lambda each: each.record.origin)
+        if self._halts and rejected:
             record, fault = rejected[0]
             cure = f"{fault.cure} Then restart the mapping. Or set `onError: dead_letter` to go on without it."
-            count, end = self._halt(batch, record.origin, Fault("pipeline_halted", fault.cause, cure))
-            if self._piping.pipeline.sums_up and not (again := self._run(batch, encoded, count)).rejected:
+            count = self._halt(output, batch, record.origin, Fault("pipeline_halted", fault.cause, cure))
+            if self._pipeline.sums_up and not (again := self._run(batch, encoded, count)).rejected:
                 outcome = again
             outcome, rejected = outcome.before(count), []
         for record, fault in rejected:
-            self._dead_letter(encoded, record.origin, fault, self._payload(record))
-        self._append_outcome(outcome, encoded, batch.start)
-        return end
+            self._dead_letter(output, encoded, record.origin, fault, **self._payload(record))
+        for record in outcome.outputs:
+            add_record(output.records, record)
+        for topic, record in outcome.sent:
+            add_record(output.to(topic), record)
+        sent = [each for each in (*outcome.outputs, *(record for _, record in outcome.sent)) if each.value]
+        ops = [encoded.ops[each.origin] for each in sent]
+        output.counted = replace(encoded, values=[each.value for each in sent], ops=ops)
+        self.smallest_limit = self._destinations.smallest_limit
 
     def _run(self, batch: Batch, encoded: Encoded, stop: int) -> Outcome:
-        halting = not self.feed.spec.dead_letter_topic
-        outcome = self._piping.pipeline.run(list(self._inputs(encoded, stop)), halting)
-        return self._deliverable(outcome, len(replace(self.checkpoint, position=batch.end).encode()))
-
-    def _inputs(self, encoded: Encoded, stop: int) -> Iterator[Record]:
-        tombstones = self.feed.spec.mapping.tombstone
-        tokens = token_headers(encoded.tokens, self.feed.spec.mapping.format)
-        for index, (key, value, token) in enumerate(zip(encoded.keys[:stop], encoded.values, tokens, strict=False)):
-            headers = ((TOKEN_HEADER, token),)
-            if value is not None:
-                yield Record(key, value, headers, index)
-            if tombstones and encoded.ops[index] == "d" and index not in encoded.refused:
-                yield Record(key, None, headers, index)
+        """The pipeline's outcome for the events before `stop`."""
+        tokens = token_headers(encoded.tokens, self._feed.spec.mapping.format)
+        inputs = [
+            Record(encoded.keys[index], value, ((TOKEN_HEADER, tokens[index]),), index)
+            for index, value in encoded.records()
+            if index < stop
+        ]
+        return self._deliverable(self._pipeline.run(inputs, self._halts), self._checkpoint_bytes(batch))
 
     def _deliverable(self, outcome: Outcome, checkpoint_bytes: int) -> Outcome:
-        own, destinations = self.feed.spec.topic, self._piping.destinations
-        kept = Outcome(rejected=outcome.rejected)
-        for record in outcome.outputs:
-            if fault := destinations.objection(own, record, checkpoint_bytes):
-                kept.rejected.append(Rejection(record, fault))
-            else:
-                kept.outputs.append(record)
-        for topic, record in outcome.sent:
-            if fault := destinations.objection(topic, record, checkpoint_bytes if topic == own else 0):
+        own, kept = self._feed.spec.topic, Outcome(rejected=outcome.rejected)
+        for topic, record in (*((own, each) for each in outcome.outputs), *outcome.sent):
+            if fault := self._destinations.fault_for(topic, record, checkpoint_bytes if topic == own else 0):
                 kept.rejected.append(Rejection(record, fault))
             elif topic == own:
                 # Every record of the feed's own topic must come before its checkpoint.
@@ -116,19 +94,9 @@ class _PipedCommit(FeedCommit):
             return {}
         payload = json.loads(record.value)
         sized = record._replace(value=json.dumps(payload).encode())
-        too_large = self._piping.destinations.objection(self.dead_letters.topic, sized, _STUB_BYTES)
+        too_large = self._destinations.fault_for(self._feed.spec.dead_letter_topic or "", sized, _STUB_BYTES)
         return {"payloadOmitted": "It is too large for this topic."} if too_large else {"payload": payload}
 
-    def _append_outcome(self, outcome: Outcome, encoded: Encoded, start: Position) -> None:
-        first = len(self._records.keys)
-        for record in outcome.outputs:
-            add_record(self._records, record)
-        for topic, record in outcome.sent:
-            add_record(self.sent.setdefault(topic, Records(topic)), record)
-        self._announce_gap(first, start)
-        counted = [each for each in (*outcome.outputs, *(record for _, record in outcome.sent)) if each.value]
-        self._count(
-            replace(
-                encoded, values=[each.value for each in counted], ops=[encoded.ops[each.origin] for each in counted]
-            )
-        )
+
+def _no_state(collection: str) -> NoReturn:
+    raise AssertionError("the registry refuses a stage with state in a mapping")

@@ -9,7 +9,8 @@ from mongezium.records import Binding, Format, format_for
 from mongezium.registry import CreateTopics, Mapping, MongoSettings
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.partitions import SourcePartition
-from mongezium.state.commands import FeedCommands, Target
+from mongezium.state.commands import FeedCommands
+from mongezium.state.table import Target
 
 # The options that decide what a record looks like.
 _SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}
@@ -89,3 +90,7 @@ class FeedSpec:
 def has_vanished(mapping: Mapping, code: str | None) -> bool:
     """A pattern's collection that is gone is no fault: its feed has simply ended."""
     return mapping.namespace_pattern is not None and code == "collection_missing"
+
+
+# By feed id: the feeds of one cursor group.
+CaptureSpec = dict[str, FeedSpec]

@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from mongezium.errors import Fault
+from mongezium.records import Encoded
 from mongezium.state.checkpoint import Checkpoint
 
 
@@ -12,6 +14,8 @@ class FeedStats:
     records: Counter[str] = field(default_factory=Counter)
     bytes: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
+    # The newest fault and its Unix time, kept after recovery.
+    last_fault: tuple[Fault, float] | None = None
     incomplete: int = 0
     damaged: int = 0
     dead_letters: int = 0
@@ -25,6 +29,24 @@ class FeedStats:
     snapshot_base: tuple[float, int] | None = None
     # Things worth knowing that stop nothing, by topic of concern.
     notes: dict[str, str] = field(default_factory=dict)
+
+    def note_fault(self, fault: Fault) -> None:
+        self.errors[fault.code] += 1
+        self.last_fault = fault, time.time()
+
+    def count(self, sent: Encoded, dead_letters: int) -> None:
+        counts = Counter(sent.ops)
+        self.records.update(counts)
+        if len(counts) == 1:
+            self.bytes[sent.ops[0]] += sum(map(len, filter(None, sent.values)))
+        else:
+            for op, value in zip(sent.ops, sent.values, strict=True):
+                self.bytes[op] += len(value or b"")
+        if counts:
+            self.last_record_at = time.time()
+        self.incomplete += sent.incomplete
+        self.damaged += len(sent.damaged)
+        self.dead_letters += dead_letters
 
     def committed(self, checkpoint: Checkpoint, current_at: float) -> None:
         self.checkpoint = checkpoint

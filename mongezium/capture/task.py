@@ -1,8 +1,19 @@
-"""A cursor group: its feeds' slots, its readers and its publisher, and the loop that tends them."""
+"""The task of one cursor group, which takes changes from MongoDB to Kafka.
+
+    MongoDB -> readers -> backlog -> publisher -> Kafka
+
+Its threads:
+
+    group-*      The loop below. It alone opens and closes feeds, and it waits for no server.
+    reader-*     One for each cursor (read/reader.py): changes and snapshot chunks go into the backlog.
+    publisher-*  Encodes the backlog and commits it, with its checkpoints (publish.py).
+    job-*        One at a time: finds where feeds start (start/opening.py), or looks at their topics.
+    sweep-*      Replays a topic, to find keys whose documents are gone (snapshot/sweep.py).
+"""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,16 +23,20 @@ from mongezium.capture.buffer.backlog import Backlog
 from mongezium.capture.buffer.files import FrameQueue, SpoolDirectory
 from mongezium.capture.buffer.parking import Parking
 from mongezium.capture.buffer.spool import Spool
-from mongezium.capture.feed import Feed
-from mongezium.capture.feed_state import FeedState
+from mongezium.capture.feed_state import FeedState, Step
 from mongezium.capture.publish import Publisher
 from mongezium.capture.read.pool import ReaderPool
 from mongezium.capture.read.reader import ReaderContext
-from mongezium.capture.spec import FeedSpec
-from mongezium.capture.start.opening import Admission, Applicant, note_partitions
+from mongezium.capture.spec import CaptureSpec
+from mongezium.capture.start.opening import Opener, note_partitions
+from mongezium.capture.status import feed_status
+from mongezium.delivery.status import FeedStatus, GroupStatus
+from mongezium.delivery.task import Loop, Task
 from mongezium.errors import Fault
+from mongezium.kafka.cluster import Topic
 from mongezium.mongo.connection import Connections
-from mongezium.registry import Registry
+from mongezium.mongo.oplog import Oplog
+from mongezium.registry import MongoSettings, Registry
 from mongezium.state.checkpoint_store import CheckpointStore
 from mongezium.state.commands import Reset
 
@@ -30,7 +45,7 @@ _BUSY_TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 5.0
 # Reading the settings of hundreds of topics every few seconds would be most of an idle worker's work.
 _REVIEW_SECONDS_PER_FEED = 0.06
-_LANE_STOP_SECONDS = 1.5
+_READER_STOP_SECONDS = 1.5
 _FINAL_COMMIT_SECONDS = 3.5
 
 
@@ -49,181 +64,182 @@ class Services:
         return Spool(FrameQueue(self.spool, self.spool.folder_of(deployment, group)), Parking(self.spool, deployment))
 
 
-class CaptureTask(threading.Thread):
-    def __init__(self, name: str, services: Services, may_publish: Callable[[], bool]) -> None:
-        super().__init__(name=f"group-{name}", daemon=True)
-        self.group_name = name
-        self.slots: dict[str, FeedState] = {}
-        self.stopping = False
-        self.alive_at = time.monotonic()
+class CaptureTask(Task[CaptureSpec]):
+    spools = True
+
+    def __init__(self, group: str, services: Services, is_assigned: Callable[[], bool]) -> None:
+        super().__init__(f"group-{group}")
+        self._group = group
         self._services = services
         self._wake = threading.Event()
-        self.backlog = Backlog(services.spool_of(name))
-        self.publisher = Publisher(name, services.store, services.registry, self.backlog, may_publish, self._wake.set)
-        context = ReaderContext(
-            self.backlog, services.store, lambda: services.registry().heartbeat_seconds, self._wake.set
-        )
-        self.readers = ReaderPool(services.connections, context)
-        self._wanted: tuple[dict[str, FeedSpec], bool] = {}, False
+        self._backlog = backlog = Backlog(services.spool_of(group))
+        self._publisher = Publisher(group, services.store, services.registry, backlog, is_assigned, self._wake.set)
+        context = ReaderContext(backlog, services.store, lambda: services.registry().heartbeat_seconds, self._wake.set)
+        self._readers = ReaderPool(services.connections, context)
+        # By feed id. Replaced whole, so that other threads can read it without a lock.
+        self._states: dict[str, FeedState] = {}
+        self._wanted: tuple[CaptureSpec, bool] = {}, False
         self._applied: object = None
-        # Slow questions to MongoDB and Kafka are asked here, one errand at a time, so that the loop never waits.
-        self._errand: threading.Thread | None = None
-        self._applicants: list[Applicant] = []
-        # Admitted feeds, which join a reader once their parked changes are queued.
-        self._replays: dict[Feed, Iterator[None]] = {}
+        self._job: _Job | None = None
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
-    def want(self, specs: dict[str, FeedSpec], complete: bool) -> None:
-        """`complete` is false while more feeds may yet turn up, such as those of a pattern."""
-        self._wanted = specs, complete
+    def run(self) -> None:
+        if self._backlog.spool:
+            self._backlog.spool.recover(self.beat)
+        self._publisher.start()
+        while not self.stopping:
+            self.beat()
+            self._apply_spec()
+            self._finish_job()
+            self._readers.collect()
+            self._advance_feeds()
+            self._readers.launch()
+            self._start_job()
+            self._sleep()
+        self._commit_and_stop()
+
+    def want(self, spec: CaptureSpec, complete: bool) -> None:
+        self._wanted = spec, complete
         self._wake.set()
 
     def stop(self) -> None:
-        self.stopping = True
+        super().stop()
         self._wake.set()
 
-    def run(self) -> None:
-        if self.backlog.spool:
-            self.backlog.spool.recover(self._alive)
-        self.publisher.start()
-        while not self.stopping:
-            self._alive()
-            self._update_slots()
-            self._take_in_admitted()
-            self._replay_parked()
-            self.readers.tend()
-            settling = self._release_leavers() or bool(self._replays)
-            self._send_errand()
-            self._wake.wait(_BUSY_TICK_SECONDS if settling and self.publisher.fault is None else _TICK_SECONDS)
-            self._wake.clear()
-        self._wind_down()
+    def statuses(self, oplogs: Mapping[MongoSettings, Oplog]) -> list[FeedStatus]:
+        return [
+            feed_status(state, self._readers, self._backlog, self._publisher, oplogs.get(state.spec.mongo))
+            for state in self._states.values()
+            if not state.removed
+        ]
 
-    def _alive(self) -> None:
-        self.alive_at = time.monotonic()
+    def group_status(self) -> GroupStatus:
+        backlog = self._backlog
+        spooled, full = backlog.spool.size if backlog.spool else 0, backlog.fault is not None
+        return GroupStatus(name=self._group, backlog_bytes=backlog.size, spool_bytes=spooled, spool_full=full)
 
-    def _update_slots(self) -> None:
+    def loops(self) -> list[Loop]:
+        return [self, self._publisher]
+
+    def feed_ids(self) -> list[str]:
+        return list(self._states)
+
+    def stopping_connectors(self) -> set[str]:
+        return {
+            state.spec.mapping.name
+            for state in self._states.values()
+            if state.feed and (state.removed or self.stopping or state.spec.target != "RUNNING")
+        }
+
+    def connections(self) -> set[MongoSettings]:
+        states = self._states.values()
+        return {each.spec.mongo for each in states} | {feed.spec.mongo for each in states if (feed := each.feed)}
+
+    @property
+    def has_fenced(self) -> bool:
+        return self._publisher.session.epoch > 0
+
+    def _apply_spec(self) -> None:
         if (newest := self._wanted) is self._applied:
             return
         self._applied = wanted, complete = newest
-        self.slots = self.slots | {feed: FeedState(spec) for feed, spec in wanted.items() if feed not in self.slots}
-        for feed, slot in self.slots.items():
-            if feed in wanted:
-                slot.want(wanted[feed])
-                self._restore(slot)
+        new = {id_: FeedState(wanted[id_], self._backlog, self._readers) for id_ in wanted if id_ not in self._states}
+        self._states = self._states | new
+        for id_, state in self._states.items():
+            if id_ in wanted:
+                state.want(wanted[id_])
             else:
-                slot.remove()
+                state.remove()
         if complete:
-            self.backlog.forget_unrestored()
+            self._backlog.forget_unrestored()
 
-    def _restore(self, slot: FeedState) -> None:
-        if feed := self.backlog.restore(slot.spec, slot.stats):
-            slot.feed = feed
-            self.readers.add(feed)
-            if slot.spec.target != "RUNNING":
-                slot.dismiss()
+    def _advance_feeds(self) -> None:
+        for state in self._states.values():
+            state.advance()
+        if gone := {id_ for id_, state in self._states.items() if state.removed and state.step is Step.WAITING}:
+            self._states = {id_: state for id_, state in self._states.items() if id_ not in gone}
 
-    def _take_in_admitted(self) -> None:
-        if self._errand is not None:
+    def _finish_job(self) -> None:
+        if self._job and self._job.finished:
+            job, self._job = self._job, None
+            job.then()
+
+    def _start_job(self) -> None:
+        if self._job or not self._publisher.session.is_open:
             return
-        for applicant in self._applicants:
-            slot = self.slots[applicant.spec.id]
-            slot.applying, slot.absent_at = False, applicant.absent_at
-            if slot.removed or slot.spec != applicant.spec:
-                continue
-            if applicant.feed:
-                slot.feed = applicant.feed
-                self._replays[applicant.feed] = self.backlog.replay(applicant.feed)
-            elif applicant.fault:
-                slot.fail(applicant.fault)
-        self._applicants = []
-
-    def _replay_parked(self) -> None:
-        for feed, replay in list(self._replays.items()):
-            if next(replay, "done"):
-                del self._replays[feed]
-                self.readers.add(feed)
-
-    def _release_leavers(self) -> bool:
-        """Returns whether a feed is still on its way in or out."""
-        settling = False
-        for slot in self.slots.values():
-            feed = slot.feed
-            if feed is None:
-                continue
-            slot.follow_orders()
-            if not feed.draining:
-                if feed.started and slot.fault:
-                    slot.recover()
-            # Its checkpoint must not be read again while a commit could still move it.
-            elif feed.drained and not self.readers.holds(feed) and feed not in self._replays:
-                slot.feed, slot.lost = None, feed.lost or slot.lost
-                if feed.fault and feed.spec == slot.spec:
-                    slot.fail(feed.fault)
-            else:
-                settling = True
-        if any(slot.removed for slot in self.slots.values()):
-            self.slots = {
-                feed: slot for feed, slot in self.slots.items() if not slot.removed or slot.feed or slot.applying
-            }
-        return settling
-
-    def _send_errand(self) -> None:
-        if self._errand is not None or self._applicants or not self.publisher.connected:
-            return
+        states = self._states.values()
         if time.monotonic() >= self._next_review:
-            self._next_review = time.monotonic() + max(_REVIEW_SECONDS, len(self.slots) * _REVIEW_SECONDS_PER_FEED)
-            feeds = [slot.feed for slot in self.slots.values() if slot.feed]
-            self._start_errand(lambda: self._review(feeds))
+            self._next_review = time.monotonic() + max(_REVIEW_SECONDS, len(states) * _REVIEW_SECONDS_PER_FEED)
+            self._review_topics()
             return
         # A mapping that has a new topic may go on from its last commit to the old one.
-        draining = {slot.spec.namespace for slot in self.slots.values() if slot.removed and slot.feed}
-        if due := [slot for slot in self.slots.values() if slot.due and slot.spec.namespace not in draining]:
-            self._admit(due)
+        draining = {state.spec.namespace for state in states if state.removed and state.feed}
+        if due := [state for state in states if state.due and state.spec.namespace not in draining]:
+            self._open(due)
 
-    def _admit(self, slots: list[FeedState]) -> None:
-        services, publisher = self._services, self.publisher
-        for slot in slots:
-            slot.applying = True
-        applicants = self._applicants = [
-            Applicant(slot.spec, slot.stats, slot.lost, slot.absent_at, slot.fault) for slot in slots
-        ]
-        admission = Admission(
-            services.connections, services.store, publisher.writer_id, publisher.epoch, services.unplanned_resets()
-        )
-        self._start_errand(lambda: admission.admit(applicants))
+    def _open(self, states: list[FeedState]) -> None:
+        services, session = self._services, self._publisher.session
+        resets = services.unplanned_resets()
+        opener = Opener(services.connections, services.store, session.transactional_id, session.epoch, resets)
+        openings = [state.begin_opening() for state in states]
 
-    def _start_errand(self, work: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                work()
-            finally:
-                self._errand = None
-                self._wake.set()
+        def finish() -> None:
+            for state, opening in zip(states, openings, strict=True):
+                state.finish_opening(opening)
 
-        errand = self._errand = threading.Thread(target=run, name=f"errand-{self.group_name}", daemon=True)
-        errand.start()
+        self._job = _Job(self._group, lambda: opener.open(openings), finish, self._wake)
 
-    def _review(self, feeds: list[Feed]) -> None:
+    def _review_topics(self) -> None:
         """A producer does not notice that a topic was deleted, recreated or changed, so look now and then."""
-        store = self._services.store
-        # An outage is the publisher's to report, and the next review comes soon.
-        with suppress(Fault, KafkaException):
-            names = {name for feed in feeds for name in (feed.spec.topic, feed.spec.dead_letter_topic) if name}
-            topics = store.topics(names, None)
-            for feed in feeds:
-                topic = topics[feed.spec.topic]
-                dead_letters = topics.get(feed.spec.dead_letter_topic or "")
+        feeds = [state.feed for state in self._states.values() if state.feed]
+        names = {name for feed in feeds for name in (feed.spec.topic, feed.spec.dead_letter_topic) if name}
+        topics: dict[str, Topic | Fault] = {}
+
+        def describe() -> None:
+            # An outage is the publisher's to report, and the next review comes soon.
+            with suppress(Fault, KafkaException):
+                topics.update(self._services.store.topics(names, None))
+
+        def compare() -> None:
+            for feed in feeds if topics else ():
+                topic, dead_letters = topics[feed.spec.topic], topics.get(feed.spec.dead_letter_topic or "")
                 if isinstance(topic, Fault) or isinstance(dead_letters, Fault) or topic.id != feed.topic.id:
                     feed.discard()
                 else:
                     feed.topic = topic
                     note_partitions(feed.spec, feed.stats, feed.checkpoint, topic)
 
-    def _wind_down(self) -> None:
-        deadline = time.monotonic() + _LANE_STOP_SECONDS
-        for reader in self.readers.stop():
+        self._job = _Job(self._group, describe, compare, self._wake)
+
+    def _sleep(self) -> None:
+        busy = any(state.step in (Step.REPLAYING, Step.DRAINING) for state in self._states.values())
+        self._wake.wait(_BUSY_TICK_SECONDS if busy and self._publisher.fault is None else _TICK_SECONDS)
+        self._wake.clear()
+
+    def _commit_and_stop(self) -> None:
+        deadline = time.monotonic() + _READER_STOP_SECONDS
+        for reader in self._readers.stop():
             reader.join(max(0, deadline - time.monotonic()))
-        self.publisher.finish(_FINAL_COMMIT_SECONDS)
-        self.publisher.join(_FINAL_COMMIT_SECONDS)
-        self.backlog.save()
-        self.publisher.join()
+        self._publisher.finish(_FINAL_COMMIT_SECONDS)
+        self._publisher.join(_FINAL_COMMIT_SECONDS)
+        self._backlog.save()
+        self._publisher.join()
+
+
+class _Job(threading.Thread):
+    """Asks a server something, beside the task's loop. That loop calls `then` once it is finished."""
+
+    def __init__(self, group: str, ask: Callable[[], None], then: Callable[[], None], wake: threading.Event) -> None:
+        super().__init__(name=f"job-{group}", daemon=True)
+        self.then = then
+        self.finished = False
+        self._ask = ask
+        self._wake = wake
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._ask()
+        finally:
+            self.finished = True
+            self._wake.set()

@@ -13,7 +13,6 @@ from mongezium.check import mongo as mongodb
 from mongezium.check.findings import Finding, Service
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster, Topic
-from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.mongo.catalog import inspect_server, list_namespaces
 from mongezium.mongo.connection import Client, Connections
@@ -22,7 +21,7 @@ from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry
 from mongezium.registry.connector import Connector, file_connectors
 from mongezium.state.changelog import changelog_topic
 from mongezium.state.commands import Commands
-from mongezium.state.compacted import CompactedTopic, require_compacted
+from mongezium.state.compacted import CompactedTopic, ExistingTopic, require_compacted
 from mongezium.state.lineage import Lineage
 from mongezium.streams.spec import StreamSpec, plan_streams
 from mongezium.worker.desired.connectors import all_connectors
@@ -47,14 +46,14 @@ def check_registry(registry: Registry) -> list[Finding]:
             topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
             kafka_checked.result()
             listed = _check_manifests(others, registry, cluster, connections)
-            units = plan_streams(registry, Commands())
-            written = listed.union(*topics, *(unit.outputs for unit in units))
+            streams = plan_streams(registry, Commands())
+            written = listed.union(*topics, *(stream.outputs for stream in streams))
             commands = brokers.ask("connectors", [], partial(_read_commands, cluster))
             _check_overlaps(others, registry, commands or Commands(), servers, connections)
             _check_topics(brokers, cluster, sorted(written), registry.create_topics)
-            if units or registry.pipelines:
+            if streams or registry.pipelines:
                 _check_pipelines(evaluator, registry, cluster, connections)
-                _check_units(brokers, cluster, units, written)
+                _check_streams(brokers, cluster, streams, written)
     finally:
         connections.keep_only(set())
     _check_temporary_folder(machine := Service("This machine"))
@@ -87,11 +86,10 @@ def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSet
 
 
 def _read_commands(cluster: Cluster) -> Commands:
-    control = CompactedTopic(cluster, cluster.settings.control_topic)
+    control = ExistingTopic(cluster, cluster.settings.control_topic)
     if not isinstance(cluster.describe([control.name])[control.name], Topic):
         return Commands()
-    with RangeReader(cluster.settings) as reader:
-        return Commands.of(control.read(reader), control.name)
+    return Commands.of(control.read(), control.name)
 
 
 def _check_overlaps(
@@ -102,16 +100,16 @@ def _check_overlaps(
     connections: Connections,
 ) -> None:
     """Among the file's mappings and the connectors made over HTTP, on the connections that the file uses."""
-    lineup = all_connectors(registry, commands)
-    connectors = list(lineup.connectors.values())
+    known = all_connectors(registry, commands)
+    connectors = list(known.usable.values())
 
     def listed(mongo: MongoSettings) -> list[Namespace]:
         return servers[mongo].ask("pattern", [], lambda: list_namespaces(connections[mongo])) or []
 
     searched = servers.keys() & {each.mongo for each in connectors if each.mapping.namespace_pattern}
     discovered = {mongo: listed(mongo) for mongo in searched}
-    plan = desired_feeds(connectors, discovered, registry.name, lineup.commands, dormant=lineup.dormant)
-    for name, warning in (*lineup.warnings(), *plan.warnings()):
+    plan = desired_feeds(connectors, discovered, registry.name, known.commands, dormant=known.dormant)
+    for name, warning in (*known.warnings(), *plan.warnings()):
         service.note("overlap", name, "warning", warning)
 
 
@@ -121,8 +119,7 @@ def _check_manifests(service: Service, registry: Registry, cluster: Cluster, con
     def listed(connector: Connector) -> Lineage:
         control, name = CompactedTopic(cluster, cluster.settings.control_topic), connector.mapping.topic
         found = cluster.describe([name, control.name])
-        with RangeReader(cluster.settings) as reader:
-            accepted = Lineage.of(control.read(reader), name) if isinstance(found[control.name], Topic) else None
+        accepted = Lineage.of(control.read(), name) if isinstance(found[control.name], Topic) else None
         topic = found[name]
         return next_lineage(connector, registry, connections, topic if isinstance(topic, Topic) else None, accepted)
 
@@ -147,19 +144,19 @@ def _check_pipelines(service: Service, registry: Registry, cluster: Cluster, con
         service.test("pipeline", owner, partial(try_pipeline, registry, connections, cluster, owner, written))
 
 
-def _check_units(service: Service, cluster: Cluster, units: list[StreamSpec], written: set[str]) -> None:
+def _check_streams(service: Service, cluster: Cluster, streams: list[StreamSpec], written: set[str]) -> None:
     from mongezium.check.pipelines import try_group
     from mongezium.state.delays import delay_topic_settings
 
     reader = Cluster(cluster.settings, read_only=True)
-    for unit in units:
-        if not unit.parts:
-            _check_topics(service, cluster, [unit.topic], delay_topic_settings())
-        elif unit.topic not in written:
-            _check_topics(service, reader, [unit.topic], None)
-        if unit.stateful:
-            _check_topics(service, cluster, [changelog_topic(cluster.settings.name, unit.name)], kafka.INTERNAL_TOPIC)
-        service.test("consumer_group", unit.consumer_group, partial(try_group, cluster.settings, unit))
+    for stream in streams:
+        if not stream.parts:
+            _check_topics(service, cluster, [stream.topic], delay_topic_settings())
+        elif stream.topic not in written:
+            _check_topics(service, reader, [stream.topic], None)
+        if stream.stateful:
+            _check_topics(service, cluster, [changelog_topic(cluster.settings.name, stream.name)], kafka.INTERNAL_TOPIC)
+        service.test("consumer_group", stream.consumer_group, partial(try_group, cluster.settings, stream))
 
 
 def _check_temporary_folder(service: Service) -> None:

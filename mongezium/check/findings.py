@@ -6,9 +6,10 @@ from typing import Literal, TypeVar
 
 import pymongo
 
-from mongezium.errors import Fault, TransientFault
+from mongezium.errors import Fault
+from mongezium.errors.policy import is_retried
+from mongezium.errors.redaction import redact
 from mongezium.errors.rules import explain
-from mongezium.registry import redact
 
 T = TypeVar("T")
 Outcome = Literal["ok", "warning", "failed", "unchecked"]
@@ -54,7 +55,7 @@ class Service:
                 return probe()
         except Exception as error:
             fault = explain(error)
-        if isinstance(fault, TransientFault):
+        if is_retried(fault):
             self._outage = fault
         for subject in subjects:
             self.note(check, subject, "unchecked" if self._outage else "failed", fault)

@@ -1,7 +1,6 @@
 """Finds out what a Kafka user may do, without creating a topic or disturbing a worker."""
 
 import secrets
-import time
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from mongezium.errors import Fault
 from mongezium.kafka.cluster import REQUEST_SECONDS, Cluster, Topic, code_of, creation_fault, is_missing
 from mongezium.kafka.plain_writer import PlainWriter
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.kafka.writer import Writer
+from mongezium.kafka.writer import Writer, for_at_most
 from mongezium.registry import CreateTopics
 from mongezium.state.compacted import STATE_PARTITIONS, TOPIC_CONFIG
 
@@ -63,15 +62,9 @@ def try_clock(settings: KafkaSettings) -> bool:
 
 
 def try_transactions(settings: KafkaSettings) -> None:
-    deadline = time.monotonic() + _TRANSACTION_SECONDS
-
-    def waiting(fault: Fault) -> None:
-        if time.monotonic() > deadline:
-            raise fault
-
     # Taking over a worker's own id would fence it. A fresh one falls under the same prefixed ACL.
     writer = Writer(settings, settings.transactional_id(f"check-{secrets.token_hex(8)}"))
     try:
-        writer.fence_predecessor(waiting)
+        writer.fence_predecessor(for_at_most(_TRANSACTION_SECONDS))
     finally:
         writer.close()

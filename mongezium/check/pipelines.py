@@ -24,7 +24,7 @@ def try_pipeline(registry: Registry, connections: Connections, cluster: Cluster,
     return f"Its stages are accepted: {', '.join(written.names)}."
 
 
-def try_group(settings: KafkaSettings, unit: StreamSpec) -> str:
-    with closing(group_consumer(settings, unit.consumer_group, ClientErrors())) as consumer:
-        raise_partition_error(consumer.committed([TopicPartition(unit.topic, 0)], REQUEST_SECONDS))
+def try_group(settings: KafkaSettings, stream: StreamSpec) -> str:
+    with closing(group_consumer(settings, stream.consumer_group, ClientErrors())) as consumer:
+        raise_partition_error(consumer.committed([TopicPartition(stream.topic, 0)], REQUEST_SECONDS))
     return "This user may see its offsets."

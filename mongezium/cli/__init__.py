@@ -21,7 +21,8 @@ from mongezium.cli.tail import tail
 from mongezium.cli.try_pipeline import try_pipeline
 from mongezium.cli.verify import verify
 from mongezium.errors import Fault
-from mongezium.registry import RegistryError, redact
+from mongezium.errors.redaction import redact
+from mongezium.registry import RegistryError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for verb in (run, check, status, snapshot, verify, resend, tail, offset, convert, avro_schema, demo, schema, sandbox):

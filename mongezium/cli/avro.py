@@ -11,8 +11,9 @@ import typer
 from mongezium.cli.resend import explained
 from mongezium.cli.terminal import printable
 from mongezium.errors import Fault
-from mongezium.registry import load
+from mongezium.records.transforms import Transform
 from mongezium.registry.avro import NOT_INSTALLED, installed
+from mongezium.worker.loading import load
 
 if TYPE_CHECKING:
     from mongezium.capture.spec import FeedSpec
@@ -52,7 +53,10 @@ def avro_schema(
 def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
     from mongezium.records.serialisers.avro.wire import AvroFormat
 
-    if not isinstance(made := spec.new_format(), AvroFormat):
+    made = spec.new_format()
+    while isinstance(made, Transform):
+        made = made.inner
+    if not isinstance(made, AvroFormat):
         raise typer.BadParameter("The mapping registers nothing without `encoding: avro`.", param_hint="--subjects")
     return made.subjects()
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mongezium.cli.run import RegistryFile
-from mongezium.registry import load
+from mongezium.worker.loading import load
 
 if TYPE_CHECKING:
     from mongezium.check.findings import Finding

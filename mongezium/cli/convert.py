@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from mongezium.worker.loading import CHECKS
+
 
 def convert(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A connector's JSON or .properties file.")],
@@ -17,7 +19,7 @@ def convert(
     """
     from mongezium.connect.conversion import converted
 
-    registry, notes = converted(file)
+    registry, notes = converted(file, CHECKS)
     print(json.dumps(registry, indent=2))
     for note in notes:
         print(note, file=sys.stderr)

@@ -8,8 +8,8 @@ import typer
 
 from mongezium.cli.resend import explained
 from mongezium.cli.terminal import printable
-from mongezium.registry import load
 from mongezium.registry.names import checked_namespace
+from mongezium.worker.loading import load
 
 
 def offset(

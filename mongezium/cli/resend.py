@@ -14,7 +14,7 @@ import typer
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, WorkerClient, worker_url
 from mongezium.cli.terminal import printable
 from mongezium.errors import Fault
-from mongezium.registry import load
+from mongezium.worker.loading import load
 
 # Half of what a worker takes in one request.
 _BATCH_BYTES = 128 * 1024

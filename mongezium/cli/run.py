@@ -42,7 +42,7 @@ def run(
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: worker.stop())
     tune_interpreter()
-    signal.signal(signal.SIGHUP, lambda *_: worker.reload())
+    signal.signal(signal.SIGHUP, lambda *_: registry.force())
     stopped_on_request = worker.run(serve(worker, listener))
     logging.shutdown()
     # A thread may be inside a call to a server that is down, and the interpreter would wait for it.

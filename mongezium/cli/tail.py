@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from mongezium.cli.terminal import interrupt_on_signals
-from mongezium.registry import load
+from mongezium.worker.loading import load
 
 
 def tail(

@@ -12,13 +12,14 @@ from pymongo.errors import PyMongoError
 from mongezium.capture.spec import FeedSpec
 from mongezium.cli.terminal import printable
 from mongezium.errors import TransientFault
+from mongezium.errors.redaction import redact
 from mongezium.errors.rules import explain
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.mongo.catalog import list_namespaces
 from mongezium.mongo.connection import Connections
 from mongezium.records import Format
-from mongezium.registry import Mapping, Registry, expressions, redact
+from mongezium.registry import Mapping, Registry, expressions
 from mongezium.registry.connector import file_connectors
 from mongezium.registry.names import PLACEHOLDER
 from mongezium.streams.spec import written_by

@@ -23,11 +23,11 @@ from mongezium.cli.tail_topics import Selection
 from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import load
 from mongezium.sandbox import Kafka, MongoDB
 from mongezium.sandbox.demo.audit import Audit, audit, committed_records
 from mongezium.sandbox.demo.shop import Order, Shop
 from mongezium.sandbox.demo.worker import LocalWorker, local_worker
+from mongezium.worker.loading import load
 
 _ORDERS = 50_000
 _TOPIC = "shop.orders"

@@ -21,6 +21,7 @@ from mongezium.registry import Mapping, MongoSettings, Problem, Registry, Regist
 from mongezium.registry.connections import connection_type
 from mongezium.registry.document import Document as Source
 from mongezium.registry.loading import read_document
+from mongezium.registry.names import delay_topic
 from mongezium.registry.parts import Part
 from mongezium.registry.pipelines import Written, written
 from mongezium.registry.problems import quoted, suggestion
@@ -31,6 +32,7 @@ from mongezium.stages.message import CODEC, Document, Message, key_for
 from mongezium.stages.ordering import identity
 from mongezium.stages.pipeline import Outcome, Pipeline
 from mongezium.stages.table import SIDE_EFFECTS
+from mongezium.worker.loading import CHECKS
 
 # A registry must name a broker. Nothing connects to this one.
 _NO_KAFKA = {"producer": {"bootstrap.servers": "unused.invalid:9092"}}
@@ -54,7 +56,7 @@ def choose(file: Path, name: str | None, url: str | None, side_effects: bool) ->
             owners: tuple[Mapping | Part, ...] = (*registry.mappings, *registry.parts)
             pipelines = {each.name: each.pipeline for each in owners if each.pipeline}
         else:
-            pipelines = {"pipeline": written(data, file.parent)}
+            pipelines = {"pipeline": written(data, file.parent, CHECKS)}
             registry = _registry({"name": "try"}, file.parent, url)
     if not pipelines:
         raise source.refusal((), 'No mapping or part has a "pipeline". Add one.')
@@ -96,7 +98,7 @@ def _registry(data: Document, folder: Path, url: str | None) -> Registry:
     if url:
         data["persistence"] = _without(data.get("persistence"), "connectionName") | {"url": url}
         data["stages"] = _without(data.get("stages"), "connection")
-    return Registry.model_validate(data, context={"folder": folder})
+    return Registry.model_validate(data, context={"folder": folder, "checks": CHECKS})
 
 
 def _without(settings: object, key: str) -> Document:
@@ -169,4 +171,4 @@ def _environment(registry: Registry, connections: Connections) -> Environment:
 
     states: dict[str, _Memory] = defaultdict(_Memory)
     evaluator = Evaluator(stage_database(registry, connections), blames_input)
-    return Environment(evaluator, connect, states.__getitem__, lags, f"{registry.name}.delay", waiting)
+    return Environment(evaluator, connect, states.__getitem__, lags, delay_topic(registry.name), waiting)

@@ -4,8 +4,7 @@ import json
 
 from mongezium.cli.terminal import printable
 from mongezium.delivery.record import Record
-from mongezium.errors.redaction import without_secrets
-from mongezium.registry import redact
+from mongezium.errors.redaction import redact, without_secrets
 from mongezium.stages.message import Document
 from mongezium.stages.pipeline import Outcome
 

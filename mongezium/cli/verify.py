@@ -14,7 +14,7 @@ from mongezium.cli.run import RegistryFile
 from mongezium.cli.terminal import interrupt_on_signals, printable
 from mongezium.errors import Fault
 from mongezium.records.key_text import key_text
-from mongezium.registry import load
+from mongezium.worker.loading import load
 
 if TYPE_CHECKING:
     from mongezium.capture.spec import FeedSpec

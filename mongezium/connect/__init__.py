@@ -3,7 +3,7 @@
 from mongezium.connect.masking import masked, unmasked
 from mongezium.connect.native import config_of
 from mongezium.connect.plugin import CLASS, NAME, Config, Definition, Plugin
-from mongezium.connect.translation import PLUGINS, connector_from, find_plugin, plugin_of
+from mongezium.connect.translation import PLUGINS, find_plugin, plugin_of
 
 __all__ = [
     "CLASS",
@@ -13,7 +13,6 @@ __all__ = [
     "Definition",
     "Plugin",
     "config_of",
-    "connector_from",
     "find_plugin",
     "masked",
     "plugin_of",

@@ -12,19 +12,20 @@ from mongezium.connect.plugin import NAME, Config, Draft
 from mongezium.connect.translation import Translation, validated
 from mongezium.errors.redaction import HIDDEN, redact
 from mongezium.registry.avro import SchemaRegistry
+from mongezium.registry.checks import Checks
 from mongezium.registry.connections import MongoConfig
 from mongezium.registry.loading import is_connector, read_document
 from mongezium.registry.problems import printable
 
 
-def converted(path: Path) -> tuple[dict[str, Any], list[str]]:
+def converted(path: Path, checks: Checks) -> tuple[dict[str, Any], list[str]]:
     """The registry, and what its user should know. Raises `RegistryError`."""
     document = read_document(path)
     if not is_connector(document.data):
         raise document.refusal((), "This has no `connector.class`. Give a connector's JSON or .properties file.")
     config = read_config(document, path)
     with access.trusted(path.parent):
-        translation = Translation(config[NAME], config, _unfilled(config))
+        translation = Translation(config[NAME], config, checks, _unfilled(config))
         draft = translation.draft
         data = registry_data(config, draft)
     if draft.url and not access.PLACEHOLDER.search(draft.url):

@@ -11,6 +11,7 @@ from mongezium.connect.plugin import NAME, Config, Draft, Objection
 from mongezium.connect.producer import PREFIX, SERVERS, own_producer
 from mongezium.connect.translation import Partitioner, Translation, object_at, partitioner, plugin_of
 from mongezium.registry import names
+from mongezium.registry.checks import Checks
 from mongezium.registry.document import Document
 from mongezium.registry.model import Registry
 from mongezium.registry.problems import Place, RegistryError, suggestion
@@ -45,14 +46,14 @@ class ConnectorRegistry(Registry):
         return self._files
 
 
-def load_connector(document: Document, path: Path) -> ConnectorRegistry:
+def load_connector(document: Document, path: Path, checks: Checks) -> ConnectorRegistry:
     config = read_config(document, path)
     with access.trusted(path.parent) as trust:
-        translation = Translation(config[NAME], config)
+        translation = Translation(config[NAME], config, checks)
         data = registry_data(config, translation.draft)
     if not translation.objections():
         try:
-            registry = ConnectorRegistry.model_validate(data, context={"folder": path.parent})
+            registry = ConnectorRegistry.model_validate(data, context={"folder": path.parent, "checks": checks})
         except ValidationError as failure:
             for error in failure.errors():
                 _blame(translation.draft, error["loc"], str(error["ctx"]["error"]))

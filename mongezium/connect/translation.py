@@ -17,11 +17,13 @@ from mongezium.connect.producer import shared_producer
 from mongezium.errors import Fault
 from mongezium.errors.redaction import redact
 from mongezium.registry.avro import SchemaRegistry
+from mongezium.registry.checks import Checks
 from mongezium.registry.connections import MongoConfig, MongoConnection, MongoSettings
 from mongezium.registry.connector import Connector
 from mongezium.registry.expressions import TooSlow, Unusable
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
+from mongezium.registry.names import own_topics
 from mongezium.registry.problems import Place, dotted, printable, quoted, suggestion
 from mongezium.registry.values import Count, Settings
 
@@ -54,8 +56,9 @@ def plugin_of(config: Config) -> Plugin:
 class Translation:
     """A connector's properties in the registry's terms, checked as far as they can be without a registry."""
 
-    def __init__(self, name: str, config: Config, unfilled: Container[str] = ()) -> None:
+    def __init__(self, name: str, config: Config, checks: Checks, unfilled: Container[str] = ()) -> None:
         """The properties in `unfilled` keep their placeholders."""
+        self._name, self._config = name, config
         properties, self.unreadable = _filled(config, unfilled)
         try:
             draft = self.draft = plugin_of(config).translate(properties)
@@ -69,7 +72,7 @@ class Translation:
         for key in draft.mapping.keys() & access.FILE_ONLY:
             del draft.mapping[key]
             _object(draft, key, "This cannot be set as a property. Put the mapping in the registry file.")
-        self.mapping = validated(Mapping, draft.mapping | {"name": name}, draft)
+        self.mapping = validated(Mapping, draft.mapping | {"name": name}, draft, checks=checks)
 
     def objections(self) -> list[Objection]:
         failed = {place for place, _ in self.unreadable}
@@ -78,29 +81,27 @@ class Translation:
     def warnings(self) -> tuple[str, ...]:
         return tuple(printable(redact(f"{place}: {message}")) for place, message in self.draft.warnings)
 
-
-def connector_from(name: str, config: dict[str, str], registry: Registry) -> Connector:
-    """Raises `RegistryError`, with a property's name as the place of each problem."""
-    translation = Translation(name, config)
-    draft, mapping = translation.draft, translation.mapping
-    shared_producer(draft, registry)
-    mongo, schemas = None, registry.schema_registry
-    if not translation.unreadable:
-        mongo = _mongo(draft, registry)
-        if draft.schema_registry:
-            schemas = validated(SchemaRegistry, draft.schema_registry, draft, "schemaRegistry")
-    if mapping:
-        try:
-            _check_against(registry, mapping, draft)
-        except TooSlow as fault:
-            _object(draft, "topicRewrites", str(fault))
-    if translation.objections() or not (mapping and mongo):
-        raise refusal(translation.objections())
-    if draft.url is not None:
-        # The label gives it a cursor group of its own.
-        mapping = mapping.model_copy(update={"connection": f"connector.{name}"})
-    create_topics = registry.create_topics if draft.create_topics is None else translation.create_topics
-    return Connector(mapping, mongo, create_topics, dict(config), schemas, translation.warnings())
+    def connector(self, registry: Registry) -> Connector:
+        """Raises `RegistryError`, with a property's name as the place of each problem."""
+        draft, mapping = self.draft, self.mapping
+        shared_producer(draft, registry)
+        mongo, schemas = None, registry.schema_registry
+        if not self.unreadable:
+            mongo = _mongo(draft, registry)
+            if draft.schema_registry:
+                schemas = validated(SchemaRegistry, draft.schema_registry, draft, "schemaRegistry")
+        if mapping:
+            try:
+                _check_against(registry, mapping, draft)
+            except TooSlow as fault:
+                _object(draft, "topicRewrites", str(fault))
+        if self.objections() or not (mapping and mongo):
+            raise refusal(self.objections())
+        if draft.url is not None:
+            # The label gives it a cursor group of its own.
+            mapping = mapping.model_copy(update={"connection": f"connector.{self._name}"})
+        create_topics = registry.create_topics if draft.create_topics is None else self.create_topics
+        return Connector(mapping, mongo, create_topics, dict(self._config), schemas, self.warnings())
 
 
 def partitioner(config: Config) -> Partitioner:
@@ -139,7 +140,7 @@ def _check_name(name: str, config: Config) -> list[Objection]:
 
 def _check_against(registry: Registry, mapping: Mapping, draft: Draft) -> None:
     topic = mapping.topic_for(*mapping.namespace.split(".", 1)) if mapping.namespace else mapping.topic
-    if topic in (f"{registry.name}.state", f"{registry.name}.control"):
+    if topic in own_topics(registry.name):
         _object(draft, "topic", f"{quoted(topic)} is one of the worker's own topics. Choose another.")
     if mapping.encoding == "avro" and not (draft.schema_registry or registry.schema_registry):
         cure = "Give the converter's `schema.registry.url`, or the registry's `schemaRegistry`."
@@ -183,10 +184,15 @@ def _own_mongo(url: str, draft: Draft) -> MongoSettings | None:
 
 
 def validated(
-    model: type[_Model], data: dict[str, Any], draft: Draft, *within: str, folder: Path = Path()
+    model: type[_Model],
+    data: dict[str, Any],
+    draft: Draft,
+    *within: str,
+    folder: Path = Path(),
+    checks: Checks | None = None,
 ) -> _Model | None:
     try:
-        return model.model_validate(data, context={"folder": folder})
+        return model.model_validate(data, context={"folder": folder, "checks": checks})
     except ValidationError as failure:
         for error in failure.errors():
             object_at(draft, (*within, *error["loc"]) or ("namespace",), str(error["ctx"]["error"]))

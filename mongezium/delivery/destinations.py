@@ -7,13 +7,19 @@ from mongezium.delivery.record import Record
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
 from mongezium.registry import CreateTopics
+from mongezium.registry.names import delay_topic, own_topics
 from mongezium.state.changelog import changelog_topic
 from mongezium.state.checkpoint_store import CheckpointStore
-from mongezium.state.delays import delay_topic_settings
+from mongezium.state.delays import TOPIC_HEADER, delay_topic_settings
 
 _FRESH_SECONDS = 5.0
-# Kafka's framing of a batch, a record and its headers.
+# Kafka's framing of a batch and a record, the names of our headers, and a gap header.
 _FRAMING_BYTES = 384
+
+
+def room_in(topic: Topic, client_limit: int) -> int:
+    """The most bytes that a record's key, value and headers may take."""
+    return min(topic.limit, client_limit) - _FRAMING_BYTES
 
 
 class Destinations:
@@ -22,7 +28,7 @@ class Destinations:
     def __init__(self, store: CheckpointStore, create: CreateTopics | None) -> None:
         self._store = store
         self._create = create
-        self._delay_topic = f"{store.cluster.settings.name}.delay"
+        self._delay_topic = delay_topic(store.cluster.settings.name)
         # A producer's batches must fit every topic that it writes to.
         self.smallest_limit: int | None = None
         self._known: dict[str, Topic | Fault] = {}
@@ -49,8 +55,8 @@ class Destinations:
                 self.smallest_limit = min(found.limit, self.smallest_limit or found.limit)
         return self._known[name]
 
-    def objection(self, name: str, record: Record, more_bytes: int = 0) -> Fault | None:
-        if name == self._delay_topic and (fault := self._objection_when_due(record)):
+    def fault_for(self, name: str, record: Record, more_bytes: int = 0) -> Fault | None:
+        if name == self._delay_topic and (fault := self._fault_when_due(record)):
             return fault
         topic = self.topic(name)
         if isinstance(topic, Fault):
@@ -58,18 +64,17 @@ class Destinations:
         if record.key is None and "compact" in (topic.config or {}).get("cleanup.policy", ""):
             return Fault("key_missing", f"Topic {name} is compacted, and a record for it has no key.", "Use $setKey.")
         headers = sum(len(header) + len(value or b"") + 8 for header, value in record.headers)
-        size = _FRAMING_BYTES + more_bytes + len(record.key or b"") + len(record.value or b"") + headers
-        if size > (limit := min(topic.limit, self._store.cluster.settings.client_limit)):
+        size = more_bytes + len(record.key or b"") + len(record.value or b"") + headers
+        if size > (room := room_in(topic, self._store.cluster.settings.client_limit)):
+            size, limit = size + _FRAMING_BYTES, room + _FRAMING_BYTES
             cause = f"A record for topic {name} takes {size} bytes with its headers, and the limit is {limit}."
             return Fault("output_too_large", cause, "Raise its max.message.bytes, or make the message smaller.")
         return None
 
-    def _objection_when_due(self, record: Record) -> Fault | None:
+    def _fault_when_due(self, record: Record) -> Fault | None:
         """A record that the relay could not forward would hold up all behind it."""
-        from mongezium.state.delays import TOPIC_HEADER
-
         final = (dict(record.headers).get(TOPIC_HEADER) or b"").decode(errors="replace")
-        return _reserved(self._delay_topic) if final in ("", self._delay_topic) else self.objection(final, record)
+        return _reserved(self._delay_topic) if final in ("", self._delay_topic) else self.fault_for(final, record)
 
     def _delays(self) -> Topic | Fault:
         return self._store.topics({self._delay_topic}, delay_topic_settings())[self._delay_topic]
@@ -77,7 +82,7 @@ class Destinations:
     def _look_up(self, name: str) -> Topic | Fault:
         settings = self._store.cluster.settings
         changelogs = changelog_topic(settings.name, "")
-        if name in (settings.state_topic, settings.control_topic) or name.startswith(("__", changelogs)):
+        if name in own_topics(settings.name) or name.startswith(("__", changelogs)):
             return _reserved(name)
         if name == self._delay_topic:
             return self._delays()

@@ -16,3 +16,11 @@ class Fault(Exception):
 
 class TransientFault(Fault):
     """A fault that is expected to pass by itself, so the work is tried again."""
+
+
+class Halted(Fault):
+    """A fault at one message, whose stages may already have had side effects."""
+
+
+class InvalidRequest(Exception):
+    """An operator's request that cannot be carried out as it stands. Its text gives the cause and the cure."""

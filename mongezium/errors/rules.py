@@ -1,7 +1,6 @@
 """What each error of a driver means, and its cure. To explain another error, add a line to `RULES`."""
 
 import errno
-import logging
 import os
 import re
 import sqlite3
@@ -13,10 +12,7 @@ from confluent_kafka import KafkaError, KafkaException
 from pymongo import errors as mongo
 
 from mongezium.errors import Fault, TransientFault
-from mongezium.registry import redact
-
-log = logging.getLogger(__name__)
-
+from mongezium.errors.redaction import redact
 
 UNKNOWN = "unknown_error"
 HISTORY_LOST = "history_lost"
@@ -40,7 +36,7 @@ _NO_ROOM = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS})
 @dataclass(frozen=True)
 class Rule:
     applies: Callable[[BaseException], bool]
-    response: type[Fault]
+    kind: type[Fault]
     code: str
     meaning: str
     cure: str
@@ -198,7 +194,7 @@ def explain(error: BaseException) -> Fault:
             "Nothing is lost. Restart the mapping; if this comes back, report it with the traceback from the log.",
         )
     else:
-        fault = rule.response(rule.code, f"{rule.meaning}: {_detail(error)}.", rule.cure)
+        fault = rule.kind(rule.code, f"{rule.meaning}: {_detail(error)}.", rule.cure)
     fault.__cause__ = error
     return fault
 

@@ -23,7 +23,7 @@ class PlainWriter:
         self._closed, self._producer = True, None
 
     def _connect(self) -> Producer:
-        # One request at a time keeps the order without idempotence, and a repeated note is harmless.
+        # One request at a time keeps the order without idempotence, and a repeated record is harmless.
         plain = {"enable.idempotence": False, "max.in.flight": 1, "linger.ms": 0, "delivery.report.only.error": False}
         own = {"message.timeout.ms": _TIMEOUT_MS, "error_cb": self._errors}
         return Producer(self._settings.for_producer() | plain | own)

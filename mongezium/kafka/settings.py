@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 
 from mongezium.errors import Fault
 from mongezium.registry import Registry
+from mongezium.registry.names import own_topics
 
 log = logging.getLogger(__name__)
 
@@ -108,11 +109,11 @@ class KafkaSettings:
 
     @property
     def state_topic(self) -> str:
-        return f"{self.name}.state"
+        return own_topics(self.name)[0]
 
     @property
     def control_topic(self) -> str:
-        return f"{self.name}.control"
+        return own_topics(self.name)[1]
 
     @property
     def client_limit(self) -> int:

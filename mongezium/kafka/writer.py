@@ -59,6 +59,13 @@ class Records:
         self.tokens.append(token)
         self.partitions.append(_ANY_PARTITION)
 
+    def extend(self, more: "Records") -> None:
+        self.headers.update({len(self.keys) + index: headers for index, headers in more.headers.items()})
+        self.keys += more.keys
+        self.values += more.values
+        self.tokens += more.tokens
+        self.partitions += more.partitions
+
     def spread(self, count: int) -> None:
         """Place each key where a Java client would."""
         self.partitions = [murmur2(key or b"", count) for key in self.keys] if count > 1 else [0] * len(self.keys)
@@ -95,6 +102,17 @@ class TopicRefused(Fault):
             cure = f"Check {suspect}the topic's max.message.bytes and validation rules, then restart the mapping."
             super().__init__("record_refused", cause, cure)
         self.topic = topic
+
+
+def for_at_most(seconds: float) -> Callable[[Fault | None], None]:
+    """A way of `Waiting` that gives up after this long."""
+    deadline = time.monotonic() + seconds
+
+    def waiting(fault: Fault | None) -> None:
+        if fault and time.monotonic() > deadline:
+            raise fault
+
+    return waiting
 
 
 def raise_partition_error(partitions: Iterable[TopicPartition]) -> None:
@@ -139,7 +157,7 @@ class Writer:
         self._began = 0.0
 
     def fence_predecessor(self, waiting: Waiting) -> None:
-        """Fence the last producer with this id, and settle the transaction that it left."""
+        """Fence the last producer with this id, and end the transaction that it left."""
         if self._transactional:
             self._began = time.monotonic()
             self._insist(self._producer.init_transactions, waiting)

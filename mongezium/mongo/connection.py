@@ -1,17 +1,18 @@
 """MongoDB clients, and commands whose replies stay raw BSON."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from bson import CodecOptions, Timestamp
+from bson import CodecOptions, Int64, Timestamp
 from bson.raw_bson import RawBSONDocument
 from pymongo import MongoClient, ReadPreference, monitoring
 from pymongo.client_session import ClientSession
 from pymongo.read_preferences import _ServerMode
 from pymongo.server_description import ServerDescription
 
+from mongezium.codec.transcode import Style, extract, split
 from mongezium.registry import MongoSettings
 
 Client = MongoClient[dict[str, Any]]
@@ -132,6 +133,20 @@ def _select_pinned(servers: list[ServerDescription]) -> list[ServerDescription]:
 def raw_command(client: Client, db: str, command: dict[str, Any], session: ClientSession | None = None) -> bytes:
     reply = client[db].command(command, session=session, codec_options=_RAW, read_preference=read_preference(client))
     return bytes(reply.raw)
+
+
+def cursor_replies(
+    run: Callable[[dict[str, Any]], bytes], command: dict[str, Any], collection: str = "$cmd.aggregate"
+) -> Iterator[tuple[bytes, list[bytes]]]:
+    """Each raw reply of the cursor that `command` opens, with its documents. `run` must keep to one session."""
+    batch = "firstBatch"
+    while True:
+        reply = run(command)
+        yield reply, split(reply, ("cursor", batch))
+        [(cursor,)] = extract([reply], ((("cursor", "id"), Style.INT),))
+        if not cursor:
+            return
+        command, batch = {"getMore": Int64(cursor), "collection": collection}, "nextBatch"
 
 
 def timestamp(cluster_time: int) -> Timestamp:

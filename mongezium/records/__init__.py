@@ -3,32 +3,35 @@
 from pkgutil import resolve_name
 
 from mongezium.records.base import Binding, Change, Encoded, Format, key_style
+from mongezium.records.transforms import transforms_of
 
 __all__ = ["Binding", "Change", "Encoded", "Format", "format_for", "json_format", "key_style"]
 
 # By name, so that a worker imports only the formats that it uses.
 _FORMATS = {
-    "mongezium": "formats.envelope:Envelope",
-    "debezium": "formats.debezium.format:Debezium",
-    "change_stream": "formats.change_stream.format:ChangeStream",
-    "full_document": "formats.full_document.format:FullDocument",
+    "mongezium": "envelope:Envelope",
+    "debezium": "debezium.format:Debezium",
+    "change_stream": "change_stream.format:ChangeStream",
+    "full_document": "full_document.format:FullDocument",
 }
 
 
 def format_for(binding: Binding) -> Format:
-    """The format and encoding that the mapping asks for."""
-    return (
-        _made("serialisers.avro:avro_format", binding) if binding.mapping.encoding == "avro" else json_format(binding)
-    )
+    """The mapping's envelope in its encoding, with each of its transforms around that.
+
+    An envelope is never built as an object: a format, or a serialiser for it, fills byte templates from the events.
+    """
+    avro = binding.mapping.encoding == "avro"
+    step = _made("serialisers.avro:avro_format", binding) if avro else json_format(binding)
+    for transform in transforms_of(binding.mapping):
+        step = _made(f"transforms.{transform}", step, binding)
+    return step
 
 
 def json_format(binding: Binding) -> Format:
-    mapping = binding.mapping
-    return _made(
-        "transforms.unwrap.transform:Unwrapped" if mapping.debezium.unwrap else _FORMATS[mapping.format], binding
-    )
+    return _made(f"formats.{_FORMATS[binding.mapping.format]}", binding)
 
 
-def _made(name: str, binding: Binding) -> Format:
-    made: Format = resolve_name(f"{__name__}.{name}")(binding)
+def _made(name: str, *arguments: object) -> Format:
+    made: Format = resolve_name(f"{__name__}.{name}")(*arguments)
     return made

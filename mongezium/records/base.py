@@ -1,7 +1,7 @@
 """What every format takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -72,6 +72,20 @@ class Encoded:
     """The keys of the events that held invalid UTF-8."""
     refused: dict[int, Fault] = field(default_factory=dict)
     """By index: why an event cannot become a record. Its value is None, and it follows `onError`."""
+    tombstones: bool = False
+    """Whether a record without a value follows each delete."""
+
+    @property
+    def one_record_each(self) -> bool:
+        return None not in self.values and not (self.tombstones and "d" in self.ops)
+
+    def records(self) -> Iterator[tuple[int, bytes | None]]:
+        """The value of each record to send, with the index of its event."""
+        for index, (value, op) in enumerate(zip(self.values, self.ops, strict=True)):
+            if value is not None:
+                yield index, value
+            if self.tombstones and op == "d" and index not in self.refused:
+                yield index, None
 
     def without(self, indexes: Collection[int]) -> "Encoded":
         if not indexes:

@@ -2,7 +2,7 @@
 
 from mongezium.errors.redaction import redact
 from mongezium.registry.connections import MongoSettings
-from mongezium.registry.loading import default_path, load, parse
+from mongezium.registry.loading import default_path
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
 from mongezium.registry.problems import Problem, RegistryError
@@ -19,7 +19,4 @@ __all__ = [
     "StartToken",
     "default_path",
     "json_schema",
-    "load",
-    "parse",
-    "redact",
 ]

@@ -123,7 +123,7 @@ class AvroOptions(Settings):
     """If false, the schemas must be in the Schema Registry already."""
 
 
-def combination_problems(mapping: "Mapping") -> Iterator[Finding]:
+def combination_problems(mapping: "Mapping", info: ValidationInfo) -> Iterator[Finding]:
     """For a mapping with `encoding: avro`: its other settings that mean nothing beside that."""
     schema, debezium = mapping.avro.document_schema, mapping.debezium
     flat = "For typed fields at the top level, use `format: full_document` with `avro.schema`."
@@ -150,9 +150,7 @@ def combination_problems(mapping: "Mapping") -> Iterator[Finding]:
     elif schema is not None and mapping.format == "debezium":
         yield ("avro", "schema"), f"Debezium's envelope holds documents as JSON strings. Remove the schema. {flat}"
     elif schema is not None:
-        from mongezium.records.serialisers.avro import check_schema
-
         try:
-            check_schema(schema, mapping.format)
+            (info.context or {})["checks"].check_avro_schema(schema, mapping.format)
         except ValueError as error:
             yield ("avro", "schema"), str(error)

@@ -1,4 +1,4 @@
-"""From a file, or from parsed settings, to a `Registry` or the list of its problems."""
+"""From a file to a `Registry` or the list of its problems."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from mongezium.registry.checks import Checks
 from mongezium.registry.document import Document
 from mongezium.registry.files import read_text
 from mongezium.registry.json_text import looks_like_json, read_json
@@ -17,21 +18,6 @@ from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
 def default_path() -> Path:
     folder = os.environ.get("CONFIGURATION_FOLDER")
     return Path(folder, "config.json") if folder else Path("collection_mappings.json")
-
-
-def load(path: Path | None = None) -> Registry:
-    """Read a registry or a connector's file, and resolve its secrets. Raises `RegistryError`."""
-    path = path or default_path()
-    document = read_document(path)
-    if isinstance(document.data, list) and len(document.data) == 1 and "application" in str(document.data[0]):
-        # JSON Streams also takes a list of applications.
-        [document.data] = document.data
-    if is_connector(document.data):
-        # Imported late, so that a registry does not pay for the connector classes.
-        from mongezium.connect.file import load_connector
-
-        return load_connector(document, path)
-    return _validated(document, path.parent)
 
 
 def is_connector(data: object) -> bool:
@@ -50,13 +36,6 @@ def read_document(path: Path) -> Document:
     return document
 
 
-def parse(data: dict[str, Any], source: str) -> Registry:
-    """As `load`, for settings that are already parsed. `source` stands for the file in problems."""
-    document = Document(source, data=data)
-    document.admit(data, ())
-    return _validated(document, Path())
-
-
 def _read(document: Document, suffix: str) -> Any:
     if suffix == ".properties" or (suffix not in (".json", ".yaml", ".yml") and looks_like_properties(document.text)):
         # Such a file is a connector's even without a class, which is then asked for.
@@ -69,11 +48,11 @@ def _read(document: Document, suffix: str) -> Any:
     return read_yaml(document)
 
 
-def _validated(document: Document, folder: Path) -> Registry:
+def validated(document: Document, folder: Path, checks: Checks) -> Registry:
     if not isinstance(document.data, dict):
         raise document.refusal((), f'A registry is an object, such as {{"{MAPPINGS}": [...]}}.')
     try:
-        registry = Registry.model_validate(document.data, context={"folder": folder})
+        registry = Registry.model_validate(document.data, context={"folder": folder, "checks": checks})
     except ValidationError as failure:
         _report(document, failure)
     if document.problems:

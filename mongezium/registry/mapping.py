@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from mongezium.registry import expressions, names
 from mongezium.registry.avro import AvroOptions, combination_problems
@@ -96,11 +96,11 @@ class Mapping(Settings):
             data.setdefault("name", source.strip() or "unnamed")
 
     @model_validator(mode="after")
-    def _check_combinations(self) -> Self:
-        reject(self._meaningless())
+    def _check_combinations(self, info: ValidationInfo) -> Self:
+        reject(self._meaningless(info))
         return self
 
-    def _meaningless(self) -> Iterator[Finding]:
+    def _meaningless(self, info: ValidationInfo) -> Iterator[Finding]:
         given = self.model_dump(include={"debezium", "change_stream", "avro"}, exclude_defaults=True, by_alias=True)
         for key, setting, needed in _OPTIONS_OF:
             if given.get(key) and getattr(self, setting) != needed:
@@ -123,7 +123,7 @@ class Mapping(Settings):
         if self.pipeline and self.encoding == "avro":
             yield ("pipeline",), "A pipeline's output follows no schema, so it cannot be Avro. Remove one of the two."
         if self.encoding == "avro":
-            yield from combination_problems(self)
+            yield from combination_problems(self, info)
 
     @property
     def partitioned(self) -> bool:

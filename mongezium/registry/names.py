@@ -82,3 +82,12 @@ def checked_pattern(pattern: str) -> str:
 def filled_topic(template: str, database: str, collection: str) -> str:
     parts = {"db": database, "collection": collection}
     return PLACEHOLDER.sub(lambda match: legal_in_topic(parts[match[1]]), template)
+
+
+def own_topics(deployment: str) -> tuple[str, str]:
+    """The state topic and the control topic, which nothing else may write to."""
+    return f"{deployment}.state", f"{deployment}.control"
+
+
+def delay_topic(deployment: str) -> str:
+    return f"{deployment}.delay"

@@ -1,4 +1,4 @@
-"""A pipeline as it is written. Only a registry that has one imports any stage."""
+"""A pipeline as it is written."""
 
 import hashlib
 import os
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from mongezium.errors.redaction import remember_property
+from mongezium.registry.checks import Checks
 from mongezium.registry.problems import Finding, quoted
 from mongezium.registry.queries import extended_json
 from mongezium.registry.secrets import Reference
@@ -34,10 +35,7 @@ class Written:
         return [name for name, _ in self.stages]
 
 
-def written(given: object, folder: Path) -> Written:
-    from mongezium.stages.pipeline import problems
-    from mongezium.stages.table import stage_class
-
+def written(given: object, folder: Path, checks: Checks) -> Written:
     if not isinstance(given, list | tuple):
         raise ValueError('Expected a list of stages, such as [{"$match": {"op": "c"}}].')
     stages: list[tuple[str, Any]] = []
@@ -51,9 +49,9 @@ def written(given: object, folder: Path) -> Written:
             stages.append((name, extended_json(_filled(spec, folder, files))))
         except ValueError as error:
             findings.append(((index,), str(error)))
-    reject(findings or problems(stages, folder))
+    reject(findings or checks.stage_problems(stages, folder))
     digest = hashlib.sha256(ascii(given).encode()).hexdigest()[:8]
-    stateful = next((name for name, _ in stages if stage_class(name).stateful), None)
+    stateful = next((name for name, _ in stages if checks.keeps_state(name)), None)
     return Written(tuple(stages), folder.absolute(), tuple(files), digest, stateful)
 
 
@@ -79,7 +77,8 @@ def _filled(value: Any, folder: Path, files: list[Path]) -> Any:
 
 
 def _validated(given: object, info: ValidationInfo) -> Written | None:
-    return None if given == [] else written(given, (info.context or {}).get("folder", Path()))
+    context = info.context or {}
+    return None if given == [] else written(given, context.get("folder", Path()), context["checks"])
 
 
 Pipeline = Annotated[

@@ -175,6 +175,6 @@ def _check_duplicates(entries: dict[int, Data]) -> Iterator[Finding]:
 def _check_internal_topics(data: Data, entries: dict[int, Data]) -> Iterator[Finding]:
     name = _text(data.get("name"))
     for index, entry in entries.items():
-        if name and (topic := _topic(entry)) in (f"{name}.state", f"{name}.control"):
+        if name and (topic := _topic(entry)) in names.own_topics(name):
             cause = f"{quoted(topic)} is one of the worker's own topics."
             yield (MAPPINGS, index, "topic"), f'{cause} Choose another topic, or another top-level "name".'

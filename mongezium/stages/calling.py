@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 
 from mongezium.errors import Fault, TransientFault
+from mongezium.errors.policy import is_retried
 from mongezium.registry.values import Count, Seconds, Settings
 from mongezium.stages.base import Batch, Environment, Stage
 from mongezium.stages.message import Document, Message
@@ -74,14 +75,15 @@ class Calling(Computing):
         """
         if writes:
             self._await_earlier(server, writes)
-        fault, pause = None, _FIRST_PAUSE
+        fault: Fault | None = None
+        pause = _FIRST_PAUSE
         for retried in count():
             outcome = self._watch(attempt, fault, writes)
             error = outcome.exception() if outcome.done() else TimeoutError()
             if isinstance(error, TimeoutError):
                 cause = f"{server} did not answer within {self.limits.timeout_seconds:g} s."
                 fault = TransientFault("call_timed_out", cause, "Check the server, or raise `timeoutSeconds`.")
-            elif isinstance(error, TransientFault):
+            elif isinstance(error, Fault) and is_retried(error):
                 fault = error
             else:
                 break

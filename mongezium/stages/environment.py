@@ -11,6 +11,7 @@ from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.lags import consumer_lags
 from mongezium.mongo.connection import Client, Connections
 from mongezium.registry import MongoSettings, Registry
+from mongezium.registry.names import delay_topic
 from mongezium.stages.base import Environment, State
 from mongezium.stages.evaluation import Evaluator
 from mongezium.stages.message import Document
@@ -39,4 +40,4 @@ def make_environment(
         return connections[MongoSettings(url=url_or_name) if "://" in url_or_name else registry.mongo(url_or_name)]
 
     evaluator = Evaluator(stage_database(registry, connections), blames_input)
-    return Environment(evaluator, connect, state, lambda: consumer_lags(cluster), f"{registry.name}.delay", waiting)
+    return Environment(evaluator, connect, state, lambda: consumer_lags(cluster), delay_topic(registry.name), waiting)

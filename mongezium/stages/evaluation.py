@@ -12,8 +12,9 @@ from pymongo.database import Database
 from pymongo.errors import DocumentTooLarge, OperationFailure
 
 from mongezium.codec import rawbson
-from mongezium.codec.transcode import Style, extract, split
+from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
+from mongezium.mongo.connection import cursor_replies
 from mongezium.stages.base import Batch
 from mongezium.stages.dialect import UUID_HEAD, translated
 from mongezium.stages.message import CODEC, Document, Message
@@ -133,16 +134,12 @@ class Evaluator:
             "let": {UUID_HEAD: str(uuid.uuid4())[:19]},
             "maxTimeMS": _COMMAND_MS,
         }
-        found: list[bytes] = []
-        part = "firstBatch"
         with self.database.client.start_session(causal_consistency=False) as session:
-            while True:
-                reply = bytes(self.database.command(command, session=session, codec_options=_RAW).raw)
-                found += split(reply, ("cursor", part))
-                [(cursor,)] = extract([reply], ((("cursor", "id"), Style.INT),))
-                if not cursor:
-                    return found
-                command, part = {"getMore": bson.Int64(cursor), "collection": "$cmd.aggregate"}, "nextBatch"
+
+            def run(each: Document) -> bytes:
+                return bytes(self.database.command(each, session=session, codec_options=_RAW).raw)
+
+            return [each for _, found in cursor_replies(run, command) for each in found]
 
 
 def _in_lots(messages: list[Message]) -> Iterator[list[Message]]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from mongezium.errors import Fault
-from mongezium.registry.names import checked_topic
+from mongezium.registry.names import checked_topic, delay_topic, own_topics
 from mongezium.registry.problems import quoted
 from mongezium.registry.values import Count, Settings
 from mongezium.stages.base import Batch, Environment, Place, Stage
@@ -23,14 +23,12 @@ from mongezium.state.delays import (
     delay_partition,
 )
 
-_OWN_TOPICS = ("state", "control", "delay")
-
 
 def topic_problem(topic: object, deployment: str) -> str | None:
     """Why nothing can be sent there. It does not quote the name, which may come from a message."""
     if not isinstance(topic, str) or not topic:
         return "is missing, empty or not text"
-    if topic in (f"{deployment}.{suffix}" for suffix in _OWN_TOPICS):
+    if topic in (*own_topics(deployment), delay_topic(deployment)):
         return "is one of the worker's own"
     try:
         # A brace would pass for a mapping's placeholder.

@@ -5,12 +5,11 @@ import time
 import bson
 
 from mongezium.kafka.cluster import Cluster
-from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.writer import Records
+from mongezium.state import table
 from mongezium.state.compacted import CompactedTopic
-from mongezium.state.table import decode_record, encode_record
 
-_HEAD = b"head"
+_HEAD = table.CHANGELOG.prefix.encode()
 _CHUNK_BYTES = 512 << 10
 
 
@@ -22,14 +21,14 @@ def encode_changelog(number: int, entries: list[bytes]) -> dict[bytes, bytes]:
     """Every commit uses the same few keys, so compaction keeps the topic small."""
     body = bson.encode({"entries": entries})
     chunks = [body[start : start + _CHUNK_BYTES] for start in range(0, len(body), _CHUNK_BYTES)]
-    head = encode_record(number=number, chunks=len(chunks))
+    head = table.CHANGELOG.encode({"number": number, "chunks": len(chunks)})
     return {b"chunk/%d" % index: chunk for index, chunk in enumerate(chunks)} | {_HEAD: head}
 
 
 def decode_changelog(stored: dict[bytes, bytes], topic: str) -> tuple[int, list[bytes]]:
     if _HEAD not in stored:
         return 0, []
-    head = decode_record(stored[_HEAD], topic)
+    head = table.CHANGELOG.decode(stored[_HEAD], topic)
     body = b"".join(stored[b"chunk/%d" % index] for index in range(head["chunks"]))
     return head["number"], bson.decode(body)["entries"]
 
@@ -43,8 +42,7 @@ class Changelog:
     def last(self) -> list[bytes]:
         """The entries of commit `number`. The last writer must be fenced first."""
         topic = CompactedTopic(self._cluster, self._name)
-        with RangeReader(self._cluster.settings) as reader:
-            self.number, entries = decode_changelog(topic.read(reader), self._name)
+        self.number, entries = decode_changelog(topic.read(), self._name)
         if topic.denial:
             raise topic.denial
         return entries

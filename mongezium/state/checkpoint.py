@@ -9,8 +9,9 @@ import bson
 
 from mongezium.errors import Fault
 from mongezium.position import Gap, Landmarks, OplogEntry, Position, Snapshot, Token
+from mongezium.state import table
 
-VERSION = 1
+VERSION = table.POSITION.version
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,18 +12,13 @@ from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.writer import Writer
 from mongezium.position import FeedId, Token, source_of
 from mongezium.registry import CreateTopics
+from mongezium.state import table
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.claims import claim
 from mongezium.state.compacted import STATE_PARTITIONS, CompactedTopic
-from mongezium.state.table import decode_record, encode_record
 from mongezium.state.tails import Tail, read_tails
 
 _FENCING_ROUNDS = 3
-_FEED_PREFIX = b"feed/"
-
-
-def state_key(feed: str) -> bytes:
-    return _FEED_PREFIX + feed.encode()
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class CheckpointStore:
             found |= self.cluster.create(missing, create.partitions, create.replication_factor, create.config)
         return found
 
-    def settled(
+    def read_fenced(
         self,
         feeds: Mapping[str, Topic],
         writer: str,
@@ -120,13 +115,11 @@ class CheckpointStore:
 
     def bases(self) -> set[str]:
         """Every collection and topic that the state topic has a checkpoint for."""
-        with RangeReader(self.cluster.settings) as reader:
-            return set(_stored_by_base(self.state.read(reader)))
+        return set(_stored_by_base(self.state.read()))
 
     def checkpoint_times(self) -> dict[str, int]:
         """By base: the cluster time of its newest checkpoint in the state topic."""
-        with RangeReader(self.cluster.settings) as reader:
-            stored = _stored_by_base(self.state.read(reader))
+        stored = _stored_by_base(self.state.read())
         times: dict[str, int] = {}
         for base, each in stored.items():
             # One that cannot be read fails its own feed when that starts, and still shows that it was there.
@@ -138,16 +131,14 @@ class CheckpointStore:
     def by_source(self, sources: set[str]) -> dict[str, dict[str, list[Checkpoint]]]:
         """For each of these collections, by base: the state topic's checkpoints, whichever topic they are for."""
         found: dict[str, dict[str, list[Checkpoint]]] = {source: {} for source in sources}
-        with RangeReader(self.cluster.settings) as reader:
-            for base, stored in _stored_by_base(self.state.read(reader)).items():
-                if (source := source_of(base)) in found:
-                    found[source][base] = [Checkpoint.decode(each, f"Topic {self.state.name}") for each in stored]
+        for base, stored in _stored_by_base(self.state.read()).items():
+            if (source := source_of(base)) in found:
+                found[source][base] = [Checkpoint.decode(each, f"Topic {self.state.name}") for each in stored]
         return found
 
     def writers_of(self, topic: Topic) -> set[str]:
         """The bases that have a checkpoint for this very topic."""
-        with RangeReader(self.cluster.settings) as reader:
-            stored = _stored_by_base(self.state.read(reader))
+        stored = _stored_by_base(self.state.read())
         return {
             base
             for base, each in stored.items()
@@ -156,19 +147,19 @@ class CheckpointStore:
         }
 
     def _is_newcomer(self, feed: str, topic: Topic) -> bool:
-        note = self.state.known(_searched_key(topic))
-        return note is not None and _digest(feed) not in decode_record(note, self.state.name)["feeds"]
+        record = self.state.known(_searched_key(topic))
+        return record is not None and _digest(feed) not in table.SEARCH.decode(record, self.state.name)["feeds"]
 
     def _remember_searches(self, topics: Iterable[Topic]) -> None:
         """Names the feeds on a topic that was read whole. Any that start later have a record in the state topic."""
         tails = [tail for topic in topics if (tail := self._searches.get(topic.id)) and tail.whole]
-        notes = {
-            key: encode_record(feeds=sorted(set(map(_digest, tail.checkpoints))))
+        records = {
+            key: table.SEARCH.encode({"feeds": sorted(set(map(_digest, tail.checkpoints)))})
             for tail in {tail.topic.id: tail for tail in tails}.values()
             if not self.state.known(key := _searched_key(tail.topic))
         }
-        if notes and self.state.topic:
-            self.state.write(notes)
+        if records and self.state.topic:
+            self.state.write(records)
 
     def _remember_takeovers(self, found: dict[str, StoredState | Fault]) -> dict[str, StoredState | Fault]:
         """Our first record hides the other tool's last ones from feeds of the same topic that start later."""
@@ -177,17 +168,19 @@ class CheckpointStore:
             for each in found.values()
             if isinstance(each, StoredState) and each.foreign
         }
-        if notes := {
-            key: encode_record(token=token and token.data) for key, token in taken.items() if not self.state.known(key)
+        if records := {
+            key: table.TAKEOVER.encode({"token": token.data if token else None})
+            for key, token in taken.items()
+            if not self.state.known(key)
         }:
-            self.state.write(notes)
+            self.state.write(records)
         for feed, each in found.items():
             if (
                 isinstance(each, StoredState)
                 and not each.foreign
-                and (note := self.state.known(_takeover_key(each.topic)))
+                and (record := self.state.known(_takeover_key(each.topic)))
             ):
-                data = decode_record(note, self.state.name)["token"]
+                data = table.TAKEOVER.decode(record, self.state.name)["token"]
                 found[feed] = replace(each, taken_over=True, token=Token.of({"_data": data}) if data else None)
         return found
 
@@ -224,11 +217,11 @@ def _latest(feed: str, found: StoredState) -> list[Checkpoint]:
 
 
 def _takeover_key(topic: Topic) -> bytes:
-    return f"takeover/{topic.name}|{topic.id}".encode()
+    return table.TAKEOVER.key(f"{topic.name}|{topic.id}")
 
 
 def _searched_key(topic: Topic) -> bytes:
-    return f"searched/{topic.name}|{topic.id}".encode()
+    return table.SEARCH.key(f"{topic.name}|{topic.id}")
 
 
 def _digest(feed: str) -> int:
@@ -250,6 +243,6 @@ def _found(feed: str, tail: Tail) -> StoredState | Fault:
 def _stored_by_base(state: dict[bytes, bytes]) -> dict[str, list[bytes]]:
     stored = defaultdict(list)
     for key, value in state.items():
-        if key.startswith(_FEED_PREFIX):
-            stored[FeedId.parse(key.removeprefix(_FEED_PREFIX).decode()).base].append(value)
+        if (feed := table.POSITION.subject(key)) is not None:
+            stored[FeedId.parse(feed).base].append(value)
     return stored

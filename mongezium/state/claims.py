@@ -11,10 +11,8 @@ from collections.abc import Callable, Iterable
 
 from mongezium.kafka.reader import RangeReader
 from mongezium.position import FeedId
+from mongezium.state import table
 from mongezium.state.compacted import CompactedTopic
-from mongezium.state.table import decode_record, encode_record
-
-_PREFIX = b"claim/"
 
 
 def claim(
@@ -27,7 +25,9 @@ def claim(
     ]
     if not unsure:
         return
-    fresh = {_PREFIX + secrets.token_hex(8).encode(): encode_record(feed=feed, writer=writer) for feed in unsure}
+    fresh = {
+        table.CLAIM.key(secrets.token_hex(8)): table.CLAIM.encode({"feed": feed, "writer": writer}) for feed in unsure
+    }
     state.write(fresh)
     survey = _Survey(state.read(reader), state.name)
     beaten = {key: owner for feed in unsure for key, owner in survey.overlapping(feed) if key not in fresh}
@@ -38,11 +38,11 @@ def claim(
 
 
 class _Survey:
-    def __init__(self, notes: dict[bytes, bytes], topic: str) -> None:
+    def __init__(self, records: dict[bytes, bytes], topic: str) -> None:
         self._by_base: dict[str, list[tuple[FeedId, bytes, str]]] = defaultdict(list)
-        for key, stored in notes.items():
-            if key.startswith(_PREFIX):
-                fields = decode_record(stored, topic)
+        for key, stored in records.items():
+            if table.CLAIM.subject(key) is not None:
+                fields = table.CLAIM.decode(stored, topic)
                 feed = FeedId.parse(fields["feed"])
                 self._by_base[feed.base].append((feed, key, fields["writer"]))
 

@@ -4,23 +4,15 @@ from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Self
 
 import bson
 
 from mongezium.errors import Fault
 from mongezium.position import Token
 from mongezium.records.key_text import key_bytes, key_text
-from mongezium.state.table import decode_record, encode_record
-
-Target = Literal["RUNNING", "PAUSED", "STOPPED"]
-Notes = dict[bytes, bytes | None]
-
-_KINDS = frozenset({"connector", "target", "restart", "topics", "reset", "request", "lineage", "retired"})
-
-
-def key(kind: str, subject: str) -> bytes:
-    return f"{kind}/{subject}".encode()
+from mongezium.state import table
+from mongezium.state.table import Target, Writes
 
 
 @dataclass(frozen=True)
@@ -31,9 +23,9 @@ class Reset:
     # Where to start instead; None is a first start.
     token: Token | None
 
-    def note(self, feed: str) -> Notes:
-        token = self.token and b64encode(self.token.raw).decode()
-        return {key("reset", feed): encode_record(generation=self.generation, token=token)}
+    def record(self, feed: str) -> Writes:
+        token = b64encode(self.token.raw).decode() if self.token else None
+        return table.RESET.put(feed, {"generation": self.generation, "token": token})
 
 
 @dataclass(frozen=True)
@@ -49,11 +41,12 @@ class Request:
         return self.query is None and self.keys is None
 
     def key(self, feed: str) -> bytes:
-        return key("request", f"{self.id}/{feed}")
+        return table.REQUEST.key(f"{self.id}/{feed}")
 
-    def note(self, feed: str) -> Notes:
-        keys = self.keys and [key_text(key) for key in self.keys]
-        return {self.key(feed): encode_record(query=self.query and b64encode(self.query).decode(), keys=keys)}
+    def record(self, feed: str) -> Writes:
+        query = b64encode(self.query).decode() if self.query else None
+        keys = [key_text(key) for key in self.keys] if self.keys else None
+        return {self.key(feed): table.REQUEST.encode({"query": query, "keys": keys})}
 
 
 @dataclass(frozen=True)
@@ -82,18 +75,17 @@ class Commands:
     partitioned: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, notes: Mapping[bytes, bytes], topic: str) -> Self:
+    def of(cls, records: Mapping[bytes, bytes], topic: str) -> Self:
         commands = cls()
-        for name, stored in sorted(notes.items()):
-            kind, _, subject = name.decode(errors="replace").partition("/")
+        for key, stored in sorted(records.items()):
+            kind, _, subject = key.decode(errors="replace").partition("/")
             try:
-                if kind in _KINDS:
-                    commands._take(kind, subject, decode_record(stored, topic))
+                commands._take(kind, subject, stored, topic)
             except (Fault, LookupError, TypeError, ValueError, bson.errors.BSONError) as error:
                 # Not skipped, since it might be a pause.
                 raise Fault(
                     "state_version",
-                    f"Topic {topic} holds an order that this release cannot read, under the key {kind}/{subject}.",
+                    f"Topic {topic} holds a command that this release cannot read, under the key {kind}/{subject}.",
                     "Run the release of Mongezium that wrote it, or a later one. Or write a tombstone for that key.",
                 ) from error
         return commands
@@ -105,24 +97,28 @@ class Commands:
         requests, topic = tuple(self.requests.get(feed, ())), feed.partition("|")[0]
         return FeedCommands(self.resets.get(feed), requests, self.restarts.get(name, 0), self.partitioned.get(topic))
 
-    def _take(self, kind: str, subject: str, fields: dict[str, Any]) -> None:
+    def _take(self, kind: str, subject: str, stored: bytes, topic: str) -> None:
         match kind:
-            case "connector":
-                self.configs[subject] = fields["config"]
-            case "target":
-                self.targets[subject] = fields["state"]
-            case "restart":
-                self.restarts[subject] = fields["id"]
-            case "topics":
-                self.topics_reset_at[subject] = fields["at"]
-            case "retired":
+            case table.CONFIG.prefix:
+                self.configs[subject] = table.CONFIG.decode(stored, topic)["config"]
+            case table.TARGET.prefix:
+                self.targets[subject] = table.TARGET.decode(stored, topic)["state"]
+            case table.RESTART.prefix:
+                self.restarts[subject] = table.RESTART.decode(stored, topic)["id"]
+            case table.TOPICS_RESET.prefix:
+                self.topics_reset_at[subject] = table.TOPICS_RESET.decode(stored, topic)["at"]
+            case table.RETIRED.prefix:
+                table.RETIRED.decode(stored, topic)
                 self.retired.add(subject)
-            case "lineage":
-                self.partitioned[subject] = fields["topic"]
-            case "reset":
-                token = Token.of(bson.decode(b64decode(fields["token"]))) if fields["token"] else None
-                self.resets[subject] = Reset(fields["generation"], token)
-            case "request":
+            case table.LINEAGE.prefix:
+                self.partitioned[subject] = table.LINEAGE.decode(stored, topic)["topic"]
+            case table.RESET.prefix:
+                reset = table.RESET.decode(stored, topic)
+                token = Token.of(bson.decode(b64decode(reset["token"]))) if reset["token"] else None
+                self.resets[subject] = Reset(reset["generation"], token)
+            case table.REQUEST.prefix:
+                request = table.REQUEST.decode(stored, topic)
                 number, _, feed = subject.partition("/")
-                keys = tuple(map(key_bytes, fields["keys"])) if fields.get("keys") else None
-                self.requests[feed].append(Request(int(number), fields["query"] and b64decode(fields["query"]), keys))
+                query = b64decode(request["query"]) if request["query"] else None
+                keys = tuple(map(key_bytes, request.get("keys") or ())) or None
+                self.requests[feed].append(Request(int(number), query, keys))

@@ -41,7 +41,7 @@ class CompactedTopic:
         self._read_from: Topic | None = None
         self._values: dict[bytes, bytes] = {}
         self._offset = 0
-        self._notes = PlainWriter(cluster.settings)
+        self._writer = PlainWriter(cluster.settings)
 
     def ensure(self) -> Topic | None:
         """Create the topic if it is missing. None means that this user is denied it."""
@@ -57,8 +57,11 @@ class CompactedTopic:
             self.topic, self.denial = found, None
             return found
 
-    def read(self, reader: RangeReader) -> dict[bytes, bytes]:
-        """Everything committed so far."""
+    def read(self, reader: RangeReader | None = None) -> dict[bytes, bytes]:
+        """Everything committed so far. Pass a reader that is open already to save connecting."""
+        if reader is None:
+            with RangeReader(self._cluster.settings) as own:
+                return self.read(own)
         with self._lock:
             if (topic := self.ensure()) is None:
                 return dict(self._values)
@@ -72,7 +75,7 @@ class CompactedTopic:
             return dict(self._values)
 
     def close(self) -> None:
-        self._notes.close()
+        self._writer.close()
 
     def known(self, key: bytes) -> bytes | None:
         """The value as of the last `read` or `write`."""
@@ -81,7 +84,7 @@ class CompactedTopic:
     def write(self, records: Mapping[bytes, bytes | None]) -> None:
         """Store these outside any transaction; None deletes. While the topic is denied they last until exit."""
         if self.topic or self.ensure():
-            self._notes.write(self.name, records)
+            self._writer.write(self.name, records)
         with self._lock:
             for key, value in records.items():
                 self._keep(key, value)
@@ -98,3 +101,10 @@ class CompactedTopic:
         if self.denial is None:
             log.warning("%s Until then, run one worker only: positions are kept in record headers alone.", fault)
         self.topic, self.denial = None, fault
+
+
+class ExistingTopic(CompactedTopic):
+    """For a command that only looks. It never creates the topic, which reads as empty while it is missing."""
+
+    def ensure(self) -> Topic | None:
+        return None if is_missing(self._cluster.describe([self.name])[self.name]) else super().ensure()

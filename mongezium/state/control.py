@@ -10,10 +10,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import ClientErrors, Cluster, Topic
 from mongezium.kafka.plain_writer import PlainWriter
+from mongezium.state import table
 from mongezium.state.compacted import CompactedTopic
 
 # Records of these kinds are news, not state: they are passed on and not kept.
-_NEWS = (b"worker/", b"logger/")
+_REPORTS = table.REPORT.key("")
+_NEWS = (_REPORTS, table.LOG_LEVEL.key(""))
 _RECENT_SECONDS = 5.0
 _CHECK_SECONDS = 5.0
 _PATIENCE_SECONDS = 10.0
@@ -30,7 +32,7 @@ class Control:
         """`old_news` gets the last report of each worker that was silent as this one started."""
         self.name = cluster.settings.control_topic
         # The newest value of each key. Replaced whole, so a reader needs no lock.
-        self.notes: dict[bytes, bytes] = {}
+        self.records: dict[bytes, bytes] = {}
         self.loaded = False
         self._cluster = cluster
         self._changed = changed
@@ -59,7 +61,7 @@ class Control:
         if self._followed is None or self._followed.id != topic.id:
             self._offset = 0
             # The topic was deleted, or denied until now: what this worker remembers is all there is.
-            self._writer.write(self.name, self.notes)
+            self._writer.write(self.name, self.records)
             self._followed = topic
         config = self._cluster.settings.for_consumer() | {"error_cb": self._errors, "fetch.wait.max.ms": 500}
         consumer = Consumer(config)
@@ -68,13 +70,13 @@ class Control:
         finally:
             consumer.close()
 
-    def write(self, notes: Mapping[bytes, bytes | None]) -> None:
+    def write(self, records: Mapping[bytes, bytes | None]) -> None:
         """Returns once this worker has read them back. While the topic is denied they last until exit."""
         if self.denial:
-            for key, value in notes.items():
+            for key, value in records.items():
                 self._take(key, value)
         else:
-            self._await(self._writer.write(self.name, notes))
+            self._await(self._writer.write(self.name, records))
 
     def announce(self, key: bytes, value: bytes | None) -> None:
         if self.loaded and not self.denial:
@@ -88,9 +90,9 @@ class Control:
 
     @contextmanager
     def recording(self) -> Iterator[list[tuple[bytes, bytes | None]]]:
-        """The present notes, and then each one that is read, in the topic's order."""
+        """The present records, and then each one that is read, in the topic's order."""
         with self._moved:
-            seen: list[tuple[bytes, bytes | None]] = list(self.notes.items())
+            seen: list[tuple[bytes, bytes | None]] = list(self.records.items())
             self._recordings = [*self._recordings, seen]
         try:
             yield seen
@@ -132,11 +134,11 @@ class Control:
         error, offset, key = message.error(), message.offset() or 0, message.key() or b""
         if error is None:
             offset += 1
-            recent = key.startswith(b"worker/") and time.time() - message.timestamp()[1] / 1000 < _RECENT_SECONDS
+            recent = key.startswith(_REPORTS) and time.time() - message.timestamp()[1] / 1000 < _RECENT_SECONDS
             if self.loaded or recent or not key.startswith(_NEWS):
                 self._old_reports.pop(key, None)
                 self._take(key, message.value())
-            elif key.startswith(b"worker/"):
+            elif key.startswith(_REPORTS):
                 self._old_reports[key] = message.value()
         elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             return
@@ -151,12 +153,12 @@ class Control:
             self._news(key, value)
             return
         with self._moved:
-            notes = dict(self.notes) if self.loaded else self.notes
+            records = dict(self.records) if self.loaded else self.records
             if value is None:
-                notes.pop(key, None)
+                records.pop(key, None)
             else:
-                notes[key] = value
-            self.notes = notes
+                records[key] = value
+            self.records = records
             for seen in self._recordings:
                 seen.append((key, value))
         self._changed()

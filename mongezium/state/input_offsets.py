@@ -1,26 +1,25 @@
 """Where a part resumes: its consumer group's offsets, and a copy in the state topic for when those have expired."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from confluent_kafka import Consumer, TopicPartition
 
 from mongezium.kafka.cluster import REQUEST_SECONDS, Topic
-from mongezium.kafka.reader import RangeReader
-from mongezium.kafka.writer import Records, Waiting, Writer, raise_partition_error
+from mongezium.kafka.writer import Consumed, Records, raise_partition_error
+from mongezium.state import table
 from mongezium.state.checkpoint_store import CheckpointStore
-from mongezium.state.table import decode_record, encode_record
 
 # By partition: the next offset to read.
 Offsets = dict[int, int]
 
 
 def encode_offsets(topic: Topic, offsets: Mapping[int, int]) -> bytes:
-    return encode_record(topicId=topic.id, offsets=offsets)
+    return table.OFFSETS.encode({"topicId": topic.id, "offsets": {str(each): at for each, at in offsets.items()}})
 
 
 def decode_offsets(stored: bytes, source: str) -> tuple[str | None, Offsets]:
-    note = decode_record(stored, source)
-    return note["topicId"], {int(partition): offset for partition, offset in note["offsets"].items()}
+    fields = table.OFFSETS.decode(stored, source)
+    return fields["topicId"], {int(partition): offset for partition, offset in fields["offsets"].items()}
 
 
 class InputOffsets:
@@ -28,13 +27,12 @@ class InputOffsets:
         self._store = store
         self._consumer = consumer
         self._topic = topic
-        self._key = f"part/{owner}|{topic.name}".encode()
+        self._key = table.OFFSETS.key(f"{owner}|{topic.name}")
 
     def read(self) -> Offsets:
         """Every partition's offset, which is 0 at first. It is final only after the last writer is fenced."""
         state, offsets = self._store.state, dict.fromkeys(range(self._topic.partitions), 0)
-        with RangeReader(self._store.cluster.settings) as reader:
-            stored = state.read(reader).get(self._key)
+        stored = state.read().get(self._key)
         if stored:
             topic_id, copy = decode_offsets(stored, state.name)
             if topic_id != self._topic.id:
@@ -45,7 +43,8 @@ class InputOffsets:
         raise_partition_error(committed)
         return offsets | {each.partition: each.offset for each in committed if each.offset >= 0}
 
-    def commit(self, writer: Writer, offsets: Offsets, outputs: Sequence[Records], waiting: Waiting) -> None:
+    def to_commit(self, offsets: Offsets) -> tuple[Records | None, Consumed]:
+        """What a commit must hold to move to these offsets."""
         copy = Records(self._store.state.name, [self._key], [encode_offsets(self._topic, offsets)], [None], [0])
         consumed = [TopicPartition(self._topic.name, *each) for each in offsets.items()]
-        writer.commit([], outputs, copy if self._store.state.topic else None, waiting, (self._consumer, consumed))
+        return copy if self._store.state.topic else None, (self._consumer, consumed)

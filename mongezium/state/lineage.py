@@ -8,8 +8,8 @@ from typing import Self
 from mongezium.errors import Fault
 from mongezium.registry import Mapping
 from mongezium.registry.partitions import SourcePartition
-from mongezium.state.commands import Notes, key
-from mongezium.state.table import decode_record, encode_record
+from mongezium.state import table
+from mongezium.state.table import Writes
 
 _RESTORE = "Put it back as it was, and the mapping goes on. To start afresh, map to a new topic."
 
@@ -22,17 +22,18 @@ class Lineage:
     partitions: tuple[SourcePartition, ...]
 
     @classmethod
-    def of(cls, notes: abc.Mapping[bytes, bytes], topic: str) -> Self | None:
-        if (stored := notes.get(key("lineage", topic))) is None:
+    def of(cls, records: abc.Mapping[bytes, bytes], topic: str) -> Self | None:
+        if (stored := records.get(table.LINEAGE.key(topic))) is None:
             return None
-        fields = decode_record(stored, "<name>.control")
+        fields = table.LINEAGE.decode(stored, "<name>.control")
         partitions = tuple(map(SourcePartition.model_validate, fields["partitions"]))
         return cls(fields["topic"], fields["generation"], partitions)
 
-    def note(self, topic: str) -> Notes:
+    def record(self, topic: str) -> Writes:
         partitions = [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in self.partitions]
-        note = encode_record(topic=self.topic_id, generation=self.generation, partitions=partitions)
-        return {key("lineage", topic): note}
+        return table.LINEAGE.put(
+            topic, {"topic": self.topic_id, "generation": self.generation, "partitions": partitions}
+        )
 
 
 def broken(mapping: Mapping, rule: str, cause: str, cure: str = _RESTORE) -> Fault:

@@ -1,56 +1,58 @@
 """When a pattern's collections were last listed, which tells where a new collection starts."""
 
 import zlib
-from typing import Any
+from collections.abc import Iterable
 
 from mongezium.registry import Mapping
+from mongezium.state import table
 from mongezium.state.compacted import CompactedTopic
-from mongezium.state.table import decode_record
+from mongezium.state.table import Listing
 
 
-def _bookmark_key(mapping: Mapping) -> bytes:
-    return f"pattern/{mapping.topic}|{mapping.namespace_pattern}".encode()
+def absent_at(state: CompactedTopic, mapping: Mapping, namespace: str) -> int | None:
+    """A cluster time at which this collection of a pattern did not exist yet."""
+    listing = _last_listing(state, mapping)
+    # Without `startAt`, the collections that were there from the first start at the first listing.
+    return _last_listed_without(listing, namespace) or (None if mapping.start_at else listing.get("time"))
 
 
-def _last_bookmark_key(mapping: Mapping) -> bytes:
-    """Its record names the mapping's last bookmark, whose key an edit changes."""
-    return f"last-pattern/{mapping.name}".encode()
+def save_listing(state: CompactedTopic, mapping: Mapping, now: int, without_position: Iterable[str]) -> None:
+    last, key = _last_listing(state, mapping), _key(mapping)
+    waiting = {_digest(each): _last_listed_without(last, each) for each in without_position}
+    listing = Listing(time=last.get("time", now) if waiting else now, looked=now, waiting=waiting)
+    named = table.LAST_LISTING.put(mapping.name, {"key": key.decode(), "pattern": mapping.namespace_pattern})
+    state.write({key: table.LISTING.encode(listing), **named})
 
 
-def _bookmark_of(state: CompactedTopic, mapping: Mapping) -> dict[str, Any]:
-    """`looked` is the cluster time of a listing, and `waiting` has the collections in it that had no position yet.
+def _key(mapping: Mapping) -> bytes:
+    return table.LISTING.key(f"{mapping.topic}|{mapping.namespace_pattern}")
 
-    `time` is of the last listing in which all had one, or else of the first.
-    """
+
+def _last_listing(state: CompactedTopic, mapping: Mapping) -> Listing:
     if not mapping.namespace_pattern:
         return {}
-    own, last = _note(state, _bookmark_key(mapping)), _note(state, _last_bookmark_key(mapping))
-    earlier = _note(state, last["key"].encode()) if last else {}
+    own = _listing(state, _key(mapping))
+    if not (stored := state.known(table.LAST_LISTING.key(mapping.name))):
+        return own
+    last = table.LAST_LISTING.decode(stored, state.name)
+    earlier = _listing(state, last["key"].encode())
     if earlier.get("looked", 0) <= own.get("looked", 0):
         return own
     if last["pattern"] == mapping.namespace_pattern:
         return earlier
     # Another pattern's listing says nothing of the collections that it did not match.
-    return own | {"waiting": own.get("waiting", {}) | earlier["waiting"]}
+    return {**own, "waiting": own.get("waiting", {}) | earlier["waiting"]}
 
 
-def _note(state: CompactedTopic, key: bytes) -> dict[str, Any]:
+def _listing(state: CompactedTopic, key: bytes) -> Listing:
     stored = state.known(key)
-    return decode_record(stored, state.name) if stored else {}
+    return table.LISTING.decode(stored, state.name) if stored else {}
 
 
-def _short(namespace: str) -> str:
+def _digest(namespace: str) -> str:
     # Thousands must fit in one record. Two that are spelled alike only start earlier than they need to.
     return f"{zlib.crc32(namespace.encode()):x}"
 
 
-def _last_listed_without(bookmark: dict[str, Any], namespace: str) -> int | None:
-    listed: int | None = bookmark.get("waiting", {}).get(_short(namespace), bookmark.get("looked"))
-    return listed
-
-
-def absent_at(state: CompactedTopic, mapping: Mapping, namespace: str) -> int | None:
-    """A cluster time at which this collection of a pattern did not exist yet."""
-    bookmark = _bookmark_of(state, mapping)
-    # Without `startAt`, the collections that were there from the first start at the first listing.
-    return _last_listed_without(bookmark, namespace) or (None if mapping.start_at else bookmark.get("time"))
+def _last_listed_without(listing: Listing, namespace: str) -> int | None:
+    return listing.get("waiting", {}).get(_digest(namespace), listing.get("looked"))

@@ -227,7 +227,7 @@ def _token_in(header: bytes) -> Token | None:
         ),
     )
     for read in spellings:
-        with suppress(ValueError, TypeError, bson.errors.BSONError):
+        with suppress(ValueError, TypeError, LookupError, ArithmeticError, bson.errors.BSONError):
             if isinstance(document := read(), dict):
                 return Token.of(document)
     return None

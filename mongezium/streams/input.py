@@ -30,6 +30,7 @@ class InputReader:
         self._consumer = consumer
         self._topic = topic
         self._due_at = due_at
+        self.time_of = due_at or written_at
         self._fetched = dict(offsets)
         self._queues: dict[int, deque[Message]] = {partition: deque() for partition in offsets}
         self._held: set[int] = set()
@@ -58,7 +59,7 @@ class InputReader:
 
     def current_at(self) -> float | None:
         """The Unix time before which every record has been taken, once each partition has been heard from."""
-        now, time_of = time.time(), self._due_at or written_at
+        now, time_of = time.time(), self.time_of
         times = self._reached | dict.fromkeys(self._at_end, now)
         times |= {partition: time_of(queue[0]) for partition, queue in self._queues.items() if queue}
         return min(now, *times.values()) if len(times) == len(self._queues) else None
@@ -86,7 +87,7 @@ class InputReader:
                 raise KafkaException(error)
         for partition, queue in self._queues.items():
             if queue:
-                self._reached[partition] = (self._due_at or written_at)(queue[-1])
+                self._reached[partition] = self.time_of(queue[-1])
 
     def _hold_or_release(self, partition: int) -> None:
         """What waits for its time stays in Kafka, apart from one fetch."""

@@ -1,28 +1,24 @@
 """Shows and sets a task's offsets, from any worker."""
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from mongezium.errors import Fault
+from mongezium.delivery.session import Session
+from mongezium.errors import Fault, InvalidRequest
 from mongezium.kafka.cluster import REQUEST_SECONDS, ClientErrors, Topic, is_missing
 from mongezium.kafka.reader import group_consumer
-from mongezium.kafka.writer import Writer
+from mongezium.kafka.writer import for_at_most
 from mongezium.state.checkpoint_store import CheckpointStore
 from mongezium.state.input_offsets import InputOffsets, Offsets
 from mongezium.streams.spec import StreamSpec
-
-
-class NoSuchOffsetError(ValueError):
-    """Nothing was changed."""
 
 
 def read_offsets(store: CheckpointStore, spec: StreamSpec) -> Offsets:
     """A partition that would be read from its beginning is left out."""
     if (topic := _input(store, spec)) is None:
         return {}
-    with _stored_offsets(store, spec, topic) as bookmark:
-        return {partition: offset for partition, offset in bookmark.read().items() if offset}
+    with _stored_offsets(store, spec, topic) as stored:
+        return {partition: offset for partition, offset in stored.read().items() if offset}
 
 
 def set_offsets(store: CheckpointStore, spec: StreamSpec, changes: Mapping[int, int] | None) -> None:
@@ -31,27 +27,23 @@ def set_offsets(store: CheckpointStore, spec: StreamSpec, changes: Mapping[int, 
     _check(store, spec, topic, changes or {})
     if topic is None:
         return
-    deadline = time.monotonic() + REQUEST_SECONDS
-
-    def waiting(fault: Fault) -> None:
-        if time.monotonic() > deadline:
-            raise fault
-
     # With the task's own id, so that no commit of its last run can land afterwards.
-    writer_id = settings.transactional_id(spec.group) if settings.transactional else None
-    with closing(Writer(settings, writer_id)) as writer, _stored_offsets(store, spec, topic) as bookmark:
-        writer.fence_predecessor(waiting)
-        offsets = bookmark.read()
-        bookmark.commit(writer, dict.fromkeys(offsets, 0) if changes is None else {**offsets, **changes}, [], waiting)
+    session = Session(settings, spec.group, lambda: True, for_at_most(REQUEST_SECONDS))
+    with closing(session), _stored_offsets(store, spec, topic) as stored:
+        session.open()
+        offsets = stored.read()
+        session.commit(
+            [], [], *stored.to_commit(dict.fromkeys(offsets, 0) if changes is None else {**offsets, **changes})
+        )
 
 
 def _check(store: CheckpointStore, spec: StreamSpec, topic: Topic | None, changes: Mapping[int, int]) -> None:
     if unknown := [each for each in changes if topic is None or not 0 <= each < topic.partitions]:
-        raise NoSuchOffsetError(f"Topic {spec.topic} has no partition {unknown[0]}. Name one that it has.")
+        raise InvalidRequest(f"Topic {spec.topic} has no partition {unknown[0]}. Name one that it has.")
     for (_, partition), (_, end) in store.cluster.offsets([(spec.topic, each) for each in changes]).items():
         if not 0 <= changes[partition] <= end:
             cause = f"Partition {partition} of topic {spec.topic} has no offset {changes[partition]}."
-            raise NoSuchOffsetError(f"{cause} Send one from 0 to {end}.")
+            raise InvalidRequest(f"{cause} Send one from 0 to {end}.")
 
 
 def _input(store: CheckpointStore, spec: StreamSpec) -> Topic | None:

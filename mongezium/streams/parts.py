@@ -7,10 +7,10 @@ from confluent_kafka import Message
 
 from mongezium.delivery.destinations import Destinations
 from mongezium.delivery.record import Record
-from mongezium.errors import Fault
+from mongezium.errors import Fault, Halted
+from mongezium.errors.redaction import redact
 from mongezium.kafka.cluster import Cluster
 from mongezium.mongo.connection import Connections
-from mongezium.registry import redact
 from mongezium.registry.parts import Part
 from mongezium.stages.environment import make_environment, stage_database
 from mongezium.stages.pipeline import Pipeline, Rejection
@@ -22,7 +22,7 @@ from mongezium.streams.work import BATCH_LIMIT, Output, Product, place_of, recor
 _WAYS_ON = "Then restart the part. To go on without this message, set `onError: dead_letter`."
 
 
-class Streams:
+class Parts:
     def __init__(
         self,
         spec: StreamSpec,
@@ -82,7 +82,7 @@ class Streams:
             streams[part.name] = outcome.outputs
             sent = [(part.to_topic, each) for each in outcome.outputs] if part.to_topic else []
             for topic, record in (*sent, *outcome.sent):
-                if fault := self._destinations.objection(topic, record):
+                if fault := self._destinations.fault_for(topic, record):
                     named = Fault(fault.code, f"{part.name}: {fault.cause}", fault.cure)
                     outcome.rejected.append(Rejection(record, named))
                 else:
@@ -97,7 +97,7 @@ class Streams:
         source = messages[record.origin] if record.origin >= 0 else None
         cause = fault.cause if source is None else f"{fault.cause} It comes from {place_of(source)}."
         if part.on_error == "fail" or not part.dead_letter_topic:
-            product.halt_at(record.origin, Fault(fault.code, cause, f"{fault.cure} {_WAYS_ON}"))
+            product.halt_at(record.origin, Halted(fault.code, cause, f"{fault.cure} {_WAYS_ON}"))
             return
         reason = {"error.code": fault.code, "error.cause": redact(fault.cause), "part": part.name}
         candidates = [record]
@@ -107,15 +107,15 @@ class Streams:
         if source is not None and not self._gathers:
             candidates.append(record_of(source, record.origin))
         headers = tuple((f"mongezium.{name}", text.encode()) for name, text in reason.items())
-        objection = fault
+        obstacle = fault
         for each in candidates:
             letter = each._replace(headers=each.headers + headers, partition=None)
-            if (found := self._destinations.objection(part.dead_letter_topic, letter)) is None:
+            if (found := self._destinations.fault_for(part.dead_letter_topic, letter)) is None:
                 product.outputs.append(Output(part.name, part.dead_letter_topic, letter, fault))
                 return
-            objection = found
-        cause = f"{cause} It cannot be a dead letter either: {objection.cause}"
-        product.halt_at(record.origin, Fault(objection.code, cause, f"{objection.cure} Then restart the part."))
+            obstacle = found
+        cause = f"{cause} It cannot be a dead letter either: {obstacle.cause}"
+        product.halt_at(record.origin, Halted(obstacle.code, cause, f"{obstacle.cure} Then restart the part."))
 
 
 def _precedes(record: Record, product: Product) -> bool:

@@ -39,7 +39,7 @@ class Relay:
                 cause = f"The record at {place_of(message)} was not written by this release's $delay."
                 cure = f"Run the release that wrote it, or stop {RELAY} and set its offset past the record."
                 product.halt_at(origin, Fault("delay_unreadable", cause, cure))
-            elif fault := self._destinations.objection(topic, record):
+            elif fault := self._destinations.fault_for(topic, record):
                 product.halt_at(origin, Fault(fault.code, f"{fault.cause} It is for {place_of(message)}.", fault.cure))
             if product.halt:
                 break

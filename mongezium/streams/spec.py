@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mongezium.registry import Registry
+from mongezium.registry.names import delay_topic
 from mongezium.registry.parts import Part
-from mongezium.state.commands import Commands, Target
+from mongezium.state.commands import Commands
+from mongezium.state.table import Target
 
 # The connector that forwards delayed messages. No part or mapping can have this name.
 RELAY = "$delay"
@@ -71,7 +73,7 @@ def written_by(part: Part) -> list[str]:
 def plan_streams(registry: Registry, commands: Commands) -> list[StreamSpec]:
     settings = registry.persistence, registry.connections, registry.stages, registry.create_topics
 
-    def unit(topic: str, parts: tuple[Part, ...]) -> StreamSpec:
+    def spec_of(topic: str, parts: tuple[Part, ...]) -> StreamSpec:
         names = [part.name for part in parts] or [RELAY]
         restarts = tuple(commands.restarts.get(name, 0) for name in names)
         return StreamSpec(topic, parts, {name: commands.target(name) for name in names}, restarts, settings, registry)
@@ -82,7 +84,7 @@ def plan_streams(registry: Registry, commands: Commands) -> list[StreamSpec]:
             if child.from_stream == part.name:
                 yield from family(child)
 
-    units = [unit(part.from_topic, tuple(family(part))) for part in registry.parts if part.from_topic]
+    specs = [spec_of(part.from_topic, tuple(family(part))) for part in registry.parts if part.from_topic]
     if any("$delay" in pipeline.names for pipeline in registry.pipelines):
-        units.append(unit(f"{registry.name}.delay", ()))
-    return units
+        specs.append(spec_of(delay_topic(registry.name), ()))
+    return specs

@@ -4,9 +4,8 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from mongezium.delivery.status import CATCHING_UP_SECONDS, Json, blank_feed, describe_fault, idle_state
+from mongezium.delivery.status import Error, FeedStatus, InputStatus, PartStatus, idle_state, running_phase
 from mongezium.errors import Fault
-from mongezium.position import iso
 from mongezium.streams.spec import StreamSpec
 
 
@@ -27,7 +26,6 @@ class StreamStats:
     started: bool = False
     # The spec under which the task came to rest: no commit of an earlier run can land any more.
     rested: StreamSpec | None = None
-    fault: Fault | None = None
     last_fault: tuple[Fault, float] | None = None
     errors: Counter[str] = field(default_factory=Counter)
     counts: dict[str, Count] = field(default_factory=lambda: defaultdict(Count))
@@ -40,61 +38,51 @@ class StreamStats:
     def working_on(self, oldest: float) -> None:
         self.started, self.current_at = True, min(oldest, self.current_at or oldest)
 
-    def fail(self, fault: Fault) -> None:
-        if self.fault is None or self.fault.code != fault.code:
-            self.errors[fault.code] += 1
-            self.last_fault = fault, time.time()
-        self.fault = fault
+    def note_fault(self, fault: Fault) -> None:
+        self.errors[fault.code] += 1
+        self.last_fault = fault, time.time()
 
 
-def unassigned_part(spec: StreamSpec, name: str, fault: Fault | None, at_rest: bool = False) -> Json:
-    part, resting = spec.part(name), spec.resting
-    target = spec.targets[name] if spec.targets[name] != "RUNNING" or not resting else "PAUSED"
-    state, phase = idle_state(target, fault, at_rest)
-    notes = [f"It rests while {resting} does, since they share one position."] if target != spec.targets[name] else []
-    return blank_feed() | {
-        "id": f"part:{name}",
-        "mapping": name,
-        "namespace": (part and part.from_stream) or spec.topic,
-        "topic": (part and part.to_topic) or "",
-        "group": spec.group,
-        "revision": spec.revision,
-        "connection": None,
-        "state": state,
-        "phase": phase,
-        "error": None if at_rest else describe_fault(fault),
-        "notes": notes,
-        "input": {"topic": spec.topic, "consumerGroup": spec.consumer_group, "offsets": {}},
-        "writtenAt": {},
-    }
+def part_id(name: str) -> str:
+    return f"part:{name}"
 
 
-def describe_part(stats: StreamStats, spec: StreamSpec, name: str) -> Json:
-    fault, count = stats.fault, stats.counts.get(name, Count())
-    feed = unassigned_part(spec, name, fault, stats.rested is spec)
-    lag = None if stats.current_at is None else round(max(0.0, time.time() - stats.current_at), 3)
+def expected_part_status(spec: StreamSpec, name: str, reported: FeedStatus | None, fault: Fault | None) -> FeedStatus:
+    """From what any worker has reported about this part. `fault` is why this worker may have heard nothing."""
+    return reported.as_of(spec.revision) if reported else _idle_status(spec, name, fault, at_rest=False)
+
+
+def part_status(stats: StreamStats, spec: StreamSpec, name: str, fault: Fault | None) -> PartStatus:
+    status, count = _idle_status(spec, name, fault, stats.rested is spec), stats.counts.get(name, Count())
+    if (current_at := stats.current_at) is not None:
+        status.lag_seconds = round(max(0.0, time.time() - current_at), 3)
     if stats.started and not fault and not spec.resting:
-        feed |= {"state": "RUNNING", "phase": "catching_up" if (lag or 0) > CATCHING_UP_SECONDS else "streaming"}
-    last, at = stats.last_fault or (None, 0.0)
-    written_at = dict(count.written_at)
-    return feed | {
-        "lagSeconds": lag,
-        "lastCommitAgeSeconds": stats.committed_at and round(time.monotonic() - stats.committed_at, 3),
-        "records": feed["records"] | {"c": count.records},
-        "bytes": feed["bytes"] | {"c": count.bytes},
-        "deadLetters": count.dead_letters,
-        "lastRecordAt": max(written_at.values(), default=None),
-        "errors": dict(stats.errors),
-        "lastError": last and (describe_fault(last) or {}) | {"at": iso(at)},
-        "notes": [*feed["notes"], *stats.notes.values()],
-        "input": feed["input"] | {"offsets": stats.offsets},
-        "writtenAt": written_at,
-    }
+        status.state, status.phase = "RUNNING", running_phase(status.lag_seconds or 0)
+    status.last_commit_age_seconds = stats.committed_at and round(time.monotonic() - stats.committed_at, 3)
+    status.records["c"], status.bytes["c"], status.dead_letters = count.records, count.bytes, count.dead_letters
+    status.written_at = dict(count.written_at)
+    status.last_record_at = max(status.written_at.values(), default=None)
+    status.errors, status.last_error = dict(stats.errors), Error.dated(stats.last_fault)
+    status.notes += stats.notes.values()
+    status.input.offsets = stats.offsets
+    return status
 
 
-def part_as_of_now(reported: Json | None, spec: StreamSpec, name: str, fault: Fault | None) -> Json:
-    if reported is None:
-        return unassigned_part(spec, name, fault)
-    if reported["revision"] != spec.revision:
-        return reported | {"state": "UNASSIGNED", "phase": "starting", "error": None}
-    return reported
+def _idle_status(spec: StreamSpec, name: str, fault: Fault | None, at_rest: bool) -> PartStatus:
+    part, resting = spec.part(name), spec.resting
+    waits = resting and spec.targets[name] == "RUNNING"
+    state, phase = idle_state("PAUSED" if waits else spec.targets[name], fault, at_rest)
+    return PartStatus(
+        id=part_id(name),
+        mapping=name,
+        namespace=(part.from_stream if part else None) or spec.topic,
+        topic=(part.to_topic if part else None) or "",
+        group=spec.group,
+        revision=spec.revision,
+        connection=None,
+        state=state,
+        phase=phase,
+        error=None if at_rest else Error.of(fault),
+        notes=[f"It rests while {resting} does, since they share one position."] if waits else [],
+        input=InputStatus(topic=spec.topic, consumer_group=spec.consumer_group, offsets={}),
+    )

@@ -9,7 +9,6 @@ from mongezium.capture.start.slices import delivered_through
 from mongezium.errors import Fault
 from mongezium.errors.rules import explain
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
-from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.mongo.catalog import list_namespaces
 from mongezium.mongo.connection import Connections
@@ -18,19 +17,12 @@ from mongezium.registry.connector import Connector
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import CheckpointStore
 from mongezium.state.commands import Commands
-from mongezium.state.compacted import CompactedTopic
+from mongezium.state.compacted import ExistingTopic
 from mongezium.state.lineage import Lineage
 from mongezium.worker.desired.connectors import all_connectors
 from mongezium.worker.desired.feeds import Namespace, Seniority, desired_feeds
 from mongezium.worker.discovery.manifests import partition_connectors
 from mongezium.worker.discovery.patterns import remembered
-
-
-class _NeverCreated(CompactedTopic):
-    """Creating it is the worker's business. While it is missing, it reads as empty."""
-
-    def ensure(self) -> Topic | None:
-        return None if is_missing(self._cluster.describe([self.name])[self.name]) else super().ensure()
 
 
 class Deployment:
@@ -41,13 +33,12 @@ class Deployment:
         # By mapping name: why it cannot be checked, or not all of it.
         self.faults: dict[str, Fault] = {}
         self._store = CheckpointStore(self.cluster)
-        self._store.state = _NeverCreated(self.cluster, self.cluster.settings.state_topic)
-        self.control = _NeverCreated(self.cluster, self.cluster.settings.control_topic)
-        with RangeReader(self.cluster.settings) as reader:
-            self._notes = self.control.read(reader)
-        self._lineup = all_connectors(registry, Commands.of(self._notes, self.control.name))
-        self.connectors = self._lineup.connectors
-        self.faults |= self._lineup.broken
+        self._store.state = ExistingTopic(self.cluster, self.cluster.settings.state_topic)
+        self.control = ExistingTopic(self.cluster, self.cluster.settings.control_topic)
+        self._records = self.control.read()
+        self._known = all_connectors(registry, Commands.of(self._records, self.control.name))
+        self.connectors = self._known.usable
+        self.faults |= self._known.broken
 
     def close(self) -> None:
         self.connections.keep_only(set())
@@ -66,8 +57,8 @@ class Deployment:
             sources,
             self._discover(),
             self.registry.name,
-            self._lineup.commands,
-            dormant=self._lineup.dormant,
+            self._known.commands,
+            dormant=self._known.dormant,
         )
         if (plan := planned()).has_collisions:
             plan = planned(Seniority(self._store.checkpoint_times()))
@@ -98,7 +89,7 @@ class Deployment:
 
     def partitions_of(self, connector: Connector) -> list[Connector]:
         """The source partitions that a worker has accepted."""
-        lineage = Lineage.of(self._notes, connector.mapping.topic) if connector.mapping.partitioned else None
+        lineage = Lineage.of(self._records, connector.mapping.topic) if connector.mapping.partitioned else None
         return partition_connectors(connector, lineage.partitions, self.registry) if lineage else []
 
     def _partitions(self) -> Iterator[Connector]:

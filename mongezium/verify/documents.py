@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from bson import Int64
 from bson.raw_bson import RawBSONDocument
 
 from mongezium.capture.read.events import EventMaker
 from mongezium.capture.read.filter import EventFilter
 from mongezium.capture.spec import FeedSpec
 from mongezium.codec import rawbson
-from mongezium.codec.transcode import Style, extract, split
+from mongezium.codec.transcode import Style, extract
 from mongezium.mongo.catalog import inspect_collections, inspect_server, require_streamable
-from mongezium.mongo.connection import Client, pinned, raw_command
+from mongezium.mongo.connection import Client, cursor_replies, pinned, raw_command
 from mongezium.verify.evidence import ABSENT, digest_of
 
 _BATCH = 2000
@@ -81,14 +80,12 @@ class Documents:
         conditions = [*conditions, *self._filter.conditions]
         query = {"$and": conditions} if conditions else {}
         command: dict[str, Any] = {"find": name, "filter": query, "readConcern": {"level": level}}
-        batch = "firstBatch"
         with pinned(), self._client.start_session(causal_consistency=False) as session:
-            while True:
-                reply = raw_command(self._client, db, command | {"batchSize": _BATCH}, session)
+
+            def run(each: dict[str, Any]) -> bytes:
+                return raw_command(self._client, db, each | {"batchSize": _BATCH}, session)
+
+            for reply, documents in cursor_replies(run, command, name):
                 [(server_time,)] = extract([reply], ((("$clusterTime", "clusterTime"), Style.INT),))
                 self._newest = max(self._newest, server_time or 0)
-                yield reply, split(reply, ("cursor", batch))
-                [(cursor,)] = extract([reply], _CURSOR)
-                if not cursor:
-                    return
-                command, batch = {"getMore": Int64(cursor), "collection": name}, "nextBatch"
+                yield reply, documents

@@ -6,8 +6,8 @@ from confluent_kafka import KafkaException
 from pymongo.errors import PyMongoError
 
 from mongezium.errors import Fault
+from mongezium.errors.redaction import redact
 from mongezium.errors.rules import explain
-from mongezium.registry import redact
 from mongezium.verify.comparison import Comparison, Options
 from mongezium.verify.deployment import Deployment
 from mongezium.verify.report import Report

@@ -4,18 +4,18 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from confluent_kafka import KafkaException
 
 from mongezium import logs
-from mongezium.delivery.status import Json
+from mongezium.delivery.status import FeedStatus
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.settings import KafkaSettings
+from mongezium.state import table
 from mongezium.state.checkpoint_store import CheckpointStore
-from mongezium.state.commands import key
 from mongezium.state.control import Control
-from mongezium.state.table import decode_record, encode_record
 from mongezium.worker.assignment.membership import Membership
 from mongezium.worker.assignment.peers import Holdings, Peers
 from mongezium.worker.assignment.places import Places
@@ -23,10 +23,16 @@ from mongezium.worker.periodic import Periodic
 
 log = logging.getLogger(__name__)
 
-_REPORT_FIELDS = {"worker": str, "planned": list, "feeds": list}
 _REPORT_SECONDS = 1.0
 _SILENT_SECONDS = 5.0
 _LONE_REPORT_SECONDS = 30.0
+
+
+class PeerReport(NamedTuple):
+    worker: str
+    tasks: list[str]
+    feeds: list[FeedStatus]
+    stored: table.Report
 
 
 class Coordinator:
@@ -34,7 +40,7 @@ class Coordinator:
         self,
         settings: KafkaSettings,
         instance: str,
-        report: Callable[[], Json],
+        report: Callable[[], table.Report],
         holdings: Callable[[], Holdings],
         changed: Callable[[], None],
     ) -> None:
@@ -43,14 +49,14 @@ class Coordinator:
         self.instance = instance
         self.control = Control(cluster, changed, self._hear, self._recall)
         self.places = Places(self.control)
-        self.roster = Peers(changed)
+        self.peers = Peers(changed)
         self.membership = Membership(cluster, self.store.state, instance, changed)
-        self._key = key("worker", instance)
+        self._key = table.REPORT.key(instance)
         self._report = report
         self._holdings = holdings
         self._told = Holdings(instance)
         self._reported_at = -_LONE_REPORT_SECONDS
-        self._heard: dict[bytes, tuple[float, Json | Fault]] = {}
+        self._heard: dict[bytes, tuple[float, PeerReport | Fault]] = {}
         self._following: Periodic = Periodic(
             "Reading the control topic", 0.5, lambda: self.control.follow(self._following.going)
         )
@@ -69,9 +75,12 @@ class Coordinator:
         denials = (self.store.state.denial, self.control.denial, self.membership.denial, self.places.fault)
         return [str(each) for each in (*denials, *self._living().values()) if isinstance(each, Fault)]
 
-    def peers(self) -> list[Json]:
+    def reports(self) -> list[PeerReport]:
         """What the other living workers last reported, oldest report first."""
         return [report for report in self._living().values() if not isinstance(report, Fault)]
+
+    def peers_tasks(self) -> set[str]:
+        return {task for report in self.reports() for task in report.tasks}
 
     def start(self) -> None:
         for loop in self.loops:
@@ -102,33 +111,33 @@ class Coordinator:
         with suppress(Fault, KafkaException):
             self.control.announce(self._key, None)
 
-    def _living(self) -> dict[bytes, Json | Fault]:
+    def _living(self) -> dict[bytes, PeerReport | Fault]:
         """By key, oldest first: each other worker's report, or why it cannot be read."""
         return {name: report for name, (at, report) in self._heard.items() if time.monotonic() - at < _SILENT_SECONDS}
 
     def _tell(self) -> None:
         if not self.control.loaded:
             return
-        holdings, heard = self._holdings(), self._living() or self.roster.holdings()
+        holdings, heard = self._holdings(), self._living() or self.peers.holdings()
         # A lone worker only says now and then that it exists; whoever hears that starts reporting too.
         if heard or holdings != self._told or time.monotonic() - self._reported_at > _LONE_REPORT_SECONDS:
-            self.control.announce(self._key, encode_record(**self._report(), holds=holdings.describe()))
+            self.control.announce(self._key, table.REPORT.encode({**self._report(), "holds": holdings.describe()}))
             self._reported_at, self._told = time.monotonic(), holdings
-        while self.roster.stale:
-            self.control.announce(self.roster.stale.pop(), None)
+        while self.peers.stale:
+            self.control.announce(self.peers.stale.pop(), None)
         self.places.store(leading=self.membership.certain and self.membership.owns(0))
 
     def _recall(self, name: bytes, value: bytes) -> None:
         if name != self._key and not isinstance(report := self._read_report("", value), Fault):
-            self.roster.recall(name, report)
+            self.peers.recall(name, report.stored)
 
     def _hear(self, name: bytes, value: bytes | None) -> None:
-        """Never raises for what a record holds: that would keep every later order from being read."""
+        """Never raises for what a record holds: that would keep every later command from being read."""
         subject = name.decode(errors="replace").partition("/")[2]
-        if name.startswith(b"logger/") and value:
+        if table.LOG_LEVEL.subject(name) is not None and value:
             self._set_level(subject, value)
         elif name == self._key:
-            self.roster.echo()
+            self.peers.echo()
         else:
             living = self._living()
             heard = {other: each for other, each in self._heard.items() if other != name and other in living}
@@ -137,16 +146,16 @@ class Coordinator:
                 if isinstance(report, Fault) and not isinstance(living.get(name), Fault):
                     log.warning("%s", report, extra={"code": report.code})
                 heard[name] = time.monotonic(), report
-                self.roster.hear(name, None if isinstance(report, Fault) else report)
+                self.peers.hear(name, None if isinstance(report, Fault) else report.stored)
             else:
-                self.roster.hear(name, None)
+                self.peers.hear(name, None)
             self._heard = heard
 
-    def _read_report(self, worker: str, stored: bytes) -> Json | Fault:
-        with suppress(Fault):
-            report = decode_record(stored, self.control.name)
-            if all(isinstance(report.get(field), kind) for field, kind in _REPORT_FIELDS.items()):
-                return report
+    def _read_report(self, worker: str, stored: bytes) -> PeerReport | Fault:
+        with suppress(Fault, TypeError, ValueError):
+            report = table.REPORT.decode(stored, self.control.name)
+            feeds = [FeedStatus.of(each) for each in report["feeds"]]
+            return PeerReport(str(report["worker"]), [str(each) for each in report["planned"]], feeds, report)
         return Fault(
             "state_version",
             f"This release cannot read the reports of worker {worker}, so its feeds read UNASSIGNED here.",
@@ -155,7 +164,7 @@ class Coordinator:
 
     def _set_level(self, logger: str, stored: bytes) -> None:
         try:
-            logs.set_level(logger, decode_record(stored, self.control.name)["level"])
+            logs.set_level(logger, table.LOG_LEVEL.decode(stored, self.control.name)["level"])
         except (Fault, KeyError, TypeError):
             cause = f"This release cannot read the level that was set for logger {logger}, so it stays as it is."
             log.warning("%s Set it on this worker.", cause, extra={"code": "state_version"})

@@ -5,10 +5,11 @@ import time
 from pathlib import Path
 
 from mongezium.capture.buffer.files import SpoolDirectory
-from mongezium.delivery.status import Json, describe_fault
+from mongezium.delivery.status import Error, Json
 from mongezium.errors import Fault
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import Registry, load
+from mongezium.registry import Registry
+from mongezium.worker.loading import load
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class RegistryFile:
             "file": str(self.path),
             "loadedAt": self._loaded_at,
             "reloads": self._reloads,
-            "error": describe_fault(self.fault),
+            "error": error.describe() if (error := Error.of(self.fault)) else None,
         }
 
     def _spool_for(self, registry: Registry) -> SpoolDirectory | None:

@@ -1,4 +1,4 @@
-"""A worker: runs its share of the cursor groups, and follows the registry and its commands as they change."""
+"""A worker: runs its share of the tasks, and follows the registry and the operators' commands as they change."""
 
 import gc
 import logging
@@ -6,30 +6,27 @@ import socket
 import sys
 import threading
 import time
-from collections import defaultdict
-from pathlib import Path
 
 from mongezium import __version__
 from mongezium.capture.spec import has_vanished
-from mongezium.capture.status import as_of_now, unassigned_feed
 from mongezium.capture.task import Services
 from mongezium.codec.transcode import ENCODER
-from mongezium.delivery.status import AT_REST, Json
+from mongezium.delivery.status import FeedStatus, Json, State
 from mongezium.errors import Fault
 from mongezium.mongo.connection import Connections
-from mongezium.registry import Registry
 from mongezium.registry.connector import Connector
-from mongezium.state.commands import Commands, Reset, key
-from mongezium.state.table import encode_record
-from mongezium.streams.status import part_as_of_now
-from mongezium.worker.assignment.peers import Holdings
+from mongezium.state import table
+from mongezium.state.commands import Commands, Reset
+from mongezium.streams.spec import plan_streams
 from mongezium.worker.coordinator import Coordinator
-from mongezium.worker.desired.state import DesiredState, desired_state, fulfilled
+from mongezium.worker.desired.connectors import all_connectors
+from mongezium.worker.desired.feeds import Seniority, desired_feeds
+from mongezium.worker.desired.state import DesiredState
 from mongezium.worker.discovery.manifests import Manifests, WatchContext
 from mongezium.worker.discovery.patterns import DiscoveryContext, Patterns
 from mongezium.worker.periodic import Periodic
 from mongezium.worker.registry_file import RegistryFile
-from mongezium.worker.status import describe_mapping, still_stopping
+from mongezium.worker.status import ConnectorStatus
 from mongezium.worker.task_manager import TaskManager
 
 log = logging.getLogger(__name__)
@@ -52,252 +49,235 @@ def tune_interpreter() -> None:
 class Worker:
     # These are made anew when the Kafka settings change.
     coordinator: Coordinator
-    _crew: TaskManager
-    _loaded: bool
-    _moved_in_with: object
+    # Whether `desired` takes account of the control topic yet.
+    loaded: bool
+    _tasks: TaskManager
+    _connected_with: object
 
     def __init__(self, file: RegistryFile, host: str, port: int) -> None:
         self.address = f"{host}:{port}"
-        self.view = DesiredState()
-        self._file = file
+        self.file = file
+        self.desired = DesiredState()
+        self.stopping = False
         # Unlike the address, this differs between machines that all listen on loopback.
         self._instance = f"{socket.gethostname()}-{port}"
         self._changed = threading.Event()
-        self._lock = threading.RLock()
-        self._stopping = False
+        # One for each thread that waits for the next refresh.
+        self._waiters: list[threading.Event] = []
         self._alive_at = time.monotonic()
-        self.commands_fault: Fault | None = None
-        self._peers_plans: set[str] = set()
+        self._commands_fault: Fault | None = None
+        self._peers_tasks: set[str] = set()
         self._connections = Connections()
         self._patterns = Patterns(
             DiscoveryContext(self._connections, lambda: self.coordinator.store, self.feeds_of, self._changed.set)
         )
         self._manifests = Manifests(
-            WatchContext(self._connections, lambda: self.coordinator, lambda: self.registry, self._changed.set)
+            WatchContext(self._connections, lambda: self.coordinator, lambda: file.registry, self._changed.set)
         )
         self._chores = Periodic("Housekeeping", _CHORE_SECONDS, self._do_chores)
         # Not one of the chores, which can wait long for MongoDB.
         self._retiring = Periodic("Retiring hidden connectors", _RETIRE_SECONDS, self._retire)
         self._companions: list[threading.Thread] = [self._chores, self._retiring]
-        self._move_in()
-        self.refresh()
-
-    @property
-    def registry(self) -> Registry:
-        return self._file.registry
-
-    @property
-    def registry_path(self) -> Path:
-        return self._file.path
-
-    @property
-    def loaded(self) -> bool:
-        """Whether `view` takes account of the control topic yet."""
-        return self._loaded
-
-    @property
-    def ready(self) -> bool:
-        return not self._stopping and self.sickness() is None
+        self._connect()
+        self._refresh()
 
     def run(self, *companions: threading.Thread) -> bool:
         """Work until `stop`. Returns False if a loop, or one of `companions`, died instead."""
-        log.info("Worker %s of `%s` starts, with the %s encoder.", self.address, self.registry.name, ENCODER)
+        log.info("Worker %s of `%s` starts, with the %s encoder.", self.address, self.file.registry.name, ENCODER)
         self._companions += companions
         self.coordinator.start()
         self._chores.start()
         self._retiring.start()
-        while not self._stopping and not (dead := self._dead_loop()):
+        while not self.stopping and not (dead := self._dead_loop()):
             self._alive_at = time.monotonic()
-            if self._file.poll():
+            if self.file.poll():
                 self._adopt_registry()
-            if self._changed.wait(0.25) or self._crew.is_unsettled():
+            if self._changed.wait(0.25) or self._tasks.is_due():
                 self._changed.clear()
-                self.refresh()
-        on_request, self._stopping = self._stopping, True
+                self._refresh()
+        on_request, self.stopping = self.stopping, True
         if not on_request:
             log.critical("The loop %s died, so the worker stops. Nothing is lost; start it again.", dead)
         self._patterns.follow([])
         self._manifests.follow([])
-        self._move_out()
+        self._disconnect()
         log.info("Worker %s has stopped.", self.address)
         return on_request
 
     def stop(self) -> None:
-        self._stopping = True
+        self.stopping = True
 
-    def reload(self) -> None:
-        self._file.force()
+    def command(self, writes: table.Writes) -> None:
+        """From another thread: store these for every worker, and return once this one has taken them in."""
+        if fault := self._commands_fault:
+            raise fault
+        if writes:
+            self.coordinator.control.write(writes)
+            self.await_refresh()
 
-    def refresh(self) -> None:
-        """Bring `view` and the running groups up to date."""
-        with self._lock:
-            if self._stopping:
-                return
-            control = self.coordinator.control
-            loaded = control.loaded
-            commands = self._read_commands() if loaded else self.view.commands
-            self.view = desired_state(self.registry, commands, self._patterns, self._manifests, self.view)
-            self._loaded = loaded
-            others = {group for peer in self.coordinator.peers() for group in peer["planned"]}
-            self._crew.run(
-                self.view.plan, self.view.units, loaded and not self.commands_fault, self._all_listed(), others
-            )
+    def await_refresh(self) -> None:
+        """From another thread: return once the loop has brought `desired` and the tasks up to date."""
+        self._waiters.append(done := threading.Event())
+        self._changed.set()
+        while not done.wait(0.25) and not self.stopping:
+            pass
 
     def sickness(self) -> str | None:
         """Why this process should be restarted. An outage of MongoDB or Kafka is never a reason."""
         if dead := self._dead_loop():
             return f"The loop {dead} is dead."
-        beats = {"worker": self._alive_at} | self._crew.beats()
+        beats = {"worker": self._alive_at} | self._tasks.beats()
         stuck = [name for name, at in beats.items() if time.monotonic() - at > _STUCK_SECONDS]
         return f"The loop {stuck[0]} is stuck." if stuck else None
 
     def has_listed(self, name: str) -> bool:
         """Whether the connector's feeds are known: a pattern's are once MongoDB has been asked."""
-        connector = self.view.connectors.get(name)
+        connector = self.desired.mappings.get(name)
         return connector is None or self._covers(connector)
 
-    def feeds_of(self, name: str) -> list[Json]:
-        return self._feeds(self.view, self.coordinator.peers())[name]
+    def feeds_of(self, name: str) -> list[FeedStatus]:
+        return self._feeds(self.desired)[name]
 
-    def is_at_rest(self, name: str, feeds: list[Json]) -> bool:
-        """Whether a paused or stopped connector with these feeds sends nothing more."""
-        return all(feed["state"] in AT_REST for feed in feeds) and name not in self._sending()
-
-    def status(self) -> Json:
-        view, peers = self.view, self.coordinator.peers()
-        feeds = self._feeds(view, peers)
-        return {
-            "name": self.registry.name,
-            "worker": self.address,
-            "workers": sorted([self.address, *(peer["worker"] for peer in peers)]),
-            "version": __version__,
-            "encoder": ENCODER,
-            "delivery": self.registry.delivery,
-            "registry": self._file.describe(),
-            "warnings": self.coordinator.warnings() + self._crew.warnings() + view.warnings(),
-            "groups": self._crew.describe_groups(),
-            "mappings": [self._describe(view, name, feeds[name]) for name in view.names],
-        }
-
-    def _feeds(self, view: DesiredState, peers: list[Json]) -> dict[str, list[Json]]:
-        known = {feed["id"]: feed | {"local": False} for peer in peers for feed in peer["feeds"]}
-        known |= {feed["id"]: feed for feed in self._crew.describe_feeds()}
-        fault = self.commands_fault or self.coordinator.fault
-        feeds: dict[str, list[Json]] = defaultdict(list)
-        for spec in view.plan.specs():
-            feeds[spec.mapping.name].append(
-                as_of_now(known[spec.id], spec) if spec.id in known else unassigned_feed(spec, fault)
-            )
-        for name, unit in view.parts.items():
-            feeds[name].append(part_as_of_now(known.get(f"part:{name}"), unit, name, fault))
-        for name in self._sending():
-            feeds[name] = list(map(still_stopping, feeds[name]))
-        return feeds
-
-    def _sending(self) -> set[str]:
-        holdings = (self._crew.holdings(), *self.coordinator.roster.holdings())
+    def stopping_connectors(self) -> set[str]:
+        holdings = (self._tasks.holdings(), *self.coordinator.peers.holdings())
         return {name for each in holdings if each for name in each.sending}
 
-    def _describe(self, view: DesiredState, name: str, feeds: list[Json]) -> Json:
-        fault, state_if_empty = view.faults().get(name), "UNASSIGNED"
-        if connector := view.connectors.get(name):
+    def connector_statuses(self, desired: DesiredState) -> list[ConnectorStatus]:
+        feeds, stopping = self._feeds(desired), self.stopping_connectors()
+        return [self._connector_status(desired, name, feeds[name], name in stopping) for name in desired.names]
+
+    def status(self) -> Json:
+        desired, registry = self.desired, self.file.registry
+        return {
+            "name": registry.name,
+            "worker": self.address,
+            "workers": sorted([self.address, *(report.worker for report in self.coordinator.reports())]),
+            "version": __version__,
+            "encoder": ENCODER,
+            "delivery": registry.delivery,
+            "registry": self.file.describe(),
+            "warnings": self.coordinator.warnings() + self._tasks.warnings() + desired.warnings(),
+            "groups": [each.describe() for each in self._tasks.group_statuses()],
+            "mappings": [each.describe() for each in self.connector_statuses(desired)],
+        }
+
+    def _refresh(self) -> None:
+        # Taken first: whoever asks later may have stored a command that this refresh does not see.
+        waiters = [self._waiters.pop() for _ in range(len(self._waiters))]
+        loaded, earlier = self.coordinator.control.loaded, self.desired
+        self.desired = self._desired_state(self._read_commands() if loaded else earlier.commands)
+        self.loaded = loaded
+        _log_news(earlier, self.desired)
+        self._tasks.run(self.desired, loaded and not self._commands_fault, self._all_listed())
+        for waiter in waiters:
+            waiter.set()
+
+    def _desired_state(self, commands: Commands) -> DesiredState:
+        registry, earlier, patterns = self.file.registry, self.desired, self._patterns
+        connectors = all_connectors(registry, commands, earlier.connectors.unsaved)
+        sources = [*connectors.usable.values(), *self._manifests.follow(connectors.usable.values())]
+        discovered = patterns.follow(sources)
+        seniority = Seniority(patterns.checkpoint_times(), earlier.feeds.by_base())
+        feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, connectors.dormant)
+        patterns.note_collisions(feeds.has_collisions)
+        return DesiredState(connectors, feeds, plan_streams(registry, connectors.commands))
+
+    def _feeds(self, desired: DesiredState) -> dict[str, list[FeedStatus]]:
+        reported = {feed.id: feed for report in self.coordinator.reports() for feed in report.feeds}
+        reported |= {feed.id: feed for feed in self._tasks.statuses()}
+        feeds = desired.statuses(reported, self._commands_fault or self.coordinator.fault)
+        for name in self.stopping_connectors():
+            feeds[name] = [feed.still_stopping() for feed in feeds[name]]
+        return feeds
+
+    def _connector_status(
+        self, desired: DesiredState, name: str, feeds: list[FeedStatus], stopping: bool
+    ) -> ConnectorStatus:
+        fault = desired.faults().get(name)
+        state_if_empty: State = "UNASSIGNED"
+        if connector := desired.mappings.get(name):
             fault = fault or self._patterns.fault_of(connector) or self._manifests.fault_of(connector)
-            feeds = [feed for feed in feeds if not has_vanished(connector.mapping, (feed["error"] or {}).get("code"))]
+            feeds = [feed for feed in feeds if not has_vanished(connector.mapping, feed.error_code)]
             # A pattern that matches nothing yet is at work once it has looked.
-            if (
-                self._loaded
-                and not connector.mapping.partitioned
-                and self._covers(connector)
-                and not self._changed.is_set()
-                and name not in self._sending()
-            ):
-                state_if_empty = view.commands.target(name)
-        return describe_mapping(name, feeds, fault, state_if_empty)
+            has_looked = self.loaded and self._covers(connector) and not self._changed.is_set()
+            if has_looked and not connector.mapping.partitioned and not stopping:
+                state_if_empty = desired.commands.target(name)
+        return ConnectorStatus.of(name, feeds, fault, state_if_empty)
 
     def _covers(self, connector: Connector) -> bool:
         return self._patterns.covers(connector) and self._manifests.covers(connector)
 
+    def _all_listed(self) -> bool:
+        return all(map(self._covers, self.desired.mappings.values()))
+
     def _read_commands(self) -> Commands:
         try:
-            commands = Commands.of(self.coordinator.control.notes, self.coordinator.control.name)
+            commands = Commands.of(self.coordinator.control.records, self.coordinator.control.name)
         except Fault as fault:
-            if not self.commands_fault:
+            if not self._commands_fault:
                 log.error("%s", fault, extra={"code": fault.code})
-            self.commands_fault = fault
-            return self.view.commands
-        self.commands_fault = None
+            self._commands_fault = fault
+            return self.desired.commands
+        self._commands_fault = None
         return commands
 
     def _adopt_registry(self) -> None:
-        if (self._file.kafka, self._file.spool) != self._moved_in_with:
+        if (self.file.kafka, self.file.spool) != self._connected_with:
             log.info("The spool or Kafka settings have changed, so every group stops at a commit and connects again.")
-            with self._lock:
-                self._move_out()
-                earlier = self.coordinator
-                self._move_in()
-                earlier.close()
-                self.coordinator.start()
+            self._disconnect()
+            earlier = self.coordinator
+            self._connect()
+            earlier.close()
+            self.coordinator.start()
         self._changed.set()
 
-    def _move_in(self) -> None:
-        self._loaded = False
-        self._moved_in_with = self._file.kafka, self._file.spool
+    def _connect(self) -> None:
+        file, self.loaded = self.file, False
+        self._connected_with = file.kafka, file.spool
         self.coordinator = Coordinator(
-            self._file.kafka, self._instance, self._report, self._holdings, self._changed.set
+            file.kafka, self._instance, self._report, lambda: self._tasks.holdings(), self._changed.set
         )
-        services = Services(
-            self._connections, self.coordinator.store, lambda: self.registry, self._file.spool, self._unplanned_resets
-        )
-        self._crew = TaskManager(services, self.coordinator, self.address)
+        store = self.coordinator.store
+        services = Services(self._connections, store, lambda: file.registry, file.spool, self._unplanned_resets)
+        self._tasks = TaskManager(services, self.coordinator, self.address)
 
-    def _move_out(self) -> None:
-        self._crew.stop(_STOP_SECONDS)
+    def _disconnect(self) -> None:
+        self._tasks.stop(_STOP_SECONDS)
         self.coordinator.leave(_LEAVE_SECONDS)
 
     def _unplanned_resets(self) -> dict[str, Reset]:
-        view = self.view
-        return {base: view.commands.resets[base] for base in view.commands.resets.keys() - view.plan.by_base().keys()}
+        resets, planned = self.desired.commands.resets, self.desired.feeds.by_base()
+        return {base: reset for base, reset in resets.items() if base not in planned}
 
-    def _all_listed(self) -> bool:
-        return all(map(self._covers, self.view.connectors.values()))
-
-    def _holdings(self) -> Holdings:
-        return self._crew.holdings()
-
-    def _report(self) -> Json:
-        planned = sorted([*self.view.plan.groups, *self.view.units])
-        return {"worker": self.address, "planned": planned, "feeds": self._crew.describe_feeds()}
+    def _report(self) -> table.Report:
+        feeds = [feed.describe() for feed in self._tasks.statuses()]
+        return {"worker": self.address, "planned": sorted(self.desired.tasks), "feeds": feeds}
 
     def _retire(self) -> None:
         """Store which connectors the file hides, so that removing a mapping does not bring one back to life."""
-        if self._loaded and not self.commands_fault and (names := self.view.lineup.unsaved):
-            self.coordinator.control.write({key("retired", name): encode_record() for name in names})
-            self.refresh()
+        if self.loaded and not self._commands_fault and (names := self.desired.connectors.unsaved):
+            self.command({table.RETIRED.key(name): table.RETIRED.encode({}) for name in names})
 
     def _do_chores(self) -> None:
-        view = self.view
-        used = {each.mongo for each in view.connectors.values()} | self._crew.connections_in_use()
+        desired, control = self.desired, self.coordinator.control
+        commands, mappings = desired.commands, desired.mappings.values()
+        used = {each.mongo for each in mappings} | self._tasks.connections_in_use()
         self._connections.keep_only(used | self._manifests.connections_in_use())
-        self._crew.watch_oplogs()
-        # The feeds of a mapping that has a fault may be missing from the plan, and are not gone for good.
-        if (
-            self._all_listed()
-            and not view.faults()
-            and not any(map(self._manifests.fault_of, view.connectors.values()))
-        ):
-            self._crew.tidy_spool()
-        # Placeholders in connectors may have new values, and other workers other plans.
-        plans = {group for peer in self.coordinator.peers() for group in peer["planned"]}
-        if view.commands.configs or plans != self._peers_plans:
-            self._peers_plans = plans
+        self._tasks.watch_oplogs()
+        # The feeds of a mapping that has a fault may be missing from the desired state, and are not gone for good.
+        if self._all_listed() and not desired.faults() and not any(map(self._manifests.fault_of, mappings)):
+            self._tasks.tidy_spool()
+        # Placeholders in connectors may have new values, and other workers other tasks.
+        if (tasks := self.coordinator.peers_tasks()) != self._peers_tasks or commands.configs:
+            self._peers_tasks = tasks
             self._changed.set()
-        if view.commands.resets or view.commands.requests:
-            feeds = {feed["id"]: feed for each in self._feeds(view, self.coordinator.peers()).values() for feed in each}
-            if done := fulfilled(view, feeds):
+        if commands.resets or commands.requests:
+            statuses = {feed.id: feed for each in self._feeds(desired).values() for feed in each}
+            if done := desired.done_commands(statuses):
                 # A feed's resets share one key, so deleting one that is done would delete its successor.
-                self.coordinator.control.catch_up()
-                if self._read_commands().resets == view.commands.resets:
-                    self.coordinator.control.write(done)
+                control.catch_up()
+                if self._read_commands().resets == commands.resets:
+                    control.write(done)
 
     def _dead_loop(self) -> str | None:
         periodic = [
@@ -305,8 +285,16 @@ class Worker:
             for loop in (*self.coordinator.loops, *self._patterns.loops(), *self._manifests.loops())
             if not loop.stopping
         ]
-        loops = (*self._companions, *periodic, *self._crew.loops())
+        loops = (*self._companions, *periodic, *self._tasks.loops())
         # Not `is_alive`, which is false for a moment after a starting thread has got its `ident`.
         started = [loop for loop in loops if loop.ident is not None]
         living = set(threading.enumerate())
         return next((loop.name for loop in started if loop not in living), None)
+
+
+def _log_news(earlier: DesiredState, desired: DesiredState) -> None:
+    for warning in sorted({*desired.warnings()} - {*earlier.warnings()}):
+        log.warning("%s", warning)
+    for name, fault in desired.faults().items():
+        if str(fault) != str(earlier.faults().get(name)):
+            log.error("%s: %s", name, fault, extra={"code": fault.code})

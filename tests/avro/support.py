@@ -11,6 +11,7 @@ from mongezium.records import Binding, format_for
 from mongezium.registry import Mapping
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.sandbox.light_registry import StandIn as StandIn
+from mongezium.worker.loading import CHECKS
 
 TOKEN = {"_data": "8200000064000000072B042C0100296E5A1004"}
 
@@ -20,7 +21,9 @@ def store(url, **settings):
 
 
 def mapping(**options):
-    return Mapping.model_validate({"name": "orders", "namespace": "shop.orders", "topic": "t", **options})
+    return Mapping.model_validate(
+        {"name": "orders", "namespace": "shop.orders", "topic": "t", **options}, context={"checks": CHECKS}
+    )
 
 
 def made(url, *, prepared=True, **options):

@@ -7,7 +7,8 @@ import bson
 from bson import Timestamp
 
 from mongezium.capture.commit import FeedCommit
-from mongezium.capture.feed import Feed
+from mongezium.capture.encode import Encoder
+from mongezium.capture.feed import Feed, Start
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.slices import other_slicings
 from mongezium.capture.stats import FeedStats
@@ -17,6 +18,7 @@ from mongezium.position import Position, Token
 from mongezium.registry import Mapping, MongoSettings
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import StoredState
+from mongezium.worker.loading import CHECKS
 from tests.records.changes import COLLECTION, event, token
 
 ROOMY = 1 << 20
@@ -50,7 +52,9 @@ def read(key, padding=0):
 
 
 def make_mapping(collection="orders", **options):
-    return Mapping.model_validate({"namespace": f"shop.{collection}", "topic": collection, **options})
+    return Mapping.model_validate(
+        {"namespace": f"shop.{collection}", "topic": collection, **options}, context={"checks": CHECKS}
+    )
 
 
 def make_spec(collection="orders", **options):
@@ -65,7 +69,7 @@ def make_feed(collection="orders", *, limit=ROOMY, position=None, checkpoint=Non
     start = replace(Position(token_at(0), COLLECTION.bytes, number=10, run="earlier"), **position or {})
     stored = replace(Checkpoint(spec.id, start, "writer", 1, "cluster", topic.id, shape=spec.shape), **checkpoint or {})
     slicings = other_slicings(spec.identity, StoredState(topic, stored, False, None, {}))
-    return Feed(spec, FeedStats(), False, Share(), start, stored, topic, 0 if from_spool else 1, slicings)
+    return Feed(spec, FeedStats(), Start(start, stored, topic, False, Share(), slicings, 0 if from_spool else 1))
 
 
 def restore_feed(backlog, collection="orders", **options):
@@ -89,7 +93,7 @@ def make_snapshot_batch(feed, *events, remaining=None):
 
 
 def make_commit(feed, batches, client_limit=ROOMY):
-    commit = FeedCommit(feed, client_limit)
+    commit = FeedCommit(feed, Encoder(feed, client_limit))
     for batch in batches:
         commit.add(batch)
     return commit
@@ -112,11 +116,11 @@ def is_discarded(feed):
 
 
 def is_drained(feed):
-    return feed.drained
+    return not feed.unsent
 
 
 def fault_code(feed):
-    return feed.fault and feed.fault.code
+    return feed.ending and feed.ending.fault and feed.ending.fault.code
 
 
 def keys_of(records):

@@ -7,6 +7,7 @@ import pytest
 
 from mongezium.codec.rawbson import raw
 from mongezium.kafka.headers import GAP_HEADER
+from mongezium.kafka.writer import Records
 from mongezium.position import Gap, Snapshot
 from tests.capture.builders import (
     ROOMY,
@@ -63,7 +64,7 @@ def test_a_batch_is_sent_only_if_it_starts_at_the_last_checkpoint(committed, off
 def test_a_checkpoint_of_another_reader_discards_the_feed_without_a_fault(number):
     feed = make_feed()
     batches = make_batches(feed, 1, 2)
-    feed.checkpoint = replace(feed.checkpoint, position=replace(batches[0].start, run="other", number=number))
+    feed.sending.checkpoint = replace(feed.checkpoint, position=replace(batches[0].start, run="other", number=number))
     assert make_commit(feed, batches).empty
     assert (is_discarded(feed), fault_code(feed)) == (True, None)
 
@@ -147,7 +148,7 @@ def test_with_dead_letters_each_large_record_becomes_a_stub_and_the_feed_goes_on
     feed = make_feed(limit=LIMIT, **DEAD_LETTERS)
     batch = make_batch(feed, *inserts([1, 2, 3], large))
     commit = make_commit(feed, [batch])
-    stubs = commit.dead_letters
+    stubs = commit.extras.get("dead", Records("dead"))
     assert (sent_keys(commit), stubs.topic, keys_of(stubs)) == (sent, "stubs", large)
     assert [json.loads(stub)["resumeToken"]["_data"] for stub in stubs.values] == [token_at(key).data for key in large]
     commit.committed()

@@ -37,7 +37,7 @@ def test_the_writers_of_a_later_slicing_are_fenced_though_their_claims_are_gone(
     produce(rig, topic, *({"value": b"{}", "headers": {"mongezium.checkpoint": each.encode()}} for each in ordered))
     ledger, asked = CheckpointStore(Cluster(KafkaSettings(rig.name, True, rig.kafka_config, rig.kafka_config))), set()
     ledger.fence = asked.add
-    ledger.settled({base: ledger.topics({topic}, None)[topic]}, "me")
+    ledger.read_fenced({base: ledger.topics({topic}, None)[topic]}, "me")
     assert asked == fenced
 
 

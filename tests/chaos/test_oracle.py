@@ -134,4 +134,4 @@ def test_an_avro_record_is_read_through_the_id_that_it_holds():
 def test_the_run_and_its_oracle_load_none_of_the_workers_code(pytestconfig):
     script = "import sys, chaos.__main__; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=pytestconfig.rootpath).split()
-    assert {name.split(".")[1] for name in loaded if name.startswith("mongezium.")} == {"sandbox", "faults"}
+    assert {name.split(".")[1] for name in loaded if name.startswith("mongezium.")} == {"sandbox", "errors"}

@@ -8,7 +8,7 @@ import pytest
 from chaos.draw import plans
 from chaos.features import DEPLOYMENT, ILLEGAL, MAPPING, PLAIN, settings_of
 from mongezium.errors import Fault
-from mongezium.registry import load
+from mongezium.worker.loading import load
 
 
 def members(side):

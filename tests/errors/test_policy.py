@@ -6,8 +6,9 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 from pymongo.errors import AutoReconnect, OperationFailure
 
-from mongezium.errors import TransientFault
-from mongezium.errors.retry import Backoff, Reporter
+from mongezium.errors import Fault, Halted, TransientFault
+from mongezium.errors.policy import Response, response_to
+from mongezium.errors.retry import Backoff, Reporter, Retries
 from mongezium.errors.rules import explain
 
 
@@ -41,3 +42,27 @@ def test_a_lasting_fault_is_logged_once_and_so_is_its_end(caplog):
             reporter.report(explain(AutoReconnect("reset")))
         reporter.recovered(), reporter.recovered()
     assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"]
+
+
+@pytest.mark.parametrize(
+    ("error", "of_a_connector", "of_a_shared_loop"),
+    [
+        (AutoReconnect("reset"), Response.RETRY, Response.RETRY),
+        (OperationFailure("no", 18), Response.FAIL_UNTIL_CURED, Response.FAIL_UNTIL_CURED),
+        (Fault("record_too_large", "", ""), Response.FAIL_UNTIL_CURED, Response.FAIL_UNTIL_CURED),
+        (Fault("record_refused", "", ""), Response.AWAIT_OPERATOR, Response.FAIL_UNTIL_CURED),
+        (Halted("topic_missing", "", ""), Response.AWAIT_OPERATOR, Response.FAIL_UNTIL_CURED),
+        (ZeroDivisionError(), Response.AWAIT_OPERATOR, Response.FAIL_UNTIL_CURED),
+    ],
+)
+def test_only_what_an_operator_can_restart_waits_for_one(error, of_a_connector, of_a_shared_loop):
+    assert (response_to(error), response_to(error, restartable=False)) == (of_a_connector, of_a_shared_loop)
+
+
+@pytest.mark.parametrize(("code", "tried_again"), [("topic_missing", True), ("record_refused", False)])
+def test_work_that_waits_for_an_operator_is_due_only_after_a_restart(code, tried_again):
+    retries = Retries("orders", Backoff(first=0), restartable=True)
+    retries.fail(Fault(code, "", ""))
+    assert retries.due == tried_again
+    retries.start_over()
+    assert retries.due and retries.fault is None

@@ -8,13 +8,16 @@ from bson import Binary, Timestamp
 
 from mongezium.records import Binding, format_for
 from mongezium.registry import Mapping
+from mongezium.worker.loading import CHECKS
 
 COLLECTION = uuid.UUID(int=7)
 WALL = datetime(2026, 1, 31, 9, tzinfo=UTC)
 
 
 def made(name, collection="orders", partition_id=0, epoch=1, **options):
-    mapping = Mapping.model_validate({"namespace": f"shop.{collection}", "topic": "t", "format": name, **options})
+    mapping = Mapping.model_validate(
+        {"namespace": f"shop.{collection}", "topic": "t", "format": name, **options}, context={"checks": CHECKS}
+    )
     return format_for(Binding(mapping, "shop", collection, "t", partition_id, epoch))
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mongezium.errors import redaction
-from mongezium.registry import load
+from mongezium.worker.loading import load
 
 
 @pytest.fixture(autouse=True)

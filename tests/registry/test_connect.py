@@ -2,8 +2,9 @@
 
 import pytest
 
-from mongezium.connect import PLUGINS, config_of, connector_from, masked, unmasked
-from mongezium.registry import Mapping, RegistryError, parse
+from mongezium.connect import PLUGINS, config_of, masked, unmasked
+from mongezium.registry import Mapping, RegistryError
+from mongezium.worker.loading import connector_from, parse
 
 BASE = {"connector.class": "MongeziumConnector", "namespace": "shop.orders", "topic": "orders"}
 REGISTRY = {

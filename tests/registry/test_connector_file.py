@@ -6,9 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 from mongezium.cli import app
-from mongezium.registry import RegistryError, load
+from mongezium.registry import RegistryError
 from mongezium.registry.document import Document
 from mongezium.registry.properties_text import read_properties
+from mongezium.worker.loading import load
 
 CONFIG = {
     "connector.class": "io.debezium.connector.mongodb.MongoDbConnector",

@@ -5,9 +5,10 @@ from urllib.parse import unquote
 import pytest
 from pymongo.uri_parser import parse_uri
 
-from mongezium.connect import connector_from, masked
+from mongezium.connect import masked
 from mongezium.position import Token
-from mongezium.registry import Mapping, RegistryError, parse
+from mongezium.registry import Mapping, RegistryError
+from mongezium.worker.loading import connector_from, parse
 
 JSON = "org.apache.kafka.connect.json.JsonConverter"
 UNWRAP = "io.debezium.connector.mongodb.transforms.ExtractNewDocumentState"

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mongezium.cli.schema import schema
-from mongezium.registry import RegistryError, default_path, load, parse
+from mongezium.registry import RegistryError, default_path
 from mongezium.registry.document import Document
 from mongezium.registry.json_text import read_json
+from mongezium.worker.loading import load, parse
 
 ROOT = Path(__file__).parents[2]
 PLAIN = {"collectionMappings": [{"namespace": "a.b", "topic": "t", "snapshot": "when_needed", "tombstone": True}]}

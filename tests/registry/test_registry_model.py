@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from mongezium.registry import MongoSettings, RegistryError, parse
+from mongezium.registry import MongoSettings, RegistryError
+from mongezium.worker.loading import parse
 
 ORDERS = {"namespace": "shop.orders", "topic": "orders"}
 KAFKA = {"type": "kafka", "config": {"bootstrap.servers": "localhost:1", "sasl.username": "me"}}

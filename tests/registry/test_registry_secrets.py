@@ -3,7 +3,9 @@ import json
 
 import pytest
 
-from mongezium.registry import RegistryError, parse, redact
+from mongezium.errors.redaction import redact
+from mongezium.registry import RegistryError
+from mongezium.worker.loading import parse
 
 
 def with_password(secret):

@@ -12,6 +12,7 @@ from mongezium.stages.base import Environment
 from mongezium.stages.environment import blames_input
 from mongezium.stages.evaluation import Evaluator
 from mongezium.stages.pipeline import Outcome, Pipeline
+from mongezium.worker.loading import CHECKS
 
 
 @dataclass
@@ -69,7 +70,7 @@ def opened(db, tmp_path):
             "delay_topic": "app.delay",
             "waiting": lambda _: None,
         }
-        pipelines.append(pipeline := Pipeline(written(stages, tmp_path), "app", "part"))
+        pipelines.append(pipeline := Pipeline(written(stages, tmp_path, CHECKS), "app", "part"))
         pipeline.open(Environment(**defaults | parts))
         return lambda messages, halting=False: Result(pipeline.run(as_records(messages), halting))
 

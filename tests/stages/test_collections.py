@@ -7,6 +7,7 @@ from pymongo.errors import OperationFailure
 
 from mongezium.registry.pipelines import written
 from mongezium.sandbox import Proxy
+from mongezium.worker.loading import CHECKS
 from tests.support.feeds import mapped, running
 
 
@@ -124,7 +125,7 @@ def test_a_value_is_never_an_operator_and_an_absent_one_matches_nothing(run, db,
 )
 def test_bad_options_are_refused_at_load(tmp_path, stage, words):
     with pytest.raises(ValueError, match=words):
-        written([stage], tmp_path)
+        written([stage], tmp_path, CHECKS)
 
 
 def test_out_leaves_an_exact_copy_through_cut_connections_and_a_kill(rig):

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 
 from mongezium.errors.redaction import redact
 from mongezium.registry.pipelines import written
+from mongezium.worker.loading import CHECKS
 from tests.support.web import json_reply, web_server
 
 PEM = serialization.Encoding.PEM
@@ -177,7 +178,7 @@ def test_a_key_store_identifies_the_client_to_a_server_that_its_ca_vouches_for(r
         assert run(call(web.url, sslContext=store, retries=0), [{}]).rejected[0].code == "tls_untrusted"
         assert run(call(web.url, sslContext=ca, retries=0), [{}]).rejected[0].code == "http_unreachable"
         with pytest.raises(ValueError, match="Check its password"):
-            written(call(web.url, sslContext=store | {"password": "wrong-1-x"}), tmp_path)
+            written(call(web.url, sslContext=store | {"password": "wrong-1-x"}), tmp_path, CHECKS)
     assert redact("open-4-me") == "***"
 
 
@@ -193,7 +194,7 @@ def test_a_key_store_identifies_the_client_to_a_server_that_its_ca_vouches_for(r
 )
 def test_a_mistake_in_the_options_is_found_at_load(stages, problem, tmp_path):
     with pytest.raises(ValueError, match=problem):
-        written(stages, tmp_path)
+        written(stages, tmp_path, CHECKS)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from mongezium.stages.message import CODEC, Message
 from mongezium.stages.ordering import identity, rank
 from mongezium.stages.store import Store
 from mongezium.stages.table import stage_class
+from mongezium.worker.loading import CHECKS
 
 
 @pytest.fixture
@@ -230,7 +231,7 @@ def test_twin_stages_are_refused_before_they_share_state(started):
 )
 def test_a_wrong_stage_is_refused_at_load(tmp_path, stage, said):
     with pytest.raises(ValueError, match=said):
-        written([stage], tmp_path)
+        written([stage], tmp_path, CHECKS)
 
 
 def test_duplicates_stay_out_until_their_record_is_removed(db, started):

@@ -11,6 +11,7 @@ from mongezium.delivery.record import Record
 from mongezium.errors import Fault, TransientFault
 from mongezium.position import Token
 from mongezium.registry.pipelines import written
+from mongezium.worker.loading import CHECKS
 from tests.support.feeds import mapped, running
 from tests.support.turbopuffer import FILTERABLE_BYTES, KEY, LocalTurbopuffer
 
@@ -156,7 +157,7 @@ def test_wrong_settings_fail_the_stage_and_blame_no_row(run, service, options, w
 )
 def test_bad_options_are_refused_at_load(service, tmp_path, options, words):
     with pytest.raises(ValueError, match=words) as raised:
-        written([service.stage(**{"fields": TITLE} | options)], tmp_path)
+        written([service.stage(**{"fields": TITLE} | options)], tmp_path, CHECKS)
     assert KEY not in str(raised.value)
 
 

@@ -158,6 +158,8 @@ def test_offsets_that_retention_has_removed_are_not_asked_for():
         pytest.param(b"82" + b"ab" * 15, None, id="a trace id that starts like a token"),
         pytest.param(b'{"_data": "soon"}', None, id="JSON with other data"),
         pytest.param(b'{"user": 1}', None, id="other JSON"),
+        pytest.param(b'{"$binary": {}}', None, id="incomplete Extended JSON"),
+        pytest.param(b'{"$numberDecimal": "x"}', None, id="wrong Extended JSON"),
     ],
 )
 def test_another_tools_token_is_read_in_any_spelling_and_nothing_else_passes_for_one(header, expected):

@@ -12,7 +12,7 @@ from rich.console import Console
 from mongezium.check.checks import check_registry
 from mongezium.cli.status_view import view
 from mongezium.cli.tail_topics import Selection
-from mongezium.registry import load
+from mongezium.worker.loading import load
 from tests.support.parts import configure, offsets, part, produce, values
 
 HALVE = [{"$set": {"n": {"$divide": [10, "$n"]}}}]

@@ -4,13 +4,15 @@ import json
 
 from mongezium import __version__
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import parse
 from mongezium.registry.connector import file_connectors
 
 if __version__ == "0.1.0":
     from mongezium.runtime.plan import make_plan as desired_feeds
+
+    from mongezium.registry import parse
 else:
     from mongezium.worker.desired.feeds import desired_feeds
+    from mongezium.worker.loading import parse
 
 OPTIONS = {
     "default": {},

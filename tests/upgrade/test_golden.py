@@ -16,10 +16,9 @@ from bson import json_util
 
 from mongezium.capture.buffer.files import SpoolDirectory, read_frames
 from mongezium.capture.buffer.stored_batch import decode_batch
-from mongezium.capture.status import as_of_now, unassigned_feed
-from mongezium.connect import connector_from
+from mongezium.capture.status import expected_status
+from mongezium.delivery.status import FeedStatus
 from mongezium.position import Token
-from mongezium.registry import parse
 from mongezium.registry.connector import file_connectors
 from mongezium.state.changelog import decode_changelog
 from mongezium.state.checkpoint import Checkpoint
@@ -28,12 +27,13 @@ from mongezium.state.commands import Commands
 from mongezium.state.input_offsets import decode_offsets
 from mongezium.state.lineage import Lineage
 from mongezium.state.listings import absent_at
-from mongezium.state.table import decode_record
+from mongezium.state.table import LOG_LEVEL, REPORT, TAKEOVER
 from mongezium.streams.relay import due_at
 from mongezium.streams.spec import plan_streams
-from mongezium.streams.status import part_as_of_now
+from mongezium.streams.status import expected_part_status
 from mongezium.worker.desired.feeds import desired_feeds
 from mongezium.worker.discovery.manifests import partition_connectors
+from mongezium.worker.loading import connector_from, parse
 from tests.upgrade.names import names
 from tests.upgrade.releases import GOLDEN, RELEASES
 
@@ -131,18 +131,18 @@ def test_orders_open_whole(golden):
     queries = {feed: [each.query for each in requests] for feed, requests in orders.requests.items()}
     assert queries == {golden.feed("sweeping"): [None], golden.feed("paused"): [bson.encode({"_id": 2})]}
     assert list(orders.resets) == [golden.feed("rewound")]
-    again = orders.resets[golden.feed("rewound")].note(golden.feed("rewound"))
-    again |= Lineage.of(golden.control, f"{golden.name}.manifest").note(f"{golden.name}.manifest")
+    again = orders.resets[golden.feed("rewound")].record(golden.feed("rewound"))
+    again |= Lineage.of(golden.control, f"{golden.name}.manifest").record(f"{golden.name}.manifest")
     for feed, (request,) in orders.requests.items():
-        again |= request.note(feed)
+        again |= request.record(feed)
     for key, value in again.items():
         assert_kept(json.loads(golden.control[key]), json.loads(value))
-    assert decode_record(golden.control[b"logger/root"], "control")["level"] == "INFO"
+    assert LOG_LEVEL.decode(golden.control[b"logger/root"], "control")["level"] == "INFO"
 
 
 def test_a_take_over_and_a_patterns_bookmark_still_say_where_a_later_feed_starts(golden):
     (taken,) = (note for topic, note in golden.stored("takeover").items() if topic.startswith(f"{golden.name}.taken|"))
-    token = Token.of({"_data": decode_record(taken, "state")["token"]})
+    token = Token.of({"_data": TAKEOVER.decode(taken, "state")["token"]})
     assert token.data < Checkpoint.decode(golden.stored("feed")[golden.feed("taken")], "state").position.token.data
     (bookmark,) = golden.stored("pattern").values()
     state, mapping = SimpleNamespace(known=golden.state.get, name="state"), golden.specs[golden.feed("found_a")].mapping
@@ -150,18 +150,17 @@ def test_a_take_over_and_a_patterns_bookmark_still_say_where_a_later_feed_starts
 
 
 def test_a_workers_report_gives_the_state_of_each_of_its_feeds(golden):
-    report = decode_record(golden.file("report").encode(), "control")
+    report = REPORT.decode(golden.file("report").encode(), "control")
     units = {name: unit for unit in plan_streams(golden.registry, golden.orders) for name in unit.targets}
     assert set(report["planned"]) <= {each.group for each in (*golden.specs.values(), *units.values())}
     assert {feed["state"] for feed in report["feeds"]} >= {"RUNNING", "PAUSED", "STOPPED"}
     for feed in report["feeds"]:
-        if unit := units.get(feed["mapping"]):
-            assert part_as_of_now(feed, unit, feed["mapping"], None)["state"] == feed["state"]
+        status, name = FeedStatus.of(feed), feed["mapping"]
+        assert_kept(feed | {"local": False}, json.loads(json.dumps(status.describe())))
+        if unit := units.get(name):
+            assert expected_part_status(unit, name, status, None).state == feed["state"]
         else:
-            spec = golden.specs[feed["id"]]
-            assert as_of_now(feed, spec)["state"] == feed["state"]
-            # Whatever shows a peer's feed, such as the metrics, expects each of today's fields.
-            assert unassigned_feed(spec, None).keys() <= as_of_now(feed, spec).keys()
+            assert expected_status(golden.specs[feed["id"]], status, None).state == feed["state"]
 
 
 def test_a_spool_is_found_under_its_groups_name_and_opens_whole(golden, tmp_path):

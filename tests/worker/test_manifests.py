@@ -189,7 +189,7 @@ def test_a_stored_lineage_of_version_1_opens():
     )
     lineage = Lineage.of({b"lineage/t": stored}, "t")
     assert (lineage.generation, lineage.partitions[0].epoch, lineage.partitions[0].namespace) == (3, 2, "d.c")
-    assert json.loads(lineage.note("t")[b"lineage/t"]) == json.loads(stored)
+    assert json.loads(lineage.record("t")[b"lineage/t"]) == json.loads(stored)
 
 
 def test_the_spool_is_not_tidied_while_a_manifest_hides_its_feeds(rig):

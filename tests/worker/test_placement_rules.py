@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from mongezium.state.table import encode_record
+from mongezium.state.table import PLACES
 from mongezium.worker.assignment.peers import Holdings, Peers
 from mongezium.worker.assignment.places import Places
 
@@ -19,12 +19,12 @@ class ControlTopic:
     name = "test.control"
 
     def __init__(self, order="", note=None, loaded=True, denial=None):
-        self.notes = {KEY: note or encode_record(order=list(order))} if note or order else {}
+        self.records = {KEY: note or PLACES.encode({"order": list(order)})} if note or order else {}
         self.loaded, self.denial, self.written = loaded, denial, []
 
-    def write(self, notes):
-        self.notes |= notes
-        self.written.append("".join(json.loads(notes[KEY])["order"]))
+    def write(self, records):
+        self.records |= records
+        self.written.append("".join(json.loads(records[KEY])["order"]))
 
 
 def places_on(control):
@@ -83,7 +83,7 @@ def test_a_group_keeps_its_place_through_an_outage_until_another_order_is_stored
     control = ControlTopic("c")
     places = places_on(control)
     assert [arranged(places, groups) for groups in ("c", "bc", "abc")] == ["c", "cb", "cba"]
-    control.write({KEY: encode_record(order=list("cab"))})
+    control.write({KEY: PLACES.encode({"order": list("cab")})})
     assert arranged(places, "abc") == "cab"
 
 
@@ -102,7 +102,7 @@ def test_an_unreadable_order_is_reported_and_left_alone_until_it_is_removed(note
     assert arranged(places, "ba") == "ab"
     places.store(leading=True)
     assert (places.fault.code, control.written) == ("state_version", [])
-    control.notes.clear()
+    control.records.clear()
     arranged(places, "ba")
     assert places.fault is None
 

@@ -35,7 +35,7 @@ class Backlog:
     def __init__(self, spool: Spool | None = None) -> None:
         self.spool = spool
         # Why the spool takes no more.
-        self.trouble: Fault | None = None
+        self.fault: Fault | None = None
         self.size = 0
         self._head: deque[Batch] = deque()
         self._tail: deque[Batch] = deque()
@@ -71,7 +71,7 @@ class Backlog:
         if self.spool is None:
             return
         batches, pause_at = self.spool.parking.replay(feed), time.monotonic() + _REPLAY_SECONDS
-        while not feed.draining:
+        while not feed.ending:
             if time.monotonic() > pause_at or not self.wait_for_room(0):
                 yield
                 pause_at = time.monotonic() + _REPLAY_SECONDS
@@ -130,7 +130,7 @@ class Backlog:
                 batch = self._head.popleft()
                 if self.spool:
                     self.spool.parking.discard_if_sent(batch.feed)
-                batch.feed.settled += 1
+                batch.feed.sending.batches += 1
                 self.size -= weight(batch)
                 self._head_size -= weight(batch)
                 if self.spool and self._saved:
@@ -152,10 +152,10 @@ class Backlog:
             if self.spool and (self._tail or late or everything):
                 self._spill(self.spool)
         except Fault as fault:
-            self.trouble = fault
+            self.fault = fault
             self._reporter.report(fault)
         else:
-            self.trouble = None
+            self.fault = None
             self._reporter.recovered()
 
     def _spill(self, spool: Spool) -> None:

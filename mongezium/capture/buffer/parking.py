@@ -104,7 +104,7 @@ class Parking:
 def _require_next(feed: Feed, stored: StoredBatch) -> None:
     if stored.topic.id != feed.topic.id:
         raise Damaged("they were read for an earlier topic of that name")
-    if stored.end.generation != feed.position.generation or not stored.share.skips_all_of(feed.share):
+    if stored.end.generation != feed.position.generation or not stored.share.skips_all_of(feed.start.share):
         raise Damaged("the feed's offsets or slices have changed")
     if not feed.position.token.covers(stored.start.token.data):
         raise Damaged("they do not follow on from its checkpoint")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from mongezium.capture.buffer.files import Damaged, FrameQueue
 from mongezium.capture.buffer.parking import Parking
 from mongezium.capture.buffer.stored_batch import StoredBatch, decode_batch, encode_batch
-from mongezium.capture.feed import Batch, Feed
+from mongezium.capture.feed import Batch, Feed, Start
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.stats import FeedStats
 
@@ -51,11 +51,9 @@ class Spool:
         if spec.id not in self._left:
             return None
         first, last = self._left.pop(spec.id)
-        # No publisher epoch is 0, so the checkpoint is read from Kafka before anything is sent.
-        feed = Feed(
-            spec, stats, last.sharded, last.share, last.end, first.checkpoint, last.topic, 0, last.other_slicings
-        )
-        feed.sent, stats.current_at = self._unread[spec.id], first.current_at
+        start = Start(last.end, first.checkpoint, last.topic, last.sharded, last.share, last.other_slicings)
+        feed = Feed(spec, stats, start)
+        feed.reading.batches, stats.current_at = self._unread[spec.id], first.current_at
         if last.end.collection is None and not last.end.snapshot:
             feed.drain()
         self._feeds[spec.id] = feed
@@ -110,6 +108,6 @@ class Spool:
         for name, feed in self._feeds.items():
             if self._unread[name]:
                 feed.discard()
-                feed.settled += self._unread[name]
+                feed.sending.batches += self._unread[name]
         self._feeds, self._unread, self._unwanted, self._left = {}, Counter(), Counter(), {}
         self.frames.clear()

@@ -41,9 +41,9 @@ def encode_batch(batch: Batch) -> bytes:
     about = {
         "checkpoint": feed.checkpoint.encode().decode(),
         "topic": [topic.name, topic.id, topic.partitions, topic.limit],
-        "sharded": feed.sharded,
-        "inherited": [[str(other), token.data] for other, token in feed.share.inherited],
-        "otherSlicings": feed.other_slicings,
+        "sharded": feed.start.sharded,
+        "inherited": [[str(other), token.data] for other, token in feed.start.share.inherited],
+        "otherSlicings": feed.start.other_slicings,
         "start": pack_position(batch.start),
         "end": pack_position(batch.end),
         "kind": batch.kind,

@@ -5,14 +5,15 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from bson import DatetimeMS, Int64
+from bson import DatetimeMS
 from bson.raw_bson import RawBSONDocument
 
 from mongezium.codec import rawbson
-from mongezium.codec.transcode import Style, extract, split
-from mongezium.mongo.connection import Client, raw_command, timestamp
+from mongezium.codec.transcode import Style, extract
+from mongezium.mongo.connection import Client, cursor_replies, raw_command, timestamp
 from mongezium.mongo.shardkeys import document_keys
 from mongezium.mongo.stream import StreamBatch, token_of
 from mongezium.position import Position, Token
@@ -33,7 +34,7 @@ _RELOCATION = (
 )
 _UUID_BYTES = 16
 _TOKEN_DATA = ((("_id", "_data"), Style.TEXT),)
-_CURSOR_AND_TIME = ((("cursor", "id"), Style.INT), (("$clusterTime", "clusterTime"), Style.INT))
+_SERVER_TIME = ((("$clusterTime", "clusterTime"), Style.INT),)
 _LENGTH = struct.Struct("<i").pack
 
 
@@ -137,13 +138,10 @@ def find_by_keys(
     command = {"find": name, "filter": {"$and": [{"_id": RawBSONDocument(among)}, *conditions]}, "batchSize": 1 << 30}
     documents: list[bytes] = []
     with client.start_session(causal_consistency=False) as session:
-        reply, batch = raw_command(client, db, command | options, session), "firstBatch"
-        while True:
-            documents += split(reply, ("cursor", batch))
-            cursor, server_time = extract([reply], _CURSOR_AND_TIME)[0]
-            if not cursor:
-                return documents, server_time
-            reply, batch = raw_command(client, db, {"getMore": Int64(cursor), "collection": name}, session), "nextBatch"
+        for reply, found in cursor_replies(partial(raw_command, client, db, session=session), command | options, name):
+            documents += found
+            [(server_time,)] = extract([reply], _SERVER_TIME)
+    return documents, server_time
 
 
 def with_looked_up_images(client: Client, db: str, name: str, events: list[bytes], at: Token) -> list[bytes]:

@@ -18,7 +18,9 @@ def prove_history(client: Client, db: str, feeds: list[Feed]) -> None:
     """Make each feed leave whose position is not part of this server's history."""
     now = time.monotonic()
     doubted = [
-        feed for feed in feeds if not feed.draining and (feed.read_at is None or now - feed.read_at > _HANDOVER_SECONDS)
+        feed
+        for feed in feeds
+        if not feed.ending and (feed.reading.answered_at is None or now - feed.reading.answered_at > _HANDOVER_SECONDS)
     ]
     if not doubted:
         return
@@ -29,8 +31,12 @@ def prove_history(client: Client, db: str, feeds: list[Feed]) -> None:
         found = collections.get(feed.spec.collection)
         if reason:
             feed.lose_history(reason)
-        elif feed.position.collection and (found and found.uuid) not in feed.position.uuids and not feed.replaced_by:
-            feed.replaced_by, feed.found_uuid = history.server.time, found.uuid if found else None
+        elif (
+            feed.position.collection
+            and (found and found.uuid) not in feed.position.uuids
+            and not feed.reading.replaced_by
+        ):
+            feed.reading.replaced_by, feed.reading.found_uuid = history.server.time, found.uuid if found else None
 
 
 class LandmarkTracker:

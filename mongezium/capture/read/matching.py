@@ -1,17 +1,17 @@
 """A mapping's `filter` on the stream. MongoDB judges each image, so the verdict is the one that a snapshot gets."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
-from bson import Int64
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import OperationFailure
 
 from mongezium.capture.read.events import DOCUMENT, as_delete, as_insert, as_replace
 from mongezium.codec import rawbson
-from mongezium.codec.transcode import Style, extract, split
+from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
-from mongezium.mongo.connection import Client, raw_command
+from mongezium.mongo.connection import Client, cursor_replies, raw_command
 
 _COMMAND_BYTES = 8 << 20
 # How MongoDB refuses a query: BadValue, FailedToParse, TypeMismatch, InvalidPipelineOperator, and unnamed assertions.
@@ -82,16 +82,9 @@ class Filter:
         given = RawBSONDocument(rawbson.document({"$literal": rawbson.array(images)}))
         pipeline = [{"$documents": given}, {"$match": self._query}]
         command: dict[str, Any] = {"aggregate": 1, "pipeline": pipeline, "cursor": {"batchSize": len(images) + 1}}
-        found: list[bytes] = []
         with self._client.start_session(causal_consistency=False) as session:
-            reply, batch = raw_command(self._client, self._db, command | self._options, session), "firstBatch"
-            while True:
-                found += split(reply, ("cursor", batch))
-                [(cursor,)] = extract([reply], ((("cursor", "id"), Style.INT),))
-                if not cursor:
-                    return found
-                command = {"getMore": Int64(cursor), "collection": "$cmd.aggregate"}
-                reply, batch = raw_command(self._client, self._db, command, session), "nextBatch"
+            run = partial(raw_command, self._client, self._db, session=session)
+            return [each for _, found in cursor_replies(run, command | self._options) for each in found]
 
 
 def _fields_read(query: object) -> Iterator[str]:

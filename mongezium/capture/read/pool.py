@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from mongezium.capture.feed import Feed
 from mongezium.capture.read.reader import Reader, ReaderContext
 from mongezium.errors import Fault, TransientFault
-from mongezium.errors.retry import Backoff, Reporter
+from mongezium.errors.policy import is_retried
+from mongezium.errors.retry import Retries
 from mongezium.errors.rules import EVENT_TOO_LARGE, HISTORY_LOST, MONGODB_DENIED
 from mongezium.mongo.connection import Connections, Member
 from mongezium.mongo.slicing import Share
@@ -36,12 +37,9 @@ class _Key:
 
 @dataclass
 class _Route:
-    reporter: Reporter
+    retries: Retries
     readers: list[Reader] = field(default_factory=list)
     waiting: list[Feed] = field(default_factory=list)
-    backoff: Backoff = field(default_factory=Backoff)
-    retry_at: float = 0.0
-    fault: Fault | None = None
     # Splitting costs the server time, so it is asked for only once an event has been too large.
     split: bool = False
     # The member that the next readers catch up from, as the preferred one's oplog is too short.
@@ -65,25 +63,32 @@ class ReaderPool:
     def add(self, feed: Feed) -> None:
         spec = feed.spec
         only = spec.collection if (spec.mongo, spec.db) in self._narrow else None
-        key = _Key(spec.mongo, spec.db, spec.mapping.images == "lookup", only, feed.share)
+        key = _Key(spec.mongo, spec.db, spec.mapping.images == "lookup", only, feed.start.share)
         if key not in self._routes:
-            self._routes[key] = _Route(Reporter(f"Reading database {spec.db}"))
+            self._routes[key] = _Route(Retries(f"Reading database {spec.db}"))
         self._routes[key].waiting.append(feed)
         self._route_of[feed] = self._routes[key]
 
     def holds(self, feed: Feed) -> bool:
         return feed in self._route_of
 
-    def reader_of(self, feed: Feed) -> Reader | None:
-        return self._reader_of.get(feed)
+    def current_at(self, feed: Feed) -> float | None:
+        reader = self._reader_of.get(feed)
+        return reader.freshness.current_at if reader else None
 
     def fault_of(self, feed: Feed) -> Fault | None:
-        route = self._route_of.get(feed)
-        return route.fault if route else None
+        route, reader = self._route_of.get(feed), self._reader_of.get(feed)
+        return (route.retries.fault if route else None) or (reader.stall if reader else None)
 
-    def tend(self) -> None:
+    def collect(self) -> None:
+        """Take back the feeds of readers that have finished, and let go of those that have ended."""
         for key, route in list(self._routes.items()):
             self._collect(key, route)
+            self._let_go(route)
+
+    def launch(self) -> None:
+        """Give a reader to each feed that has none."""
+        for key, route in list(self._routes.items()):
             self._let_go(route)
             self._merge(route)
             self._launch(key, route)
@@ -98,22 +103,21 @@ class ReaderPool:
 
     def _collect(self, key: _Key, route: _Route) -> None:
         for reader in list(route.readers):
-            if reader.finished:
+            # Read first, so that no feed can be released after the last look.
+            finished = reader.finished
+            while reader.released:
+                feed = reader.released.popleft()
+                del self._reader_of[feed], self._route_of[feed]
+            if finished:
                 route.readers.remove(reader)
                 if fault := _standstill(route, reader) or reader.fault:
                     self._respond(key, route, reader, fault)
                 for feed in reader.feeds:
-                    feed.read_at = None if reader.fault else reader.answered_at
+                    feed.reading.answered_at = None if reader.fault else reader.answered_at
                     del self._reader_of[feed]
                     self.add(feed)
-        if (
-            route.fault
-            and route.readers
-            and not route.waiting
-            and all(reader.freshness.current_at for reader in route.readers)
-        ):
-            route.fault = None
-            route.reporter.recovered()
+        if route.readers and not route.waiting and all(reader.freshness.current_at for reader in route.readers):
+            route.retries.succeed(keep_backoff=True)
 
     def _respond(self, key: _Key, route: _Route, reader: Reader, fault: Fault) -> None:
         if reader.other_member:
@@ -127,10 +131,8 @@ class ReaderPool:
             route.split = True
         elif fault.code == MONGODB_DENIED and len(reader.watch.collections) > 1:
             self._narrow.add((key.mongo, key.db))
-        elif isinstance(fault, TransientFault):
-            route.fault = fault
-            route.reporter.report(fault)
-            route.retry_at = time.monotonic() + route.backoff.step()
+        elif is_retried(fault):
+            route.retries.fail(fault)
             for feed in reader.feeds:
                 feed.stats.errors[fault.code] += 1
         else:
@@ -139,11 +141,11 @@ class ReaderPool:
 
     def _let_go(self, route: _Route) -> None:
         for reader in route.readers:
-            if any(feed.draining for feed in reader.feeds):
+            if all(feed.ending for feed in reader.feeds):
                 reader.stopping = True
         staying = []
         for feed in route.waiting:
-            if feed.draining:
+            if feed.ending:
                 del self._route_of[feed]
             else:
                 staying.append(feed)
@@ -162,7 +164,7 @@ class ReaderPool:
                 reader.stopping = True
 
     def _launch(self, key: _Key, route: _Route) -> None:
-        if time.monotonic() < route.retry_at or any(reader.stopping for reader in route.readers):
+        if not route.retries.due or any(reader.stopping for reader in route.readers):
             return
         # Quiet feeds are up to a heartbeat apart. One that is further behind catches up on a cursor of its own.
         for feeds in _clusters(route.waiting, 2 * self._context.heartbeat_seconds() + _MERGE_SECONDS):
@@ -180,7 +182,7 @@ def _standstill(route: _Route, reader: Reader) -> Fault | None:
     route.ended_at = time.monotonic()
     if reader.token.time != route.stood_at and reader.freshness.current_at:
         route.stood_at, route.standstills = reader.token.time, 0
-        route.backoff.reset()
+        route.retries.backoff.reset()
     if reader.fault and reader.fault.code != "cursor_lost":
         return None
     route.standstills += 1

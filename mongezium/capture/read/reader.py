@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ from mongezium.capture.read.freshness import Freshness
 from mongezium.capture.read.landmarks import LandmarkTracker, prove_history
 from mongezium.capture.read.moves import may_have_moved, with_moves_as_updates
 from mongezium.capture.snapshot.scheduler import SnapshotScheduler, alone
-from mongezium.errors import Fault
+from mongezium.errors import Fault, TransientFault
 from mongezium.errors.rules import HISTORY_LOST, explain
 from mongezium.mongo.connection import Client, Member, asking
 from mongezium.mongo.history import member_reaching_back
@@ -42,6 +42,10 @@ _SNAPSHOT_WAIT_MS = 1
 _CONGESTED_WAIT_MS = 10
 _BATCHES_AHEAD = 3
 _FORMER_UUIDS = 4
+# A cursor goes on returning the changes of a feed that has ended. After this many, a narrower one is cheaper.
+_MOST_UNWANTED_EVENTS = 10_000
+# An idle replica set writes a no-op every 10 s, and a quiet sharded cluster needs two of them.
+_STALL_SECONDS = {False: 15.0, True: 35.0}
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class ReaderContext:
     backlog: Backlog
     store: CheckpointStore
     heartbeat_seconds: Callable[[], float]
-    ended: Callable[[], None]
+    changed: Callable[[], None]
 
 
 class Reader(threading.Thread):
@@ -58,9 +62,11 @@ class Reader(threading.Thread):
     def __init__(
         self, client: Client, watch: Watch, feeds: list[Feed], context: ReaderContext, member: Member | None
     ) -> None:
-        super().__init__(name=f"lane-{watch.db}", daemon=True)
+        super().__init__(name=f"reader-{watch.db}", daemon=True)
         self.watch = watch
         self.feeds = feeds
+        # The feeds that have ended, and of which it will make no more batches. The pool empties this.
+        self.released: deque[Feed] = deque()
         self.freshness = Freshness()
         self.fault: Fault | None = None
         self.stopping = False
@@ -89,6 +95,20 @@ class Reader(threading.Thread):
         self._replaced: list[Feed] = []
         self._piped = [feed for feed in feeds if feed.spec.mapping.pipeline]
         self._next_heartbeat = 0.0
+        self._sharded = feeds[0].start.sharded
+        self._unwanted_events = 0
+
+    @property
+    def stall(self) -> Fault | None:
+        still = time.monotonic() - self.freshness.moved_at
+        if self.held_back or still < _STALL_SECONDS[self._sharded]:
+            return None
+        return TransientFault(
+            "stream_stalled",
+            f"The change stream on database {self.watch.db} has not moved for {still:.0f} s.",
+            "MongoDB reports only changes that a majority of members hold: check rs.status() for members that are "
+            "down or lagging, and the network.",
+        )
 
     def run(self) -> None:
         try:
@@ -107,7 +127,7 @@ class Reader(threading.Thread):
             self.fault = explain(error)
         finally:
             self.finished = True
-            self._context.ended()
+            self._context.changed()
 
     def _read(self) -> None:
         for feed in self.feeds:
@@ -117,13 +137,13 @@ class Reader(threading.Thread):
                 self._snapshots.add(feed, self._filters[feed])
         with open_cursor(self._client, self.watch, self.token) as cursor:
             prove_history(self._client, self.watch.db, self.feeds)
-            if any(feed.lost for feed in self.feeds):
+            if any(feed.ending and feed.ending.lost for feed in self.feeds):
                 return
-            self._replaced = [feed for feed in self.feeds if feed.replaced_by]
+            self._replaced = [feed for feed in self.feeds if feed.reading.replaced_by]
             while self._wait_for_room():
                 if heartbeat_due := time.monotonic() >= self._next_heartbeat:
                     self._landmarks.look()
-                most = min((feed.batch_limit for feed in self._piped if feed.batch_limit), default=None)
+                most = min((feed.sending.batch_limit for feed in self._piped if feed.sending.batch_limit), default=None)
                 began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
                 self.answered_at = time.monotonic()
                 if self.stopping:
@@ -144,18 +164,35 @@ class Reader(threading.Thread):
         return seconds_of(batch.server_time) - seconds_of(self.token.time) <= 1
 
     def _wait_for_room(self) -> bool:
-        while not self.stopping and not self._context.backlog.wait_for_room(0.2):
+        while self._goes_on() and not self._context.backlog.wait_for_room(0.2):
             self.held_back = True
-        while not self.stopping and self._outruns_stages():
+        while self._goes_on() and self._outruns_stages():
             self.held_back = True
             time.sleep(0.005)
         self.held_back = False
         return not self.stopping
 
+    def _goes_on(self) -> bool:
+        """Let go of the feeds that have ended. The others keep their cursor."""
+        if not self.stopping and (ended := {feed for feed in self.feeds if feed.ending}):
+            self.feeds = [feed for feed in self.feeds if feed not in ended]
+            self._piped = [feed for feed in self._piped if feed not in ended]
+            for feed in ended:
+                name = feed.spec.collection
+                self._snapshots.remove(feed)
+                self._by_collection[name].remove(feed)
+                if not self._by_collection[name]:
+                    del self._by_collection[name], self._known_through[name]
+            self.released.extend(ended)
+            self._context.changed()
+        if not self.feeds or self._unwanted_events > _MOST_UNWANTED_EVENTS:
+            self.stopping = True
+        return not self.stopping
+
     def _outruns_stages(self) -> bool:
         """A pause or an edit waits for all that is read, which slow stages could take hours over."""
         unspooled = self._context.backlog.spool is None
-        return unspooled and any(feed.batch_limit and feed.sent - feed.settled > _BATCHES_AHEAD for feed in self._piped)
+        return unspooled and any(feed.sending.batch_limit and feed.unsent > _BATCHES_AHEAD for feed in self._piped)
 
     def _wait_ms(self) -> int:
         if self.freshness.current_at is None:
@@ -175,7 +212,7 @@ class Reader(threading.Thread):
         self._route(batch)
 
     def _route(self, batch: StreamBatch) -> None:
-        found = sort_batch(batch, self.watch.db, self._known_through, self.feeds[0].sharded)
+        found = sort_batch(batch, self.watch.db, self._known_through, self._sharded)
         token = self._reached = (found.ended or found.relocation or batch).token
         if self.token.covers(token.data):
             token = self.token
@@ -199,13 +236,16 @@ class Reader(threading.Thread):
     def _shape(self, found: Sorted, token: Token) -> dict[Feed, list[bytes]]:
         shaped = {}
         for name, changes in found.changes.items():
+            if name not in self._by_collection:
+                self._unwanted_events += len(changes)
+                continue
             if name in found.imageless:
                 changes = with_looked_up_images(self._client, self.watch.db, name, changes, token)
-            for feed in self._by_collection.get(name, ()):
-                if not feed.draining:
+            for feed in self._by_collection[name]:
+                if not feed.ending:
                     with alone(feed):
                         event_filter, events = self._filters[feed], changes
-                        if feed.sharded and feed.spec.mapping.key == "id":
+                        if feed.start.sharded and feed.spec.mapping.key == "id":
                             events = with_moves_as_updates(self._client, self.watch.db, name, events)
                         shaped[feed] = event_filter.changes(events)
         return shaped
@@ -213,7 +253,7 @@ class Reader(threading.Thread):
     def _end_collections(self, ended: CollectionEnded, news: dict[Feed, list[bytes]]) -> None:
         for name, what in ended.what.items():
             for feed in self._by_collection[name]:
-                if not feed.draining and not feed.position.token.covers(ended.token.data):
+                if not feed.ending and not feed.position.token.covers(ended.token.data):
                     self._end_collection(feed, what, news.pop(feed, []))
         # The rest of the batch was not looked at, so the next reader reads it again.
         self.stopping = True
@@ -222,7 +262,7 @@ class Reader(threading.Thread):
         return [
             feed
             for feed in self._by_collection[relocation.name]
-            if not feed.draining
+            if not feed.ending
             and feed.position.collection not in (None, relocation.uuid)
             and not feed.position.token.covers(relocation.token.data)
             and (
@@ -239,14 +279,14 @@ class Reader(threading.Thread):
             log.info("%s was moved or resharded, and is followed under its new UUID.", feed.spec.namespace)
             former = feed.position.uuids[:_FORMER_UUIDS]
             self._context.backlog.put([self._batch(feed, events, collection=relocation.uuid, former=former)])
-            if feed.found_uuid == relocation.uuid:
-                feed.replaced_by = None
+            if feed.reading.found_uuid == relocation.uuid:
+                feed.reading.replaced_by = None
         # The rest of the batch was not looked at, and open snapshots must read the new collection.
         self.stopping = True
 
     def _notice_silent_replacements(self) -> None:
         for feed in self._replaced:
-            if not feed.draining and feed.replaced_by and self.token.time >= feed.replaced_by:
+            if not feed.ending and feed.reading.replaced_by and self.token.time >= feed.reading.replaced_by:
                 self._end_collection(feed, "is not the collection that it was", [])
 
     def _end_collection(self, feed: Feed, what: str, last_events: list[bytes]) -> None:
@@ -276,7 +316,7 @@ class Reader(threading.Thread):
         if self.freshness.current_at is None:
             return
         self._next_heartbeat = time.monotonic() + self._context.heartbeat_seconds()
-        self._context.backlog.put([self._batch(feed, []) for feed in self.feeds if not feed.draining])
+        self._context.backlog.put([self._batch(feed, []) for feed in self.feeds if not feed.ending])
 
     def _batch(
         self,
@@ -287,7 +327,7 @@ class Reader(threading.Thread):
         **changes: object,
     ) -> Batch:
         current_at = self.freshness.current_at or time.monotonic()
-        if feed.drained:
+        if not feed.unsent:
             feed.stats.current_at = waiting_since or current_at
         if not feed.position.token.covers(self.token.data):
             changes["token"] = self.token

@@ -20,6 +20,7 @@ from mongezium.capture.snapshot.chunks import Chunk, Source
 from mongezium.capture.snapshot.faults import Refusal
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
+from mongezium.errors import Fault
 from mongezium.position import Snapshot, Token, time_of
 from mongezium.registry import Mapping
 
@@ -28,6 +29,9 @@ _INCOMPLETE = ((("incomplete",), Style.INT),)
 
 
 class KeySupply(Protocol):
+    # Why the keys are not known yet.
+    fault: Fault | None
+
     def peek(self) -> list[bytes] | None:
         """Some document keys: None while they are not known yet, and none when all are done."""
 
@@ -99,6 +103,10 @@ class SnapshotReader:
         # Since when (monotonic clock), and why, every read has been refused.
         self.refused: tuple[float, Refusal] | None = None
         self._rereading = False
+
+    @property
+    def keys_fault(self) -> Fault | None:
+        return self._keys.fault if self._keys else None
 
     @property
     def waits_for_transaction(self) -> bool:

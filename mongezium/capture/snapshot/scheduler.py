@@ -12,7 +12,8 @@ from mongezium.capture.read.filter import EventFilter
 from mongezium.capture.snapshot.chunks import Chunk, Source
 from mongezium.capture.snapshot.reader import KeySupply, SnapshotReader
 from mongezium.capture.snapshot.sweep import AskedKeys, SweepScan
-from mongezium.errors import Fault, TransientFault
+from mongezium.errors import Fault
+from mongezium.errors.policy import is_retried
 from mongezium.errors.rules import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.mongo.connection import Client
 from mongezium.mongo.sizing import BatchSizer
@@ -33,9 +34,9 @@ def alone(feed: Feed) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(fault := explain(error), TransientFault):
+        if is_retried(error):
             raise
-        feed.drain(fault)
+        feed.drain(explain(error))
 
 
 class SnapshotScheduler:
@@ -58,19 +59,23 @@ class SnapshotScheduler:
         if position.snapshot:
             mapping = spec.mapping
             rereads = mapping.images in ("lookup", "when_available") and not shows_document(mapping, "update", True)
-            limits = mapping.snapshot_chunk_size, _MOST_REREADS if feed.sharded and rereads else None
-            sizer = BatchSizer(lambda: min(filter(None, (*limits, feed.batch_limit)), default=None))
+            limits = mapping.snapshot_chunk_size, _MOST_REREADS if feed.start.sharded and rereads else None
+            sizer = BatchSizer(lambda: min(filter(None, (*limits, feed.sending.batch_limit)), default=None))
             source = Source(
                 self._client,
                 spec.db,
                 spec.collection,
                 list(position.uuids),
-                feed.sharded,
-                feed.share,
+                feed.start.sharded,
+                feed.start.share,
                 event_filter,
                 sizer,
             )
             self._readers[feed] = SnapshotReader(source, mapping, position.snapshot, partial(self._keys, feed))
+
+    def remove(self, feed: Feed) -> None:
+        if reader := self._readers.pop(feed, None):
+            reader.close()
 
     def observe(self, events: dict[Feed, list[bytes]], token: Token) -> None:
         for feed, reader in self._readers.items():
@@ -79,14 +84,14 @@ class SnapshotScheduler:
     def next_chunk(self, reached: Token, token: Token, current_at: float | None) -> tuple[Feed, Chunk] | None:
         for feed, reader in list(self._readers.items()):
             # Before the cursor itself is this far, a chunk would be older than records that are already sent.
-            ready = reached.covers(feed.position.token.data) and feed.share.is_past_inheritance(reached)
-            if feed.draining or feed.replaced_by or not ready:
+            ready = reached.covers(feed.position.token.data) and feed.start.share.is_past_inheritance(reached)
+            if feed.ending or feed.reading.replaced_by or not ready:
                 reader.eager = False
                 continue
             chunk = None
             with alone(feed):
                 chunk = _next_chunk(feed, reader, token)
-            feed.trouble = feed.sweep_fault or _stall(feed, reader, current_at)
+            feed.reading.fault = reader.keys_fault or _stall(feed, reader, current_at)
             if chunk or reader.eager:
                 # To the back of the line, so that a small collection does not wait for a large one.
                 self._readers[feed] = self._readers.pop(feed)
@@ -105,12 +110,12 @@ class SnapshotScheduler:
         if snapshot.stage == "keys":
             return AskedKeys(feed, snapshot.copied)
         suspects = SweepScan(self._store, feed, snapshot.sweep_before or "")
-        if feed.sharded:
+        if feed.start.sharded:
             # Chunks that are held end with this reader, so the next one must find their keys again.
             self._sweeps.append(suspects)
             return suspects
-        feed.suspects = feed.suspects or suspects
-        return feed.suspects
+        feed.reading.sweep = feed.reading.sweep or suspects
+        return feed.reading.sweep
 
 
 def _next_chunk(feed: Feed, reader: SnapshotReader, token: Token) -> Chunk | None:

@@ -37,9 +37,10 @@ class SweepScan(threading.Thread):
     def __init__(self, store: CheckpointStore, feed: Feed, written_before: str) -> None:
         super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
         self.cancelled = False
+        self.fault: Fault | None = None
         self._store = store
         self._cluster = store.cluster
-        self._after_batches = feed.sent
+        self._after_batches = feed.reading.batches
         self._feed = feed
         # A new filter ends keys without any event, so those sent at this very token are suspects too.
         self._written_before = written_before.encode() + (b"\0" if feed.spec.mapping.filter else b"")
@@ -51,7 +52,7 @@ class SweepScan(threading.Thread):
         # Until the copy is committed, its keys would all be suspects, and a delete on its way would be sent twice.
         if (
             self.ident is None
-            and self._feed.settled >= self._after_batches
+            and self._feed.sending.batches >= self._after_batches
             and self._feed.checkpoint.position.snapshot_stage == "sweep"
         ):
             self.start()
@@ -64,21 +65,20 @@ class SweepScan(threading.Thread):
 
     @property
     def _wanted(self) -> bool:
-        return not (self.cancelled or self._feed.draining)
+        return not (self.cancelled or self._feed.ending)
 
     def run(self) -> None:
         backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
         while self._chunks is None and self._wanted:
             try:
                 self._chunks = self._in_chunks(self._replay())
-                self._feed.sweep_fault = None
+                self.fault = None
             except _SharedTopic:
                 self._note(f"Topic {self._feed.spec.topic} is shared, so keys whose documents vanished stay on it.")
                 self._chunks = iter([])
             except Exception as error:
-                fault: Fault = explain(error)
-                self._feed.sweep_fault = fault
-                reporter.report(fault)
+                self.fault = explain(error)
+                reporter.report(self.fault)
                 time.sleep(backoff.step())
 
     def _replay(self) -> Buckets:
@@ -137,6 +137,8 @@ class SweepScan(threading.Thread):
 
 class AskedKeys:
     """The keys of an operator's request, from where the snapshot had got to."""
+
+    fault: Fault | None = None
 
     def __init__(self, feed: Feed, done: int) -> None:
         asked = next((each.keys for each in feed.spec.commands.requests if each.id == feed.position.request), None)

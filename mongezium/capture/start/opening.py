@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from mongezium.capture.commit import TooLarge
-from mongezium.capture.feed import Feed
+from mongezium.capture.encode import TooLarge
+from mongezium.capture.feed import Feed, Start
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.decision import Circumstances, start_token, starting_position
 from mongezium.capture.start.earlier_topics import has_streamed, position_on_earlier_topic
@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Applicant:
-    """A feed that wants to run. Opening fills in `feed` or `fault`."""
+class Opening:
+    """A feed that wants to run. The `Opener` fills in `feed` or `fault`."""
 
     spec: FeedSpec
     stats: FeedStats
@@ -45,93 +45,93 @@ class Applicant:
 
 
 @dataclass(frozen=True)
-class Admission:
+class Opener:
     connections: Connections
     store: CheckpointStore
     writer: str
-    # The publisher's epoch in which `writer` was taken over. What is read now holds for that epoch alone.
+    # The session's epoch in which `writer` fenced its predecessor. What is read now holds for that epoch alone.
     epoch: int
     # By `FeedSpec.base`: resets of feeds that are no longer planned.
     unplanned_resets: Mapping[str, Reset]
 
-    def admit(self, applicants: list[Applicant]) -> None:
-        by_database: dict[tuple[MongoSettings, str], list[Applicant]] = defaultdict(list)
-        for applicant in applicants:
-            by_database[applicant.spec.mongo, applicant.spec.db].append(applicant)
+    def open(self, openings: list[Opening]) -> None:
+        by_database: dict[tuple[MongoSettings, str], list[Opening]] = defaultdict(list)
+        for opening in openings:
+            by_database[opening.spec.mongo, opening.spec.db].append(opening)
         for each in by_database.values():
             _attempt(self._inspect_database, each)
-        _attempt(self._find_positions, [applicant for applicant in applicants if not applicant.fault])
+        _attempt(self._find_positions, [opening for opening in openings if not opening.fault])
 
-    def _inspect_database(self, applicants: list[Applicant]) -> None:
-        client, db = self.connections[applicants[0].spec.mongo], applicants[0].spec.db
+    def _inspect_database(self, openings: list[Opening]) -> None:
+        client, db = self.connections[openings[0].spec.mongo], openings[0].spec.db
         before = catalog.inspect_server(client)
-        collections = catalog.inspect_collections(client, db, (each.spec.collection for each in applicants))
-        for applicant in applicants:
-            applicant.collection = collections.get(applicant.spec.collection)
-            if applicant.collection is None:
-                applicant.absent_at = before.time
+        collections = catalog.inspect_collections(client, db, (each.spec.collection for each in openings))
+        for opening in openings:
+            opening.collection = collections.get(opening.spec.collection)
+            if opening.collection is None:
+                opening.absent_at = before.time
             else:
-                _attempt(self._prepare_collection, [applicant])
+                _attempt(self._prepare_collection, [opening])
         # Taken after images are on, so that every change from here has them.
         after = catalog.inspect_server(client)
-        for applicant in applicants:
-            applicant.server = after
+        for opening in openings:
+            opening.server = after
 
-    def _prepare_collection(self, applicants: list[Applicant]) -> None:
-        spec, collection = applicants[0].spec, applicants[0].collection
+    def _prepare_collection(self, openings: list[Opening]) -> None:
+        spec, collection = openings[0].spec, openings[0].collection
         assert collection
         catalog.require_streamable(spec.namespace, collection)
         catalog.ensure_images(self.connections[spec.mongo], spec.db, spec.collection, collection, spec.mapping.images)
 
-    def _find_positions(self, applicants: list[Applicant]) -> None:
-        if not applicants:
+    def _find_positions(self, openings: list[Opening]) -> None:
+        if not openings:
             return
         topics: dict[str, Topic | Fault] = {}
-        for create, each in groupby((applicant.spec for applicant in applicants), lambda spec: spec.create_topics):
+        for create, each in groupby((opening.spec for opening in openings), lambda spec: spec.create_topics):
             names = {name for spec in each for name in (spec.topic, spec.dead_letter_topic) if name}
             topics |= self.store.topics(names, create)
         wanted = {}
-        for applicant in applicants:
-            topic = topics[applicant.spec.topic]
+        for opening in openings:
+            topic = topics[opening.spec.topic]
             if isinstance(topic, Fault):
-                applicant.fault = topic
-            elif isinstance(dead_letters := topics.get(applicant.spec.dead_letter_topic or ""), Fault):
-                applicant.fault = dead_letters
-            elif isinstance(applicant.last_fault, TooLarge) and applicant.last_fault.still_holds(topic):
-                applicant.fault = applicant.last_fault
+                opening.fault = topic
+            elif isinstance(dead_letters := topics.get(opening.spec.dead_letter_topic or ""), Fault):
+                opening.fault = dead_letters
+            elif isinstance(opening.last_fault, TooLarge) and opening.last_fault.still_holds(topic):
+                opening.fault = opening.last_fault
             else:
-                wanted[applicant.spec.id] = topic
+                wanted[opening.spec.id] = topic
         # No snapshot would make up for a position that another deployment left far back on the topic.
-        thorough = {each.spec.id for each in applicants if each.spec.mapping.snapshot == "never"}
-        found = self.store.settled(wanted, self.writer, in_steps=True, thorough=thorough) if wanted else {}
+        thorough = {each.spec.id for each in openings if each.spec.mapping.snapshot == "never"}
+        found = self.store.read_fenced(wanted, self.writer, in_steps=True, thorough=thorough) if wanted else {}
         new = (
             each.spec
-            for each in applicants
+            for each in openings
             if isinstance(one := found.get(each.spec.id), StoredState) and not one.siblings
         )
         sources = {source_of(spec.base) for spec in new if spec.mapping.snapshot == "never" or spec.mapping.start_at}
         elsewhere = self.store.by_source(sources) if sources else {}
-        for applicant in applicants:
-            result = found.get(applicant.spec.id)
+        for opening in openings:
+            result = found.get(opening.spec.id)
             try:
                 if isinstance(result, Fault):
                     raise result
                 if result:
-                    applicant.feed = self._feed(applicant, result, elsewhere.get(source_of(applicant.spec.base), {}))
+                    opening.feed = self._feed(opening, result, elsewhere.get(source_of(opening.spec.base), {}))
             except Fault as fault:
-                applicant.fault = fault
+                opening.fault = fault
 
-    def _feed(self, applicant: Applicant, found: StoredState, elsewhere: dict[str, list[Checkpoint]]) -> Feed:
+    def _feed(self, opening: Opening, found: StoredState, elsewhere: dict[str, list[Checkpoint]]) -> Feed:
         """`elsewhere` is what is stored about the collection, by base, for a feed that has no checkpoint."""
-        spec, server = applicant.spec, applicant.server
+        spec, server = opening.spec, opening.server
         assert server
-        uuid = applicant.collection.uuid if applicant.collection else None
+        uuid = opening.collection.uuid if opening.collection else None
         stored = resumable(spec.identity, found)
-        given = Circumstances(spec, found, stored.position if stored else None, uuid, server, applicant.lost)
+        given = Circumstances(spec, found, stored.position if stored else None, uuid, server, opening.lost)
         recreated, start = spec.base in elsewhere, start_token(spec.mapping)
         # A feed whose topic was recreated starts as it first did. One whose topic changed is of no new collection.
         if not (start if recreated else has_streamed(spec, elsewhere)):
-            created = applicant.absent_at or absent_at(self.store.state, spec.mapping, spec.namespace)
+            created = opening.absent_at or absent_at(self.store.state, spec.mapping, spec.namespace)
             given = replace(given, absent_at=created)
         if uuid and not stored and not recreated:
             given = replace(given, earlier=position_on_earlier_topic(spec, uuid, elsewhere, self.unplanned_resets))
@@ -151,26 +151,18 @@ class Admission:
             reshaped=(stored.reshaped or stored.shape != spec.shape) and not _starts_whole_snapshot(position),
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )
-        note_partitions(spec, applicant.stats, checkpoint, topic)
-        if applicant.stats.committed_at is None:
+        note_partitions(spec, opening.stats, checkpoint, topic)
+        if opening.stats.committed_at is None:
             # The stream says nothing while MongoDB scans its way through what was written meanwhile.
             behind = seconds_of(server.time) - seconds_of(position.token.time)
-            applicant.stats.current_at = time.monotonic() - max(0, behind)
-        replaced_by = server.time if position.collection and uuid not in position.uuids else None
-        share = share_of(spec.identity, found, position)
+            opening.stats.current_at = time.monotonic() - max(0, behind)
+        share, slicings = share_of(spec.identity, found, position), other_slicings(spec.identity, found)
         feed = Feed(
-            spec,
-            applicant.stats,
-            server.sharded,
-            share,
-            position,
-            checkpoint,
-            topic,
-            self.epoch,
-            other_slicings(spec.identity, found),
-            replaced_by,
-            uuid,
+            spec, opening.stats, Start(position, checkpoint, topic, server.sharded, share, slicings, self.epoch)
         )
+        feed.reading.found_uuid = uuid
+        if position.collection and uuid not in position.uuids:
+            feed.reading.replaced_by = server.time
         feed.format.prepare()
         return feed
 
@@ -180,13 +172,13 @@ def _starts_whole_snapshot(position: Position) -> bool:
     return snapshot is not None and snapshot.stage == "copy" and snapshot.last is None and snapshot.query is None
 
 
-def _attempt(step: Callable[[list[Applicant]], None], applicants: list[Applicant]) -> None:
+def _attempt(step: Callable[[list[Opening]], None], openings: list[Opening]) -> None:
     try:
-        step(applicants)
+        step(openings)
     except Exception as error:
         fault = explain(error)
-        for applicant in applicants:
-            applicant.feed, applicant.fault = None, applicant.fault or fault
+        for opening in openings:
+            opening.feed, opening.fault = None, opening.fault or fault
 
 
 def note_partitions(spec: FeedSpec, stats: FeedStats, checkpoint: Checkpoint, topic: Topic) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from mongezium.delivery.status import Json
+from mongezium.state.table import Report
 
 _SILENT_SECONDS = 5.0
 # For a worker with changes in its spool, and for any that may still be reconnecting.
@@ -31,7 +32,7 @@ class Holdings:
     sending: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, report: Json) -> Self | None:
+    def of(cls, report: Report) -> Self | None:
         """None for a worker of 0.1.0, which reports none and places groups by name."""
         match report.get("holds"):
             case {"instance": str(name), "running": list(running), "spooled": dict(spooled), "sending": list(sending)}:
@@ -64,12 +65,12 @@ class Peers:
     def holdings(self) -> list[Holdings | None]:
         return [peer.holdings for peer in self._peers.values()]
 
-    def recall(self, key: bytes, report: Json) -> None:
+    def recall(self, key: bytes, report: Report) -> None:
         """A report from before this worker started. Its worker may have been spooling ever since."""
         if (holdings := Holdings.of(report)) and (holdings.running or holdings.spooled):
             self._keep(key, _Peer(holdings, _PATIENT_SECONDS, waited_for=True))
 
-    def hear(self, key: bytes, report: Json | None) -> None:
+    def hear(self, key: bytes, report: Report | None) -> None:
         if report is None:
             self._forget(key)
             return

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mongezium.capture.task import CaptureTask, Services
+from mongezium.capture.task import Services
 from mongezium.errors import Fault
 from mongezium.worker.desired.feeds import DesiredFeeds
 
@@ -23,16 +23,18 @@ class SpoolKeeper:
         self._filled: set[Path] = set()
         self._orphaned_at: dict[Path, float] = {}
 
-    def spooled(self, plan: DesiredFeeds) -> frozenset[str]:
+    def spooled(self, desired: DesiredFeeds) -> frozenset[str]:
         filled = self._look()
-        return frozenset(name for name, feeds in plan.groups.items() if filled and filled & self._folders(name, feeds))
+        return frozenset(
+            name for name, feeds in desired.groups.items() if filled and filled & self._folders(name, feeds)
+        )
 
-    def tidy(self, plan: DesiredFeeds, running: Iterable[CaptureTask]) -> None:
+    def tidy(self, desired: DesiredFeeds, running: dict[str, list[str]]) -> None:
         """Free the space of groups and feeds that have long left the plan. It may be an only copy, so say so first."""
         if self._spool is None:
             return
-        groups = [(name, list(feeds)) for name, feeds in plan.groups.items()]
-        groups += [(group.group_name, list(group.slots)) for group in running]
+        groups = [(name, list(feeds)) for name, feeds in desired.groups.items()]
+        groups += running.items()
         orphans = self._look() - {folder for name, feeds in groups for folder in self._folders(name, feeds)}
         now = time.monotonic()
         for folder in orphans - self._orphaned_at.keys():

@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
-from mongezium.connect import connector_from
 from mongezium.connect.translation import Translation
 from mongezium.errors import Fault
 from mongezium.registry import Registry
 from mongezium.registry.connector import Connector, file_connectors
 from mongezium.state.commands import Commands
+from mongezium.worker.loading import CHECKS, connector_from
 
 
 @dataclass
 class Connectors:
     # Its `retired` are those that are held back now, each with the target STOPPED.
     commands: Commands
-    connectors: dict[str, Connector]
+    usable: dict[str, Connector]
     # Connectors made over HTTP whose settings no longer work, such as for a secret that is gone.
     broken: dict[str, Fault] = field(default_factory=dict)
     # What can still be read of those. They send nothing, but what they hide stays hidden.
@@ -40,30 +40,30 @@ class Connectors:
 
 def all_connectors(registry: Registry, commands: Commands, unsaved: Iterable[str] = ()) -> Connectors:
     in_file = file_connectors(registry)
-    lineup = Connectors(commands, {each.mapping.name: each for each in in_file})
-    taken = {*lineup.connectors, *(part.name for part in registry.parts)}
+    found = Connectors(commands, {each.mapping.name: each for each in in_file})
+    taken = {*found.usable, *(part.name for part in registry.parts)}
     routes = {_route(each): each.mapping.name for each in in_file}
     for name, config in sorted(commands.configs.items()):
         if name in taken:
-            lineup.hidden[name] = name
+            found.hidden[name] = name
             continue
         try:
-            connector = lineup.connectors[name] = connector_from(name, config, registry)
+            connector = found.usable[name] = connector_from(name, config, registry)
         except Fault as fault:
-            lineup.broken[name] = fault
+            found.broken[name] = fault
             with suppress(Fault):
-                translation = Translation(name, config)
+                translation = Translation(name, config, CHECKS)
                 if (mapping := translation.mapping) and translation.draft.url is None:
-                    lineup.dormant.append(Connector(mapping, registry.mongo(mapping.connection), None, config))
+                    found.dormant.append(Connector(mapping, registry.mongo(mapping.connection), None, config))
             continue
         if successor := routes.get(_route(connector)):
-            lineup.hidden[name] = successor
-    retired = {*commands.retired, *lineup.hidden, *unsaved} & commands.configs.keys()
-    lineup.unsaved = retired - commands.retired
+            found.hidden[name] = successor
+    retired = {*commands.retired, *found.hidden, *unsaved} & commands.configs.keys()
+    found.unsaved = retired - commands.retired
     # A name's stored target is for the file's mapping while there is one.
     stopped = retired - taken
-    lineup.commands = replace(commands, retired=stopped, targets=commands.targets | dict.fromkeys(stopped, "STOPPED"))
-    return lineup
+    found.commands = replace(commands, retired=stopped, targets=commands.targets | dict.fromkeys(stopped, "STOPPED"))
+    return found
 
 
 def _route(connector: Connector) -> object:

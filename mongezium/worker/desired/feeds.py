@@ -11,6 +11,7 @@ from mongezium.errors import Fault
 from mongezium.registry import MongoSettings
 from mongezium.registry.connector import Connector
 from mongezium.registry.expressions import TooSlow
+from mongezium.registry.names import own_topics
 from mongezium.state.commands import Commands
 from mongezium.worker.desired.overlaps import hides, narrowed, skips_pipeline
 
@@ -73,7 +74,7 @@ def desired_feeds(
     plan, commands, connectors = DesiredFeeds(), commands or Commands(), list(connectors)
     reserved = {each.mapping.topic: each.mapping.name for each in connectors[::-1] if each.mapping.partitioned}
     owners: dict[str, FeedSpec] = {}
-    claims: dict[str, dict[str, registry.Mapping]] = defaultdict(dict)
+    senders: dict[str, dict[str, registry.Mapping]] = defaultdict(dict)
     # A mapping that names a collection wins over a pattern that also matches it. A retired one overlaps nothing.
     for connector in sorted(
         connectors, key=lambda each: (each.mapping.name in commands.retired, each.mapping.namespace is None)
@@ -83,9 +84,9 @@ def desired_feeds(
         if name in commands.retired:
             specs = [spec for spec in specs if spec.base not in owners]
         for spec in specs:
-            claims[spec.base][name] = connector.mapping
+            senders[spec.base][name] = connector.mapping
         for spec in _without_collisions(plan, connector.mapping, specs, seniority or Seniority()):
-            if fault := _objection(spec, deployment, owners.get(spec.base), reserved.get(spec.topic, name)):
+            if fault := _fault_for(spec, deployment, owners.get(spec.base), reserved.get(spec.topic, name)):
                 plan.faults[name] = fault
             else:
                 owners.setdefault(spec.base, spec)
@@ -95,9 +96,9 @@ def desired_feeds(
             owners.values() if hides(connector.mapping) and connector.mapping.name not in commands.retired else ()
         ):
             if _may_cover(connector, spec):
-                claims[spec.base][connector.mapping.name] = connector.mapping
+                senders[spec.base][connector.mapping.name] = connector.mapping
     owners = {
-        base: each for base, spec in owners.items() if (each := _with_overlaps(plan, spec, claims[base].values()))
+        base: each for base, spec in owners.items() if (each := _with_overlaps(plan, spec, senders[base].values()))
     }
     users = Counter(spec.topic for spec in owners.values())
     for spec in owners.values():
@@ -113,11 +114,11 @@ def desired_feeds(
     return plan
 
 
-def _objection(spec: FeedSpec, deployment: str, owner: FeedSpec | None, reserver: str) -> Fault | None:
+def _fault_for(spec: FeedSpec, deployment: str, owner: FeedSpec | None, reserver: str) -> Fault | None:
     if reserver != spec.mapping.name:
         cause = f"Topic {spec.topic} belongs to the source partitions of {reserver}."
         return Fault("feed_taken", cause, f"Give {spec.mapping.name} another topic.")
-    if own := {spec.topic, spec.dead_letter_topic} & {f"{deployment}.state", f"{deployment}.control"}:
+    if own := {spec.topic, spec.dead_letter_topic} & {*own_topics(deployment)}:
         return Fault(
             "topic_reserved",
             f"{spec.namespace} would be written to {own.pop()}, which is one of the worker's own topics.",
@@ -144,9 +145,9 @@ def _may_cover(connector: Connector, spec: FeedSpec) -> bool:
     return True
 
 
-def _with_overlaps(plan: DesiredFeeds, spec: FeedSpec, claimants: Iterable[registry.Mapping]) -> FeedSpec | None:
+def _with_overlaps(plan: DesiredFeeds, spec: FeedSpec, senders: Iterable[registry.Mapping]) -> FeedSpec | None:
     mapping = spec.mapping
-    others = [each for each in claimants if each.name != mapping.name]
+    others = [each for each in senders if each.name != mapping.name]
     if piped := next((each for each in others if skips_pipeline(mapping, each)), None):
         plan.faults[mapping.name] = Fault(
             "overlap_conflict",

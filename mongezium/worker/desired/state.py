@@ -1,89 +1,75 @@
 """Everything that should be running, worked out from the registry file and the operators' commands."""
 
-import logging
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from mongezium.delivery.status import Json
+from mongezium.capture.spec import CaptureSpec
+from mongezium.capture.status import expected_status
+from mongezium.delivery.status import FeedStatus
 from mongezium.errors import Fault
-from mongezium.registry import Registry
 from mongezium.registry.connector import Connector
-from mongezium.state.commands import Commands, Notes, key
-from mongezium.streams.spec import StreamSpec, plan_streams
-from mongezium.worker.desired.connectors import Connectors, all_connectors
-from mongezium.worker.desired.feeds import DesiredFeeds, Seniority, desired_feeds
-from mongezium.worker.discovery.manifests import Manifests
-from mongezium.worker.discovery.patterns import Patterns
+from mongezium.state import table
+from mongezium.state.commands import Commands
+from mongezium.streams.spec import StreamSpec
+from mongezium.streams.status import expected_part_status, part_id
+from mongezium.worker.desired.connectors import Connectors
+from mongezium.worker.desired.feeds import DesiredFeeds
 
-log = logging.getLogger(__name__)
+TaskSpec = CaptureSpec | StreamSpec
 
 
 @dataclass(frozen=True)
 class DesiredState:
-    lineup: Connectors = field(default_factory=lambda: Connectors(Commands(), {}))
-    plan: DesiredFeeds = field(default_factory=DesiredFeeds)
-    # By connector name: the task that each part runs in.
-    parts: dict[str, StreamSpec] = field(default_factory=dict)
+    connectors: Connectors = field(default_factory=lambda: Connectors(Commands(), {}))
+    feeds: DesiredFeeds = field(default_factory=DesiredFeeds)
+    streams: list[StreamSpec] = field(default_factory=list)
 
     @property
     def commands(self) -> Commands:
-        return self.lineup.commands
+        return self.connectors.commands
 
     @property
-    def connectors(self) -> dict[str, Connector]:
-        return self.lineup.connectors
-
-    @property
-    def broken(self) -> dict[str, Fault]:
-        return self.lineup.broken
+    def mappings(self) -> dict[str, Connector]:
+        return self.connectors.usable
 
     @property
     def names(self) -> list[str]:
-        return [*self.connectors, *self.broken, *self.parts]
+        return [*self.mappings, *self.connectors.broken, *(name for each in self.streams for name in each.targets)]
 
     @property
-    def units(self) -> dict[str, StreamSpec]:
-        return {unit.group: unit for unit in self.parts.values()}
+    def tasks(self) -> dict[str, TaskSpec]:
+        return {**self.feeds.groups, **{each.group: each for each in self.streams}}
 
     def warnings(self) -> list[str]:
-        own = [(name, warning) for name, each in self.connectors.items() for warning in each.warnings]
-        return [f"{name}: {warning}" for name, warning in (*own, *self.lineup.warnings(), *self.plan.warnings())]
+        own = [(name, warning) for name, each in self.mappings.items() for warning in each.warnings]
+        return [f"{name}: {warning}" for name, warning in (*own, *self.connectors.warnings(), *self.feeds.warnings())]
 
     def faults(self) -> dict[str, Fault]:
-        return self.plan.faults | self.broken
+        return self.feeds.faults | self.connectors.broken
 
+    def statuses(self, reported: Mapping[str, FeedStatus], fault: Fault | None) -> dict[str, list[FeedStatus]]:
+        """By connector: a status for everything that should run, from the workers' reports, which are by id."""
+        found: dict[str, list[FeedStatus]] = defaultdict(list)
+        for spec in self.feeds.specs():
+            found[spec.mapping.name].append(expected_status(spec, reported.get(spec.id), fault))
+        for stream in self.streams:
+            for name in stream.targets:
+                found[name].append(expected_part_status(stream, name, reported.get(part_id(name)), fault))
+        return found
 
-def desired_state(
-    registry: Registry, commands: Commands, patterns: Patterns, manifests: Manifests, earlier: DesiredState
-) -> DesiredState:
-    lineup = all_connectors(registry, commands, earlier.lineup.unsaved)
-    commands, connectors = lineup.commands, lineup.connectors
-    parts = {name: unit for unit in plan_streams(registry, commands) for name in unit.targets}
-    sources = [*connectors.values(), *manifests.follow(connectors.values())]
-    discovered = patterns.follow(sources)
-    seniority = Seniority(patterns.checkpoint_times(), earlier.plan.by_base())
-    plan = desired_feeds(sources, discovered, registry.name, commands, seniority, lineup.dormant)
-    patterns.note_collisions(plan.has_collisions)
-    view = DesiredState(lineup, plan, parts)
-    for warning in sorted({*view.warnings()} - {*earlier.warnings()}):
-        log.warning("%s", warning)
-    for name, problem in view.faults().items():
-        if str(problem) != str(earlier.faults().get(name)):
-            log.error("%s: %s", name, problem, extra={"code": problem.code})
-    return view
-
-
-def fulfilled(view: DesiredState, feeds: dict[str, Json]) -> Notes:
-    """Deletions for the commands that every slice of their feed has carried out."""
-    done: Notes = {}
-    for base, slices in view.plan.by_base().items():
-        reset, requests = view.commands.resets.get(base), view.commands.requests.get(base, ())
-        states = [feeds.get(spec.id) for spec in slices] if reset or requests else []
-        running = [each for each in states if each and each["position"] and each["state"] == "RUNNING"]
-        if len(running) < len(slices):
-            continue
-        if reset and all(each["position"]["generation"] >= reset.generation for each in running):
-            done[key("reset", base)] = None
-        for request in requests:
-            if all((each["position"]["request"], each["snapshot"] is None) > (request.id, False) for each in running):
-                done[request.key(base)] = None
-    return done
+    def done_commands(self, statuses: Mapping[str, FeedStatus]) -> table.Writes:
+        """Deletions for the commands that every slice of their feed has carried out."""
+        done: table.Writes = {}
+        for base, slices in self.feeds.by_base().items():
+            running = [each for spec in slices if (each := statuses[spec.id]).state == "RUNNING"]
+            reached = [(each.position, each.snapshot is None) for each in running if each.position]
+            if len(reached) < len(slices):
+                continue
+            reset = self.commands.resets.get(base)
+            if reset and all(position.generation >= reset.generation for position, _ in reached):
+                done |= table.RESET.delete(base)
+            for request in self.commands.requests.get(base, ()):
+                if all((position.request, finished) > (request.id, False) for position, finished in reached):
+                    done[request.key(base)] = None
+        return done

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from pymongo import ReadPreference
 from pymongo.read_concern import ReadConcern
 
-from mongezium.errors import Fault, TransientFault
+from mongezium.errors import Fault
+from mongezium.errors.policy import is_retried
 from mongezium.errors.rules import explain
 from mongezium.kafka.cluster import Topic, is_missing
 from mongezium.mongo.catalog import inspect_collections, missing_collection, require_streamable
@@ -23,6 +24,7 @@ from mongezium.registry.partitions import Manifest, ManifestSource, SourcePartit
 from mongezium.registry.problems import dotted, quoted
 from mongezium.state.lineage import Lineage, broken, check_growth, require_same_collection
 from mongezium.worker.coordinator import Coordinator
+from mongezium.worker.discovery.watches import keep_watching
 from mongezium.worker.periodic import Periodic
 
 log = logging.getLogger(__name__)
@@ -143,7 +145,7 @@ class _Watch(Periodic):
         except Exception as error:
             self.fault = explain(error)
             # An outage breaks no rule, so what has been accepted runs on, with the mapping's newest options.
-            outage = isinstance(self.fault, TransientFault)
+            outage = is_retried(error)
             same_topic = self.judged is not None and self.judged.mapping.topic == connector.mapping.topic
             running = [each.partition for each in self.feeds if each.partition] if outage and same_topic else []
             self._publish(connector, partition_connectors(connector, running, self._context.registry()))
@@ -154,7 +156,7 @@ class _Watch(Periodic):
         context, name = self._context, connector.mapping.topic
         registry = context.registry()
         # Read before the manifest is, or another worker's newer one could pass for a generation going back.
-        accepted = Lineage.of(coordinator.control.notes, name)
+        accepted = Lineage.of(coordinator.control.records, name)
         topic = coordinator.store.topics({name}, None)[name]
         if is_missing(topic) and (create := connector.create_topics):
             count = len(next_lineage(connector, registry, context.connections, None, None).partitions)
@@ -164,7 +166,7 @@ class _Watch(Periodic):
             raise topic
         lineage = next_lineage(connector, registry, context.connections, topic, accepted)
         if lineage != accepted:
-            coordinator.control.write(lineage.note(name))
+            coordinator.control.write(lineage.record(name))
             log.info("%s: topic %s has %d source partitions.", self.name, name, len(lineage.partitions))
         return partition_connectors(connector, lineage.partitions, registry)
 
@@ -183,18 +185,11 @@ class Manifests:
 
     def follow(self, connectors: Iterable[Connector]) -> list[Connector]:
         """Watch these from now on. Returns the partitions that may run."""
-        earlier, watches = self._watches, {}
-        for connector in connectors:
-            if connector.mapping.partitioned:
-                name = connector.mapping.name
-                watch = watches[name] = earlier.get(name) or _Watch(connector, self._context)
-                watch.connector = connector
-                if name not in earlier:
-                    watch.start()
-        for name in earlier.keys() - watches.keys():
-            earlier[name].stop()
-        self._watches = watches
-        return [feed for watch in watches.values() for feed in watch.feeds]
+        wanted = {each.mapping.name: each for each in connectors if each.mapping.partitioned}
+        self._watches = keep_watching(self._watches, wanted, lambda name: _Watch(wanted[name], self._context))
+        for name, watch in self._watches.items():
+            watch.connector = wanted[name]
+        return [feed for watch in self._watches.values() for feed in watch.feeds]
 
     def covers(self, connector: Connector) -> bool:
         watch = self._watches.get(connector.mapping.name)

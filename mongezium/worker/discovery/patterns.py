@@ -4,9 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from mongezium.capture.spec import has_vanished
+from mongezium.delivery.status import FeedStatus
 from mongezium.errors import Fault
 from mongezium.mongo.catalog import inspect_server, list_namespaces
 from mongezium.mongo.connection import Connections
@@ -14,13 +14,13 @@ from mongezium.registry import Mapping, MongoSettings
 from mongezium.registry.connector import Connector
 from mongezium.registry.expressions import TooSlow
 from mongezium.state.checkpoint_store import CheckpointStore
-from mongezium.state.listings import _bookmark_key, _bookmark_of, _last_bookmark_key, _last_listed_without, _short
-from mongezium.state.table import encode_record
+from mongezium.state.listings import save_listing
 from mongezium.worker.desired.feeds import Namespace
+from mongezium.worker.discovery.watches import keep_watching
 from mongezium.worker.periodic import Periodic
 
 _LIST_SECONDS = 2.0
-_BOOKMARK_SECONDS = 10.0
+_SAVE_SECONDS = 10.0
 
 
 def _may_match(mapping: Mapping, namespace: Namespace) -> bool:
@@ -47,7 +47,7 @@ class DiscoveryContext:
     connections: Connections
     store: Callable[[], CheckpointStore]
     # The status of each feed of a mapping, on whichever worker it runs.
-    feeds_of: Callable[[str], list[dict[str, Any]]]
+    feeds_of: Callable[[str], list[FeedStatus]]
     changed: Callable[[], None]
 
 
@@ -65,7 +65,7 @@ class Discovery(Periodic):
         self.collisions = False
         self._mongo = mongo
         self._context = context
-        self._next_bookmark = 0.0
+        self._next_listing = 0.0
 
     def _look(self) -> None:
         mappings = self.mappings
@@ -81,9 +81,9 @@ class Discovery(Periodic):
             self._context.changed()
         if new:
             self._publish(namespaces | remembered(self._context.store(), new))
-        if mappings != self.covered or time.monotonic() >= self._next_bookmark:
-            self._save_bookmarks([each for each in mappings if each.snapshot == "never" or each.start_at], listed, now)
-            self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
+        if mappings != self.covered or time.monotonic() >= self._next_listing:
+            self._save_listings([each for each in mappings if each.snapshot == "never" or each.start_at], listed, now)
+            self._next_listing = time.monotonic() + _SAVE_SECONDS
         if mappings != self.covered:
             self.covered = mappings
             self._context.changed()
@@ -95,26 +95,19 @@ class Discovery(Periodic):
 
     def _in_use(self, namespace: Namespace, mappings: list[Mapping]) -> bool:
         return any(
-            feed["namespace"] == ".".join(namespace) and not has_vanished(mapping, (feed["error"] or {}).get("code"))
+            feed.namespace == ".".join(namespace) and not has_vanished(mapping, feed.error_code)
             for mapping in mappings
             for feed in self._context.feeds_of(mapping.name)
         )
 
-    def _save_bookmarks(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
+    def _save_listings(self, mappings: list[Mapping], listed: frozenset[Namespace], now: int) -> None:
         """A new collection starts from just before its creation, even if no worker ran then."""
         store = self._context.store()
         for mapping in mappings:
             matched = {".".join(each) for each in listed if _may_match(mapping, each)}
             feeds = self._context.feeds_of(mapping.name)
-            started = {feed["namespace"] for feed in feeds} - {
-                feed["namespace"] for feed in feeds if not feed["position"]
-            }
-            last = _bookmark_of(store.state, mapping)
-            waiting = {_short(each): _last_listed_without(last, each) for each in matched - started}
-            note = encode_record(time=last.get("time", now) if waiting else now, looked=now, waiting=waiting)
-            key = _bookmark_key(mapping)
-            named = encode_record(key=key.decode(), pattern=mapping.namespace_pattern)
-            store.state.write({key: note, _last_bookmark_key(mapping): named})
+            started = {feed.namespace for feed in feeds} - {feed.namespace for feed in feeds if not feed.position}
+            save_listing(store.state, mapping, now, matched - started)
 
 
 class Patterns:
@@ -130,16 +123,12 @@ class Patterns:
         for connector in connectors:
             if connector.mapping.namespace_pattern:
                 wanted[connector.mongo].append(connector.mapping)
-        earlier, discoveries = self._discoveries, {}
-        for mongo, mappings in wanted.items():
-            discovery = discoveries[mongo] = earlier.get(mongo) or Discovery(mongo, mappings, self._context)
-            discovery.mappings = mappings
-            if mongo not in earlier:
-                discovery.start()
-        for mongo in earlier.keys() - wanted.keys():
-            earlier[mongo].stop()
-        self._discoveries = discoveries
-        return {mongo: discovery.namespaces for mongo, discovery in discoveries.items()}
+        self._discoveries = keep_watching(
+            self._discoveries, wanted, lambda at: Discovery(at, wanted[at], self._context)
+        )
+        for mongo, discovery in self._discoveries.items():
+            discovery.mappings = wanted[mongo]
+        return {mongo: discovery.namespaces for mongo, discovery in self._discoveries.items()}
 
     def checkpoint_times(self) -> dict[str, int]:
         return {base: at for each in self.loops() for base, at in each.checkpoint_times.items()}

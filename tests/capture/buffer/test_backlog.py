@@ -40,7 +40,7 @@ def restarted(backlog_path):
 
 def mark_sent(batches):
     for batch in batches:
-        batch.feed.checkpoint = replace(batch.feed.checkpoint, position=batch.end)
+        batch.feed.sending.checkpoint = replace(batch.feed.checkpoint, position=batch.end)
 
 
 def drain(backlog):
@@ -128,10 +128,10 @@ def test_heartbeats_alone_fill_the_backlog():
 def test_overflow_goes_to_the_spool_or_stops_the_reading_and_is_never_lost(path, max_bytes, room, trouble):
     backlog = spooling(path, max_bytes)
     backlog.put(make_batches(make_feed(), *range(1, 10), padding=LARGE))
-    assert (backlog.wait_for_room(0), backlog.trouble and backlog.trouble.code) == (room, trouble)
+    assert (backlog.wait_for_room(0), backlog.fault and backlog.fault.code) == (room, trouble)
     assert (backlog.size < BOUND + LARGE) == room
     assert drain(backlog) == list(range(1, 10))
-    assert (backlog.trouble, backlog.spool.size) == (None, 0)
+    assert (backlog.fault, backlog.spool.size) == (None, 0)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format
 from mongezium.records.formats.debezium.format import schema_name
+from mongezium.records.transforms import Transform
 from mongezium.records.transforms.unwrap.added import AddedFields
 from mongezium.records.transforms.unwrap.json_converter import payload, record_schema
 from mongezium.records.transforms.unwrap.keys import readings, struct_readings, struct_text
@@ -39,8 +40,11 @@ class _Event(NamedTuple):
     looked_up: int | None
 
 
-class Unwrapped(Format):
-    def __init__(self, binding: Binding) -> None:
+class Unwrap(Transform):
+    """It replaces key and value, and needs BSON's types for that. So it reads the events, not the envelope."""
+
+    def __init__(self, inner: Format, binding: Binding) -> None:
+        super().__init__(inner, binding)
         self._debezium = debezium = binding.mapping.debezium
         assert debezium.unwrap
         self._options = options = debezium.unwrap
@@ -94,6 +98,9 @@ class Unwrapped(Format):
             return Change("d", document or None, None)
         return Change(added.get("op"), None, document)
 
+    def is_deletion(self, value: bytes) -> bool:
+        return Format.is_deletion(self, value)
+
     def _key(self, identifier: bytes) -> bytes:
         converter = Converter(self._options.array_encoding, narrow=True, key=True)
         try:
@@ -108,11 +115,11 @@ class Unwrapped(Format):
             key = _wrapped(record_schema({"id": value}, None, {}), key)
         return key.encode()
 
-    def _value(self, event: _Event, raw: bytes, key: bytes, tally: Encoded) -> bytes | None:
+    def _value(self, event: _Event, raw: bytes, key: bytes, encoded: Encoded) -> bytes | None:
         options, op = self._options, OPS[event.operation]
         if op == "d" and not options.rewrite_deletes:
             return None
-        fields = self._document(event, key, tally)
+        fields = self._document(event, key, encoded)
         if options.rewrite_deletes:
             fields[DELETED] = "boolean", json.dumps(op == "d")
             if options.rewrite_with_id and "_id" not in fields:
@@ -127,7 +134,7 @@ class Unwrapped(Format):
             value = _wrapped(record_schema(fields, self._schema_name, origins, self._added.schemas), value)
         return value.encode()
 
-    def _document(self, event: _Event, key: bytes, tally: Encoded) -> Fields:
+    def _document(self, event: _Event, key: bytes, encoded: Encoded) -> Fields:
         deleted = event.operation == "delete"
         wanted = self._debezium.before if deleted else self._debezium.after or event.updated is None
         image = _document_in(event.before if deleted else event.after) if wanted else None
@@ -141,9 +148,9 @@ class Unwrapped(Format):
             if self._options.flatten:
                 fields = {name.replace(".", self._options.delimiter): value for name, value in fields.items()}
         if wanted and (event.looked_up or not image):
-            tally.incomplete += 1
+            encoded.incomplete += 1
         if converter.damaged:
-            tally.damaged.append(key)
+            encoded.damaged.append(key)
         return fields
 
     def _identifier(self, event: _Event) -> Fields:

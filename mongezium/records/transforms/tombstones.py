@@ -1,0 +1,11 @@
+"""`tombstone: true`: a record without a value follows each delete, so that compaction removes the key."""
+
+from mongezium.records.base import Encoded
+from mongezium.records.transforms import Transform
+
+
+class Tombstones(Transform):
+    def encode(self, events: list[bytes]) -> Encoded:
+        encoded = self.inner.encode(events)
+        encoded.tombstones = True
+        return encoded

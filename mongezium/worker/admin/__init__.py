@@ -1,0 +1,90 @@
+"""What an operator can see and ask of any worker. The HTTP routes know nothing else of it.
+
+A request never starts or stops a task. It stores a command in the control topic, and each worker's loop acts on that.
+Methods block, and raise `Fault`s or driver errors.
+"""
+
+from pathlib import Path
+
+from mongezium.delivery.status import Json
+from mongezium.errors import Fault
+from mongezium.registry import Registry
+from mongezium.state import table
+from mongezium.worker.admin.connectors import ConnectorAdmin, MappingAdmin, PartAdmin
+from mongezium.worker.desired.state import DesiredState
+from mongezium.worker.status import ConnectorStatus
+from mongezium.worker.worker import Worker
+
+
+class Admin:
+    def __init__(self, worker: Worker) -> None:
+        self.address = worker.address
+        self._worker = worker
+
+    @property
+    def registry(self) -> Registry:
+        return self._worker.file.registry
+
+    @property
+    def registry_path(self) -> Path:
+        return self._worker.file.path
+
+    @property
+    def desired(self) -> DesiredState:
+        return self._worker.desired
+
+    @property
+    def loaded(self) -> bool:
+        """Whether `desired` takes account of the control topic yet."""
+        return self._worker.loaded
+
+    @property
+    def loading_fault(self) -> Fault | None:
+        return self._worker.coordinator.fault
+
+    @property
+    def ready(self) -> bool:
+        return not self._worker.stopping and self.sickness() is None
+
+    def sickness(self) -> str | None:
+        return self._worker.sickness()
+
+    def status(self) -> Json:
+        return self._worker.status()
+
+    def statuses(self) -> list[ConnectorStatus]:
+        return self._worker.connector_statuses(self.desired)
+
+    def cluster_id(self) -> str:
+        return self._worker.coordinator.store.cluster.id
+
+    def catch_up(self) -> None:
+        """Take in every command that any worker has accepted so far."""
+        self._worker.coordinator.control.catch_up()
+        self._worker.await_refresh()
+
+    def connector(self, name: str) -> ConnectorAdmin | None:
+        desired = self.desired
+        if stream := next((each for each in desired.streams if name in each.targets), None):
+            return PartAdmin(self._worker, desired, name, stream)
+        return MappingAdmin(self._worker, desired, name) if name in desired.names else None
+
+    def put(self, name: str, config: dict[str, str], target: table.Target | None = None) -> None:
+        if denial := self._worker.coordinator.control.denial:
+            raise Fault(denial.code, f"A connector made over HTTP could not be kept. {denial.cause}", denial.cure)
+        # The state goes first, so that a connector made STOPPED never runs for a moment.
+        state = table.TARGET.put(name, {"state": target}) | table.RETIRED.delete(name) if target else {}
+        self._worker.command(state | table.CONFIG.put(name, {"config": config}))
+
+    def delete(self, name: str) -> None:
+        """Its position stays, as in Kafka Connect."""
+        kinds = table.CONFIG, table.TARGET, table.RESTART, table.TOPICS_RESET, table.RETIRED
+        self._worker.command({kind.key(name): None for kind in kinds})
+
+    def delete_hidden(self, name: str) -> None:
+        """The other commands under this name stay, since they are for the file's mapping."""
+        self._worker.command(table.CONFIG.delete(name) | table.RETIRED.delete(name))
+
+    def set_log_level_everywhere(self, logger: str, level: str) -> None:
+        """`level` is a key of `logs.LEVELS`. Like Kafka Connect's, it lasts until a worker restarts."""
+        self._worker.command(table.LOG_LEVEL.put(logger, {"level": level}))

@@ -1,0 +1,253 @@
+"""One connector as an operator sees it. Mappings and parts differ only behind this interface."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal
+
+from mongezium.capture.spec import FeedSpec
+from mongezium.capture.start.slices import delivered_through
+from mongezium.connect import CLASS, NAME, Config, config_of
+from mongezium.connect.file import ConnectorRegistry
+from mongezium.connect.offsets import offset_of, token_of
+from mongezium.connect.translation import partitioner
+from mongezium.delivery.status import FeedStatus, Json, PartStatus
+from mongezium.errors import InvalidRequest, TransientFault
+from mongezium.position import Token
+from mongezium.state import table
+from mongezium.state.commands import Request, Reset
+from mongezium.streams.offsets import read_offsets, set_offsets
+from mongezium.streams.spec import StreamSpec, written_by
+from mongezium.worker.admin.numbering import number_after, store_in_turn, stored_states
+from mongezium.worker.desired.state import DesiredState
+from mongezium.worker.worker import Worker
+
+# A partition and its offset, as Kafka Connect spells them. None forgets the offset.
+Offset = tuple[Json, Json | None]
+
+_PATIENCE_SECONDS = 10.0
+_KEY_BYTES_PER_REQUEST = 200_000
+
+
+class ConnectorAdmin(ABC):
+    # The registry's word for it, and Kafka Connect's.
+    kind: ClassVar[str]
+    type: ClassVar[Literal["source", "sink"]]
+
+    def __init__(self, worker: Worker, desired: DesiredState, name: str) -> None:
+        self.name = name
+        self.target = desired.commands.target(name)
+        # Why its settings no longer work.
+        self.fault = desired.connectors.broken.get(name)
+        self._worker = worker
+        self._desired = desired
+
+    def set_target(self, target: table.Target) -> None:
+        name = self.name
+        writes = table.TARGET.delete(name) if target == "RUNNING" else table.TARGET.put(name, {"state": target})
+        self._worker.command(writes | (table.RETIRED.delete(name) if name in self._desired.commands.retired else {}))
+
+    def restart(self) -> None:
+        number = number_after(self._desired.commands.restarts.get(self.name, 0))
+        self._worker.command(table.RESTART.put(self.name, {"id": number}))
+
+    def is_at_rest(self, feeds: list[FeedStatus] | None = None) -> bool:
+        """Whether it sends nothing more, once it is paused or stopped."""
+        feeds = self._worker.feeds_of(self.name) if feeds is None else feeds
+        return all(feed.at_rest for feed in feeds) and self.name not in self._worker.stopping_connectors()
+
+    def topics(self) -> list[str]:
+        """The topics in use: all of the connector's, or after a reset those written to since."""
+        since = self._desired.commands.topics_reset_at.get(self.name)
+        return sorted({topic for topic, at in self._written_at() if since is None or at > since})
+
+    def reset_topics(self) -> None:
+        self._worker.command(table.TOPICS_RESET.put(self.name, {"at": time.time()}))
+
+    def require_own_offsets(self) -> None:  # noqa: B027 (a mapping always has its own)
+        """Raises `InvalidRequest` if they can be changed only through another connector."""
+
+    def as_mapping(self) -> "MappingAdmin":
+        """For the commands that need a collection."""
+        raise InvalidRequest(f"Connector {self.name} reads a topic, not a collection. Set its offsets to read again.")
+
+    @property
+    @abstractmethod
+    def in_file(self) -> bool: ...
+
+    @abstractmethod
+    def config(self) -> Config:
+        """With its secrets."""
+
+    @abstractmethod
+    def offsets(self) -> list[Offset]: ...
+
+    @abstractmethod
+    def set_offsets(self, offsets: Sequence[Offset] | None) -> None:
+        """For a connector at rest. None forgets them all."""
+
+    @abstractmethod
+    def _written_at(self) -> Iterator[tuple[str, float]]:
+        """Each of its topics, with the Unix time of its last record there, or 0."""
+
+
+class MappingAdmin(ConnectorAdmin):
+    kind, type = "mapping", "source"
+
+    def as_mapping(self) -> "MappingAdmin":
+        return self
+
+    @property
+    def in_file(self) -> bool:
+        return not self.fault and self._desired.mappings[self.name].config is None
+
+    def config(self) -> Config:
+        if self.in_file:
+            return config_of(self._desired.mappings[self.name].mapping)
+        return self._desired.commands.configs[self.name]
+
+    def feeds(self) -> list[FeedSpec]:
+        """One for each collection and topic, however it is sliced. Waits for a pattern's first listing."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._worker.has_listed(self.name):
+            if time.monotonic() > deadline:
+                cause = f"{self.name}: its collections are not listed yet."
+                raise TransientFault("not_listed", cause, "See its status, and try again.")
+            time.sleep(0.05)
+        self._worker.await_refresh()
+        return list({spec.base: spec for spec in self._worker.desired.feeds.of(self.name)}.values())
+
+    def offsets(self) -> list[Offset]:
+        feeds, offsets = self.feeds(), list[Offset]()
+        tokens = dict(self._resume_tokens(feeds))
+        for partition, sharing in self._partitions(feeds):
+            # Feeds that share a partition have all reached the oldest of their positions.
+            if known := [tokens[feed.base] for feed in sharing if feed.base in tokens]:
+                offsets.append((partition, offset_of(min(known, key=lambda each: each.data))))
+        return offsets
+
+    def set_offsets(self, offsets: Sequence[Offset] | None) -> None:
+        feeds = self.feeds()
+        tokens = dict.fromkeys(feed.base for feed in feeds) if offsets is None else self._tokens_in(offsets, feeds)
+        chosen = [feed for feed in feeds if feed.base in tokens]
+        store_in_turn(self._worker, chosen, lambda base, number: Reset(number, tokens[base]).record(base))
+
+    def snapshot(self, feeds: list[FeedSpec], query: bytes | None) -> None:
+        """Send the documents that match this raw BSON query again, or all of them."""
+        store_in_turn(self._worker, feeds, lambda base, number: Request(number, query).record(base))
+
+    def resend(self, feed: FeedSpec, keys: list[bytes]) -> None:
+        """Send `r` for each of these record keys that has a document, and `d` for each that has none."""
+        format_ = feed.new_format()
+        try:
+            for each in keys:
+                format_.document_key(each)
+        except ValueError as error:
+            raise InvalidRequest(f"{self.name}: {error}. Send keys exactly as they are on the topic.") from None
+
+        def requests(base: str, first: int) -> table.Writes:
+            writes: table.Writes = {}
+            for number, some in enumerate(_in_lots(keys), first):
+                writes |= Request(number, keys=tuple(some)).record(base)
+            return writes
+
+        store_in_turn(self._worker, [feed], requests)
+
+    def _written_at(self) -> Iterator[tuple[str, float]]:
+        return ((feed.topic, feed.last_record_at or 0) for feed in self._worker.feeds_of(self.name))
+
+    def _resume_tokens(self, feeds: list[FeedSpec]) -> Iterator[tuple[str, Token]]:
+        """By `FeedSpec.base`: where each feed would resume. A feed without a position is left out."""
+        for base, found in stored_states(self._worker.coordinator.store, feeds).items():
+            stored = delivered_through(found.siblings.values()) if found else None
+            token = stored.position.token if stored else None
+            reset = self._worker.desired.commands.resets.get(base)
+            if reset and (stored is None or reset.generation > stored.position.generation):
+                token = reset.token
+            if token:
+                yield base, token
+
+    def _tokens_in(self, offsets: Sequence[Offset], feeds: list[FeedSpec]) -> dict[str, Token | None]:
+        partitions, tokens = self._partitions(feeds), dict[str, Token | None]()
+        for wanted, offset in offsets:
+            sharing = next((sharing for partition, sharing in partitions if partition == wanted), None)
+            if sharing is None:
+                valid = ", ".join(json.dumps(partition) for partition, _ in partitions[:10]) or "none"
+                raise InvalidRequest(f"Connector {self.name} has no such partition. Its partitions: {valid}.")
+            tokens |= {feed.base: None if offset is None else token_of(offset) for feed in sharing}
+        return tokens
+
+    def _partitions(self, feeds: list[FeedSpec]) -> list[tuple[Json, list[FeedSpec]]]:
+        registry = self._worker.file.registry
+        own = registry if isinstance(registry, ConnectorRegistry) and self.in_file else None
+        partition_for = own.partitioner() if own else partitioner(self.config())
+        sharing: dict[tuple[tuple[str, str], ...], list[FeedSpec]] = {}
+        for feed in feeds:
+            sharing.setdefault(tuple(partition_for(feed.namespace, feed.topic).items()), []).append(feed)
+        return [(dict(partition), each) for partition, each in sharing.items()]
+
+
+class PartAdmin(ConnectorAdmin):
+    kind, type = "part", "sink"
+
+    def __init__(self, worker: Worker, desired: DesiredState, name: str, stream: StreamSpec) -> None:
+        super().__init__(worker, desired, name)
+        self._stream = stream
+        self._part = stream.part(name)
+
+    @property
+    def in_file(self) -> bool:
+        return True
+
+    def config(self) -> Config:
+        """Of a pipeline, only the stages' names: their options may hold secrets."""
+        if (part := self._part) is None:
+            return {CLASS: "mongezium.DelayRelay", NAME: self.name, "fromTopic": self._stream.topic}
+        options = part.model_dump(by_alias=True, exclude_none=True, exclude={"pipeline", "type"})
+        stages = {"stages": ",".join(part.pipeline.names)} if part.pipeline else {}
+        return {CLASS: "mongezium.StreamPart", **options, **stages}
+
+    def require_own_offsets(self) -> None:
+        if self._stream.name != self.name:
+            raise InvalidRequest(f"Connector {self.name} shares the offsets of {self._stream.name}. Change them there.")
+
+    def offsets(self) -> list[Offset]:
+        stored = read_offsets(self._worker.coordinator.store, self._stream)
+        return [(self._partition(number), {"kafka_offset": at}) for number, at in stored.items()]
+
+    def set_offsets(self, offsets: Sequence[Offset] | None) -> None:
+        changes = None if offsets is None else dict(self._number_and_offset(*each) for each in offsets)
+        set_offsets(self._worker.coordinator.store, self._stream, changes)
+
+    def _written_at(self) -> Iterator[tuple[str, float]]:
+        yield from ((topic, 0) for topic in (self._stream.topic, *(written_by(self._part) if self._part else ())))
+        for status in self._worker.feeds_of(self.name):
+            yield from status.written_at.items() if isinstance(status, PartStatus) else ()
+
+    def _partition(self, number: int) -> Json:
+        return {"kafka_topic": self._stream.topic, "kafka_partition": number}
+
+    def _number_and_offset(self, partition: Json, offset: Json | None) -> tuple[int, int]:
+        number = partition.get("kafka_partition")
+        if type(number) is not int or partition != self._partition(number):
+            form = json.dumps(self._partition(0))
+            raise InvalidRequest(f"Connector {self.name} has no such partition. Send one like {form}.")
+        if offset is None:
+            return number, 0
+        if offset.keys() != {"kafka_offset"} or type(offset["kafka_offset"]) is not int:
+            raise InvalidRequest('This is not an offset in a topic. Send one like {"kafka_offset": 12}, or null.')
+        return number, offset["kafka_offset"]
+
+
+def _in_lots(keys: list[bytes]) -> Iterator[list[bytes]]:
+    lot: list[bytes] = []
+    size = 0
+    for each in dict.fromkeys(keys):
+        if lot and size + len(each) > _KEY_BYTES_PER_REQUEST:
+            yield lot
+            lot, size = [], 0
+        lot.append(each)
+        size += len(each)
+    if lot:
+        yield lot
