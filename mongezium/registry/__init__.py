@@ -1,6 +1,5 @@
 """The one settings model, its secrets, and how it is loaded."""
 
-from mongezium.errors.redaction import redact
 from mongezium.registry.connections import MongoSettings
 from mongezium.registry.loading import default_path
 from mongezium.registry.mapping import Mapping

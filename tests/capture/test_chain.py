@@ -148,7 +148,7 @@ def test_with_dead_letters_each_large_record_becomes_a_stub_and_the_feed_goes_on
     feed = make_feed(limit=LIMIT, **DEAD_LETTERS)
     batch = make_batch(feed, *inserts([1, 2, 3], large))
     commit = make_commit(feed, [batch])
-    stubs = commit.extras.get("dead", Records("dead"))
+    stubs = commit.extras.get("stubs", Records("stubs"))
     assert (sent_keys(commit), stubs.topic, keys_of(stubs)) == (sent, "stubs", large)
     assert [json.loads(stub)["resumeToken"]["_data"] for stub in stubs.values] == [token_at(key).data for key in large]
     commit.committed()
