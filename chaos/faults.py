@@ -155,7 +155,7 @@ def snapshot_requested(scene: Scene, chance: Random) -> bool:
 @fault("topics", weight=0.6)
 def internal_topic_deleted(scene: Scene, chance: Random) -> bool:
     topics = [f"{scene.name}.{each}" for each in chance.choice((["state"], ["control"], ["state", "control"]))]
-    # docs/operations.md: only a running worker can write the control topic again.
+    # docs/how-to/operations.md: only a running worker can write the control topic again.
     scene.connectors_at_risk |= f"{scene.name}.control" in topics
     with suppress(KafkaException):
         for deletion in scene.servers.admin.delete_topics(topics, request_timeout=15).values():
@@ -388,7 +388,7 @@ def database_restored(scene: Scene, chance: Random) -> bool:
 
 
 def _droppable(scene: Scene, chance: Random) -> list[Subject]:
-    # docs/manifests.md: no snapshot heals a source partition that was dropped.
+    # docs/reference/manifests.md: no snapshot heals a source partition that was dropped.
     return scene.some(chance, [each for each in scene.subjects if not each.setup.get("manifest")])
 
 

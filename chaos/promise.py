@@ -80,19 +80,21 @@ class Promise:
     def owed(self, turn: int, write: Write, excused: bool, replaced: bool = False) -> Iterator[Owed]:
         """`replaced` says that the collection may be another by the time that the write is read."""
         before, after, partial = write
-        # docs/selection.md: without a pre-image, the document is taken to have matched.
+        # docs/reference/selection.md: without a pre-image, the document is taken to have matched.
         was = self.selects(before) if self.images else before is not None
         looked_up = partial and not self.images
         doubt = "d" if looked_up and self._filter else ""
         if before and after and self._sharded and before["region"] != after["region"] and self.selects(after):
-            # docs/guarantees.md, "Sharded clusters": one update, or a delete and an insert, or an insert and an update.
+            # docs/reference/guarantees.md, "Sharded clusters": one update, or a delete and an insert, or an insert and
+            # an update.
             yield Owed(turn, "d", before["v"], optional=True)
             yield Owed(turn, "cu" + doubt, after["v"], excused, looked_up)
             yield Owed(turn, "cu", after["v"], optional=True)
         elif after and (looked_up or self.selects(after)):
             yield Owed(turn, ("u" if was else "c") + doubt, after["v"], excused, looked_up)
         elif before and was and self._sharded and replaced:
-            # docs/guarantees.md, "Sharded clusters": only the collection that is gone could tell this from a move.
+            # docs/reference/guarantees.md, "Sharded clusters": only the collection that is gone could tell this from a
+            # move.
             yield Owed(turn, "du", before["v"], excused, looked_up=True)
         elif before and was:
             yield Owed(turn, "d", before["v"], excused)

@@ -141,7 +141,7 @@ def _locked(subjects: Sequence[Subject]) -> Iterator[None]:
 
 def _may_move(subject: Subject, id_: str) -> bool:
     promise = subject.promise
-    # docs/guarantees.md, "Sharded clusters": only images show that an update has ended a `documentKey`.
+    # docs/reference/guarantees.md, "Sharded clusters": only images show that an update has ended a `documentKey`.
     return promise.selects(subject.documents.get(id_)) and (promise.images or not promise.keyed_by_region)
 
 

@@ -7,7 +7,7 @@ image:
 # Workers share the cursor groups, and a spare one stands by.
 replicas: 1
 
-# The registry (docs/registry.md). Running workers pick up an edit. It becomes a ConfigMap: keep passwords out of it.
+# The registry (docs/reference/registry.md). Running workers pick up an edit. It becomes a ConfigMap: keep passwords out of it.
 registry: {}
 #  stream:
 #    producer: {bootstrap.servers: "kafka:9092"}

@@ -1,4 +1,4 @@
-"""Fixtures for tests on real MongoDB and Kafka. docs/development.md describes them."""
+"""Fixtures for tests on real MongoDB and Kafka. docs/internals/development.md describes them."""
 
 from contextlib import ExitStack
 
@@ -40,7 +40,7 @@ def pytest_collection_modifyitems(items):
 def pytest_terminal_summary(terminalreporter):
     if skipped := sum(NOT_SET in str(report.longrepr) for report in terminalreporter.stats.get("skipped", [])):
         terminalreporter.write_sep("!", "THIRD-PARTY TEST DATA WAS NOT CHECKED", yellow=True, bold=True)
-        terminalreporter.write_line(f"{NOT_SET}. Tests skipped for that: {skipped}. See docs/development.md.")
+        terminalreporter.write_line(f"{NOT_SET}. Tests skipped for that: {skipped}. See docs/internals/development.md.")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,7 @@
-"""Every legal pair of features, under every fault, on real servers. docs/chaos.md says how to add a feature."""
+"""Every legal pair of features, under every fault, on real servers.
+
+docs/internals/chaos.md says how to add a feature.
+"""
 
 import os
 

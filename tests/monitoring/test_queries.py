@@ -89,6 +89,6 @@ def test_every_query_names_metrics_and_labels_that_a_real_worker_exports(tiny_ri
 
 
 def test_the_manual_lists_every_metric_and_alert():
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/how-to/monitoring.md").read_text()
     assert set(re.findall(r"`mongezium_(\w+)`", manual)) == set(METRICS)
     assert set(re.findall(r"`(Mongezium\w+)`", manual)) == {rule["alert"] for rule in RULES}

@@ -60,7 +60,7 @@ def golden_events(case):
 
 
 def comparable(value):
-    """Less the version, the worker's clock, and the two differences that docs/formats/debezium.md lists."""
+    """Less the version, the worker's clock, and the two differences that docs/reference/formats/debezium.md lists."""
     value = re.sub(r'"version":"[^"]*"', "", value)
     value = re.sub(r'"ts_ms":\d+,"transaction"', "", value).replace("1.9999999999999998E+23", "2.0E+23")
     return TIMES.sub("", value).replace('"snapshot":"last"', '"snapshot":"true"') if '"op":"r"' in value else value

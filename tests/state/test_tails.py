@@ -15,7 +15,8 @@ from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.tails import Tail, read_tails
 
 FEED, NEIGHBOUR = "orders|shop.orders", "orders|shop.users"
-# From docs/guarantees.md: how far back a topic is read before it counts as another tool's, and the size of a step.
+# From docs/reference/guarantees.md: how far back a topic is read before it counts as another tool's, and the size of a
+# step.
 REACH = 250_000
 TOKEN, LATER = Token.at(100 << 32), Token.at(200 << 32)
 

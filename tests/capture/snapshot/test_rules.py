@@ -1,4 +1,4 @@
-"""The rules under "Snapshots" in docs/architecture.md, on a stand-in for MongoDB."""
+"""The rules under "Snapshots" in docs/internals/architecture.md, on a stand-in for MongoDB."""
 
 from contextlib import ExitStack, closing
 

@@ -1,4 +1,4 @@
-"""Where a feed starts. The expected results are those of "Where a feed starts" in docs/guarantees.md."""
+"""Where a feed starts. The expected results are those of "Where a feed starts" in docs/reference/guarantees.md."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
