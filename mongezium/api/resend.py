@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Name
-from mongezium.records.key_text import key_bytes
+from mongezium.records.keys import key_bytes
 
 
 class ResendRequest(Body):

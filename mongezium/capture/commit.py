@@ -12,7 +12,7 @@ from mongezium.errors import Fault
 from mongezium.kafka.headers import GAP_HEADER
 from mongezium.kafka.writer import Delivery, Records
 from mongezium.position import Position
-from mongezium.records.key_text import key_text
+from mongezium.records.keys import key_text
 from mongezium.state.checkpoint_store import StoredState
 
 log = logging.getLogger(__name__)

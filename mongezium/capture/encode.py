@@ -15,7 +15,7 @@ from mongezium.kafka.headers import token_headers
 from mongezium.kafka.writer import Records
 from mongezium.position import Position
 from mongezium.records import Encoded
-from mongezium.records.key_text import key_text
+from mongezium.records.keys import key_text
 
 
 @dataclass

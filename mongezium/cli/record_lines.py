@@ -12,7 +12,7 @@ from rich.text import Text
 from mongezium.cli.terminal import printable
 from mongezium.kafka.reader import headers_of
 from mongezium.records import Change, Format
-from mongezium.records.key_text import key_text
+from mongezium.records.keys import key_text
 from mongezium.verify.evidence import read
 
 _OPS = {"c": ("insert", "green"), "r": ("snapshot", "cyan"), "u": ("update", "yellow"), "d": ("delete", "red")}

@@ -13,7 +13,7 @@ from mongezium.cli.resend import Resender, explained
 from mongezium.cli.run import RegistryFile
 from mongezium.cli.terminal import interrupt_on_signals, printable
 from mongezium.errors import Fault
-from mongezium.records.key_text import key_text
+from mongezium.records.keys import key_text
 from mongezium.worker.loading import load
 
 if TYPE_CHECKING:

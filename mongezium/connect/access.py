@@ -10,8 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote_plus
 
-from mongezium.registry.document import Document
-from mongezium.registry.files import read_text
+from mongezium.registry.document import Document, read_text
 from mongezium.registry.problems import quoted
 from mongezium.registry.properties_text import read_properties
 from mongezium.registry.secrets import Reference, Resolved

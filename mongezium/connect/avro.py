@@ -47,13 +47,13 @@ def read_avro_converter(role: str, properties: Config, draft: Draft) -> None:
         try:
             registry |= _settings(name, value, given)
         except ValueError as error:
-            draft.objections.append((spelled[name], str(error)))
+            draft.findings.append((spelled[name], str(error)))
 
     url = f"{converter}.{_PREFIX}url"
     if registry and "url" not in registry:
-        draft.objections.append((url, "This is required beside the Schema Registry's other properties. Add it."))
+        draft.findings.append((url, "This is required beside the Schema Registry's other properties. Add it."))
     elif registry and draft.schema_registry not in (None, registry):
-        draft.objections.append((url, "Keys and values share one Schema Registry. Give both the same properties."))
+        draft.findings.append((url, "Keys and values share one Schema Registry. Give both the same properties."))
     elif registry:
         draft.schema_registry = registry
         draft.properties["schemaRegistry"] = url
@@ -62,7 +62,7 @@ def read_avro_converter(role: str, properties: Config, draft: Draft) -> None:
     register = given.get("auto.register.schemas", "true").lower() != "false"
     if options.setdefault("autoRegister", register) != register:
         cure = "Give the key's and the value's converter the same setting."
-        draft.objections.append((f"{converter}.auto.register.schemas", f"Both schemas are registered, or none. {cure}"))
+        draft.findings.append((f"{converter}.auto.register.schemas", f"Both schemas are registered, or none. {cure}"))
     if role == "key":
         options["key"] = True
         draft.properties["avro"] = converter

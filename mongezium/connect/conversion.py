@@ -31,7 +31,7 @@ def converted(path: Path, checks: Checks) -> tuple[dict[str, Any], list[str]]:
     if draft.url and not access.PLACEHOLDER.search(draft.url):
         validated(MongoConfig, {"url": draft.url}, draft)
     _check_schema_registry(draft, path.parent)
-    require_none(document, translation.objections())
+    require_none(document, translation.findings())
     notes = list(translation.warnings())
     if "stream" not in data or "bootstrap.servers" not in data["stream"]["producer"]:
         notes.append("Set KAFKA_BOOTSTRAP_SERVERS to the brokers of the Kafka Connect worker.")
@@ -57,7 +57,7 @@ def _check_schema_registry(draft: Draft, folder: Path) -> None:
         unknown = {"url": "http://host"} if access.PLACEHOLDER.search(settings["url"]) else {}
         validated(SchemaRegistry, settings | unknown, draft, "schemaRegistry", folder=folder)
     elif draft.mapping.get("encoding") == "avro":
-        draft.objections.append(("value.converter.schema.registry.url", "Avro needs a Schema Registry. Add this."))
+        draft.findings.append(("value.converter.schema.registry.url", "Avro needs a Schema Registry. Add this."))
 
 
 def _additions(given: str, url: str) -> str | None:

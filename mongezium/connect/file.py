@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import PrivateAttr, ValidationError
 
 from mongezium.connect import access
-from mongezium.connect.plugin import NAME, Config, Draft, Objection
+from mongezium.connect.plugin import NAME, Config, Draft, PropertyFinding
 from mongezium.connect.producer import PREFIX, SERVERS, own_producer
-from mongezium.connect.translation import Partitioner, Translation, object_at, partitioner, plugin_of
+from mongezium.connect.translation import Partitioner, Translation, partitioner, plugin_of, report_at
 from mongezium.registry import names
 from mongezium.registry.checks import Checks
 from mongezium.registry.document import Document
@@ -51,13 +51,13 @@ def load_connector(document: Document, path: Path, checks: Checks) -> ConnectorR
     with access.trusted(path.parent) as trust:
         translation = Translation(config[NAME], config, checks)
         data = registry_data(config, translation.draft)
-    if not translation.objections():
+    if not translation.findings():
         try:
             registry = ConnectorRegistry.model_validate(data, context={"folder": path.parent, "checks": checks})
         except ValidationError as failure:
             for error in failure.errors():
                 _blame(translation.draft, error["loc"], str(error["ctx"]["error"]))
-    require_none(document, translation.objections())
+    require_none(document, translation.findings())
     registry._config, registry._warnings = config, translation.warnings()
     registry._files, registry._folder = tuple(dict.fromkeys(trust.files_read)), path.parent
     return registry
@@ -88,8 +88,8 @@ def read_config(document: Document, path: Path) -> Config:
     return config
 
 
-def require_none(document: Document, objections: list[Objection]) -> None:
-    for name, message in objections:
+def require_none(document: Document, findings: list[PropertyFinding]) -> None:
+    for name, message in findings:
         document.report((name,), message, document.offsets.get(("config", name)))
     if document.problems:
         raise document.error()
@@ -121,12 +121,12 @@ def _deployment_name(config: Config) -> str:
 def _blame(draft: Draft, place: Place, message: str) -> None:
     match place:
         case ("collectionMappings", _, _, *_):
-            object_at(draft, place[2:], message)
+            report_at(draft, place[2:], message)
         case ("persistence", *_):
-            object_at(draft, ("url",), message)
+            report_at(draft, ("url",), message)
         case ("stream", _, name, *_):
-            draft.objections.append((f"{PREFIX}{name}", message))
+            draft.findings.append((f"{PREFIX}{name}", message))
         case ("stream", *_):
-            draft.objections.append((SERVERS, "No Kafka broker is named. Add this, or set KAFKA_BOOTSTRAP_SERVERS."))
+            draft.findings.append((SERVERS, "No Kafka broker is named. Add this, or set KAFKA_BOOTSTRAP_SERVERS."))
         case _:
-            object_at(draft, place or ("name",), message)
+            report_at(draft, place or ("name",), message)

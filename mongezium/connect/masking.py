@@ -33,15 +33,15 @@ def is_sensitive(name: str) -> bool:
 def unmasked(config: Config, stored: Config) -> Config:
     """Raises `RegistryError` for a mask with nothing behind it, or whose secret would go to another server."""
     earlier = stored if _servers(config) == _servers(stored) else {}
-    restored, objections = {}, []
+    restored, findings = {}, []
     for name, value in config.items():
         try:
             restored[name] = _unmasked(name, value, earlier.get(name, ""))
         except KeyError:
             cause = f"{HIDDEN} stands for a secret that this connector already has for the same hosts, and it has none."
-            objections.append((name, f"{cause} Send the secret itself."))
-    if objections:
-        raise refusal(objections)
+            findings.append((name, f"{cause} Send the secret itself."))
+    if findings:
+        raise refusal(findings)
     return restored
 
 

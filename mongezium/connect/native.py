@@ -80,12 +80,12 @@ def _translate(config: Config) -> Draft:
         if key in FILE_ONLY:
             draft.mapping[key] = text
         elif key not in known:
-            draft.objections.append((key, f"Unknown property. {suggestion(key, known, 'properties')}"))
+            draft.findings.append((key, f"Unknown property. {suggestion(key, known, 'properties')}"))
         elif key != _URL:
             try:
                 draft.mapping[key] = _value(key, text)
             except RegistryError as error:
-                draft.objections.append((key, error.problems[0].message))
+                draft.findings.append((key, error.problems[0].message))
     draft.create_topics = draft.mapping.pop(_CREATE_TOPICS, None)
     return draft
 

@@ -9,7 +9,7 @@ from mongezium.registry.problems import Problem, RegistryError
 
 Config = dict[str, str]
 # A property's name, and what is wrong with it.
-Objection = tuple[str, str]
+PropertyFinding = tuple[str, str]
 
 NAME = "name"
 CLASS = "connector.class"
@@ -48,9 +48,9 @@ class Draft:
     schema_registry: dict[str, Any] | None = field(default=None, repr=False)
     # The property behind each mapping key, `url` and `createTopics`, where it is spelled otherwise.
     properties: dict[str, str] = field(default_factory=dict)
-    objections: list[Objection] = field(default_factory=list)
+    findings: list[PropertyFinding] = field(default_factory=list)
     # Properties that are accepted, and why they do less here than their author expects.
-    warnings: list[Objection] = field(default_factory=list)
+    warnings: list[PropertyFinding] = field(default_factory=list)
     # The `producer.override.*` properties, by the Java client's names.
     producer: Config = field(default_factory=dict, repr=False)
     exactly_once: bool = False
@@ -74,5 +74,5 @@ class Plugin:
         return name.strip() in (self.class_name, short, short.removesuffix("Connector"))
 
 
-def refusal(objections: Iterable[Objection]) -> RegistryError:
-    return RegistryError(Problem("", None, None, redact(place), redact(message)) for place, message in objections)
+def refusal(findings: Iterable[PropertyFinding]) -> RegistryError:
+    return RegistryError(Problem("", None, None, redact(place), redact(message)) for place, message in findings)

@@ -18,7 +18,7 @@ class Reader:
     draft: Draft
 
     def refuse(self, name: str, message: str) -> None:
-        self.draft.objections.append((name, message))
+        self.draft.findings.append((name, message))
 
     def warn(self, name: str, message: str) -> None:
         self.draft.warnings.append((name, message))

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from mongezium.connect import access, native
 from mongezium.connect.debezium import connector as debezium
 from mongezium.connect.mongo_kafka import connector as mongo_kafka
-from mongezium.connect.plugin import CLASS, NAME, TASKS, Config, Draft, Objection, Plugin, refusal
+from mongezium.connect.plugin import CLASS, NAME, TASKS, Config, Draft, Plugin, PropertyFinding, refusal
 from mongezium.connect.producer import shared_producer
 from mongezium.errors import Fault
 from mongezium.errors.redaction import redact
@@ -66,17 +66,17 @@ class Translation:
             # It may be put together from several properties, so it is quoted and none of them is blamed.
             raise refusal([(CLASS, str(error))]) from None
         draft.properties |= {"tasks": TASKS}
-        draft.objections += _check_name(name, config)
+        draft.findings += _check_name(name, config)
         extras = validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
         self.create_topics = extras.create_topics if extras else None
         for key in draft.mapping.keys() & access.FILE_ONLY:
             del draft.mapping[key]
-            _object(draft, key, "This cannot be set as a property. Put the mapping in the registry file.")
+            _report(draft, key, "This cannot be set as a property. Put the mapping in the registry file.")
         self.mapping = validated(Mapping, draft.mapping | {"name": name}, draft, checks=checks)
 
-    def objections(self) -> list[Objection]:
+    def findings(self) -> list[PropertyFinding]:
         failed = {place for place, _ in self.unreadable}
-        return [*self.unreadable, *(each for each in self.draft.objections if each[0] not in failed)]
+        return [*self.unreadable, *(each for each in self.draft.findings if each[0] not in failed)]
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(printable(redact(f"{place}: {message}")) for place, message in self.draft.warnings)
@@ -94,9 +94,9 @@ class Translation:
             try:
                 _check_against(registry, mapping, draft)
             except TooSlow as fault:
-                _object(draft, "topicRewrites", str(fault))
-        if self.objections() or not (mapping and mongo):
-            raise refusal(self.objections())
+                _report(draft, "topicRewrites", str(fault))
+        if self.findings() or not (mapping and mongo):
+            raise refusal(self.findings())
         if draft.url is not None:
             # The label gives it a cursor group of its own.
             mapping = mapping.model_copy(update={"connection": f"connector.{self._name}"})
@@ -108,18 +108,18 @@ def partitioner(config: Config) -> Partitioner:
     return partial(plugin_of(config).partition, _filled(config, ())[0])
 
 
-def _filled(config: Config, unfilled: Container[str]) -> tuple[Config, list[Objection]]:
-    properties, objections = {}, []
+def _filled(config: Config, unfilled: Container[str]) -> tuple[Config, list[PropertyFinding]]:
+    properties, findings = {}, []
     for key, text in config.items():
         try:
             _require_unicode(key + text)
             if key not in (NAME, CLASS, TASKS):
                 properties[key] = _require_unicode(text if key in unfilled else access.filled(text))
         except ValueError as error:
-            objections.append((printable(key), str(error)))
+            findings.append((printable(key), str(error)))
             if not _SURROGATE.search(key) and key not in (NAME, CLASS, TASKS):
                 properties[key] = _SURROGATE.sub("?", text)
-    return properties, objections
+    return properties, findings
 
 
 def _require_unicode(text: str) -> str:
@@ -128,7 +128,7 @@ def _require_unicode(text: str) -> str:
     return text
 
 
-def _check_name(name: str, config: Config) -> list[Objection]:
+def _check_name(name: str, config: Config) -> list[PropertyFinding]:
     if config.get(NAME, name) != name:
         return [(NAME, f"The connector is called {quoted(name)}. Make the two names the same.")]
     if name in (".", ".."):
@@ -141,35 +141,35 @@ def _check_name(name: str, config: Config) -> list[Objection]:
 def _check_against(registry: Registry, mapping: Mapping, draft: Draft) -> None:
     topic = mapping.topic_for(*mapping.namespace.split(".", 1)) if mapping.namespace else mapping.topic
     if topic in own_topics(registry.name):
-        _object(draft, "topic", f"{quoted(topic)} is one of the worker's own topics. Choose another.")
+        _report(draft, "topic", f"{quoted(topic)} is one of the worker's own topics. Choose another.")
     if mapping.encoding == "avro" and not (draft.schema_registry or registry.schema_registry):
         cure = "Give the converter's `schema.registry.url`, or the registry's `schemaRegistry`."
-        _object(draft, "encoding", f"Avro needs a Schema Registry. {cure}")
+        _report(draft, "encoding", f"Avro needs a Schema Registry. {cure}")
     manifest = mapping.partition_manifest
     named = [each.connection_ref for each in mapping.source_partitions or ()]
     known = [name for name, each in registry.connections.items() if isinstance(each, MongoConnection)]
     for name in [manifest.connection_ref, *manifest.connection_refs] if manifest else named:
         if name and name not in known:
             cause = f"The registry has no MongoDB connection {quoted(name)}. {suggestion(name, known, 'names')}"
-            _object(draft, "partitionManifest" if manifest else "sourcePartitions", cause)
+            _report(draft, "partitionManifest" if manifest else "sourcePartitions", cause)
     if draft.exactly_once and registry.delivery != "exactly_once":
-        _object(draft, "exactly.once.support", "This worker delivers at least once. Change its `delivery`, or this.")
+        _report(draft, "exactly.once.support", "This worker delivers at least once. Change its `delivery`, or this.")
 
 
 def _mongo(draft: Draft, registry: Registry) -> MongoSettings | None:
     connection = draft.mapping.get("connection")
     if draft.url is not None:
         if connection is not None:
-            _object(draft, "connection", "A MongoDB URL is given too. Keep one of them.")
+            _report(draft, "connection", "A MongoDB URL is given too. Keep one of them.")
         return _own_mongo(draft.url, draft)
     try:
         return registry.mongo(connection)
     except Fault as fault:
         names = [name for name, each in registry.connections.items() if isinstance(each, MongoConnection)]
         if connection is None:
-            _object(draft, "url", f"{fault.cause} Give a URL, or name a connection.")
+            _report(draft, "url", f"{fault.cause} Give a URL, or name a connection.")
         else:
-            _object(draft, "connection", f"{fault.cause} {suggestion(connection, names, 'names')}")
+            _report(draft, "connection", f"{fault.cause} {suggestion(connection, names, 'names')}")
         return None
 
 
@@ -177,7 +177,7 @@ def _own_mongo(url: str, draft: Draft) -> MongoSettings | None:
     try:
         access.check_url(url)
     except ValueError as error:
-        _object(draft, "url", str(error))
+        _report(draft, "url", str(error))
         return None
     checked = validated(MongoConfig, {"url": url}, draft)
     return MongoSettings(url=checked.url.value) if checked else None
@@ -195,16 +195,16 @@ def validated(
         return model.model_validate(data, context={"folder": folder, "checks": checks})
     except ValidationError as failure:
         for error in failure.errors():
-            object_at(draft, (*within, *error["loc"]) or ("namespace",), str(error["ctx"]["error"]))
+            report_at(draft, (*within, *error["loc"]) or ("namespace",), str(error["ctx"]["error"]))
         return None
 
 
-def object_at(draft: Draft, place: Place, message: str) -> None:
+def report_at(draft: Draft, place: Place, message: str) -> None:
     """Blame the property behind the longest start of `place` that has one."""
     length = next((n for n in range(len(place), 1, -1) if dotted(place[:n]) in draft.properties), 1)
     where = f"At {dotted(place[length:])}: " if place[length:] else ""
-    _object(draft, dotted(place[:length]), where + message)
+    _report(draft, dotted(place[:length]), where + message)
 
 
-def _object(draft: Draft, key: str, message: str) -> None:
-    draft.objections.append((draft.properties.get(key, key), message))
+def _report(draft: Draft, key: str, message: str) -> None:
+    draft.findings.append((draft.properties.get(key, key), message))

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from mongezium.connect.plugin import Config, Draft
+from mongezium.registry.formats import Unwrap
 from mongezium.registry.problems import quoted, suggestion
-from mongezium.registry.unwrap import Unwrap
 
 _MODE = "delete.tombstone.handling.mode"
 _OLD_MODE, _DROP_TOMBSTONES = "delete.handling.mode", "drop.tombstones"
@@ -47,7 +47,7 @@ def read_unwrap(prefix: str, properties: Config, draft: Draft) -> None:
         elif word in _CHOICES.get(name, ()):
             chosen[name] = word
         elif objection := _objection(name, word):
-            draft.objections.append((prefix + name, objection))
+            draft.findings.append((prefix + name, objection))
     if "addFields" in options:
         options["addFields"] = [entry.strip() for entry in options["addFields"].split(",") if entry.strip()]
     rewrite, draft.mapping["tombstone"] = _deletes(chosen, draft.mapping.get("tombstone", True) in (True, "true"))
@@ -85,5 +85,5 @@ def _checked(options: dict[str, Any], prefix: str, draft: Draft) -> dict[str, An
         return Unwrap.model_validate(options).model_dump(mode="json", by_alias=True, exclude_defaults=True)
     except ValidationError as failure:
         names: dict[object, str] = {key: name for name, key in _OPTIONS.items()}
-        draft.objections += [(prefix + names[each["loc"][0]], str(each["ctx"]["error"])) for each in failure.errors()]
+        draft.findings += [(prefix + names[each["loc"][0]], str(each["ctx"]["error"])) for each in failure.errors()]
         return {}

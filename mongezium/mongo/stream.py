@@ -1,23 +1,83 @@
 """A change stream read as whole batches of raw BSON."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import bson
 import pymongo
 from bson import Int64
 from bson.raw_bson import RawBSONDocument
 from pymongo.client_session import ClientSession
 from pymongo.errors import PyMongoError
 
+from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import TransientFault
+from mongezium.failpoints import Failpoint, reach
 from mongezium.mongo.connection import Client, pinned, raw_command, timestamp
-from mongezium.mongo.fragments import Reassembler
-from mongezium.mongo.sizing import BatchSizer
 from mongezium.mongo.slicing import Share
 from mongezium.position import Token
+
+_TARGET_BYTES = 2 << 20
+_FIRST_COUNT = 200
+_MOST = 10_000
+
+
+class BatchSizer:
+    """MongoDB limits a batch by count; this keeps batches near a size in bytes."""
+
+    def __init__(self, most: Callable[[], int | None] = lambda: None) -> None:
+        self._most = most
+        self._fitting = _FIRST_COUNT
+
+    @property
+    def count(self) -> int:
+        return min(self._fitting, self._most() or _MOST)
+
+    def observe(self, count: int, size: int) -> None:
+        if count:
+            self._fitting = max(1, _TARGET_BYTES * count // size)
+
+
+_COLUMNS = ((("splitEvent", "fragment"), Style.INT), (("splitEvent", "of"), Style.INT))
+# A first fragment's token is the event's own, with a zero before the closing byte.
+_FIRST_FRAGMENT_END, _END = "2904", "04"
+
+
+class Reassembler:
+    """Puts together the events that `$changeStreamSplitLargeEvent` cut up."""
+
+    def __init__(self) -> None:
+        self._fields: dict[str, bytes] = {}
+
+    @property
+    def midway(self) -> bool:
+        return bool(self._fields)
+
+    def whole_events(self, events: list[bytes]) -> list[bytes]:
+        whole = []
+        for event, (fragment, count) in zip(events, extract(events, _COLUMNS), strict=True):
+            if fragment is None:
+                whole.append(event)
+                continue
+            self._add(event, fragment)
+            reach(Failpoint.FRAGMENT_READ)
+            if fragment == count:
+                whole.append(rawbson.document(self._fields))
+                self._fields = {}
+        return whole
+
+    def _add(self, event: bytes, fragment: int) -> None:
+        fields = rawbson.elements(event)
+        del fields["splitEvent"]
+        token = bson.decode(fields.pop("_id")[1:])
+        if fragment == 1:
+            token["_data"] = token["_data"].removesuffix(_FIRST_FRAGMENT_END) + _END
+            self._fields = {"_id": rawbson.raw(token)}
+        self._fields.update(fields)
+
 
 _REPLY = (
     (("cursor", "id"), Style.INT),

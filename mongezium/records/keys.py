@@ -1,4 +1,4 @@
-"""From a record key back to the document key that it was made from."""
+"""From a record key back to the document key that it was made from, and to text for messages and requests."""
 
 import json
 import struct
@@ -110,3 +110,21 @@ def _text(node: Any) -> bytes:
 def _string(node: Any) -> bytes:
     content = _text(node)
     return struct.pack("<I", len(content) + 1) + content + b"\0"
+
+
+_BINARY = "hex:"
+
+
+def key_text(key: bytes) -> str:
+    """Avro's keys are not text, and are given in hexadecimal."""
+    with suppress(UnicodeDecodeError):
+        if not (text := key.decode()).startswith((_BINARY, "\0")):
+            return text
+    return _BINARY + key.hex()
+
+
+def key_bytes(text: str) -> bytes:
+    with suppress(ValueError):
+        if text.startswith(_BINARY):
+            return bytes.fromhex(text.removeprefix(_BINARY))
+    return text.encode()

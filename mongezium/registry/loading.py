@@ -7,8 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mongezium.registry.checks import Checks
-from mongezium.registry.document import Document
-from mongezium.registry.files import read_text
+from mongezium.registry.document import Document, read_text
 from mongezium.registry.json_text import looks_like_json, read_json
 from mongezium.registry.model import Registry
 from mongezium.registry.properties_text import looks_like_properties, read_properties

@@ -7,8 +7,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from mongezium.registry import expressions, names
 from mongezium.registry.avro import AvroOptions, combination_problems
-from mongezium.registry.change_stream import ChangeStreamOptions
-from mongezium.registry.debezium import DebeziumOptions
+from mongezium.registry.formats import ChangeStreamOptions, DebeziumOptions
 from mongezium.registry.partitions import DEFAULT_MOST, ManifestSource, SourcePartitions
 from mongezium.registry.pipelines import Pipeline
 from mongezium.registry.problems import Finding

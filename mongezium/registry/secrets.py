@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from mongezium.errors.redaction import HIDDEN
-from mongezium.registry.files import read_text
+from mongezium.registry.document import read_text
 from mongezium.registry.problems import Finding, quoted
 from mongezium.registry.values import Settings, Text, is_spelling_of, scalar_text
 

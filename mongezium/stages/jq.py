@@ -14,7 +14,7 @@ from typing import Any
 import jq
 
 from mongezium.errors import Fault, TransientFault
-from mongezium.registry.files import read_text
+from mongezium.registry.document import read_text
 from mongezium.registry.problems import quoted
 from mongezium.registry.values import Seconds, Settings, Text
 from mongezium.stages import jq_process

@@ -43,8 +43,8 @@ class Changelog:
         """The entries of commit `number`. The last writer must be fenced first."""
         topic = CompactedTopic(self._cluster, self._name)
         self.number, entries = decode_changelog(topic.read(), self._name)
-        if topic.denial:
-            raise topic.denial
+        if topic.fault:
+            raise topic.fault
         return entries
 
     def next(self, entries: list[bytes]) -> Records:

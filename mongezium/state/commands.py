@@ -10,7 +10,7 @@ import bson
 
 from mongezium.errors import Fault
 from mongezium.position import Token
-from mongezium.records.key_text import key_bytes, key_text
+from mongezium.records.keys import key_bytes, key_text
 from mongezium.state import table
 from mongezium.state.table import Target, Writes
 

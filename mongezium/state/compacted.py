@@ -33,7 +33,7 @@ class CompactedTopic:
         self.name = name
         self.topic: Topic | None = None
         # Set only by Kafka's own refusal, never by a timeout.
-        self.denial: Fault | None = None
+        self.fault: Fault | None = None
         self._cluster = cluster
         self._partitions = partitions
         self._lock = threading.RLock()
@@ -54,7 +54,7 @@ class CompactedTopic:
                 self._deny(found)
                 return None
             require_compacted(found)
-            self.topic, self.denial = found, None
+            self.topic, self.fault = found, None
             return found
 
     def read(self, reader: RangeReader | None = None) -> dict[bytes, bytes]:
@@ -98,9 +98,9 @@ class CompactedTopic:
     def _deny(self, fault: Fault) -> None:
         if fault.code != "topic_denied":
             raise fault
-        if self.denial is None:
+        if self.fault is None:
             log.warning("%s Until then, run one worker only: positions are kept in record headers alone.", fault)
-        self.topic, self.denial = None, fault
+        self.topic, self.fault = None, fault
 
 
 class ExistingTopic(CompactedTopic):

@@ -48,8 +48,9 @@ class Control:
         self._moved = threading.Condition()
 
     @property
-    def denial(self) -> Fault | None:
-        return self._internal.denial
+    def fault(self) -> Fault | None:
+        """Why Kafka denies this user the topic."""
+        return self._internal.fault
 
     def follow(self, going: Callable[[], bool]) -> None:
         """Read on while `going` and the topic stays the same one. Whenever it ends, call it again."""
@@ -72,20 +73,20 @@ class Control:
 
     def write(self, records: Mapping[bytes, bytes | None]) -> None:
         """Returns once this worker has read them back. While the topic is denied they last until exit."""
-        if self.denial:
+        if self.fault:
             for key, value in records.items():
                 self._take(key, value)
         else:
             self._await(self._writer.write(self.name, records))
 
     def announce(self, key: bytes, value: bytes | None) -> None:
-        if self.loaded and not self.denial:
+        if self.loaded and not self.fault:
             self._writer.write(self.name, {key: value})
 
     def catch_up(self) -> None:
         if not self.loaded:
             self._await(0)
-        if not self.denial:
+        if not self.fault:
             self._await(self._end())
 
     @contextmanager

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from mongezium.records.key_text import key_text
+from mongezium.records.keys import key_text
 from mongezium.verify.evidence import KINDS, Kind
 
 LISTED_KEYS = 20

@@ -30,8 +30,8 @@ def survey(deployment: Deployment, names: Collection[str], options: Options) -> 
             yield Report(name, None, None, error=_reason(fault))
     for name in sorted(unseen - deployment.faults.keys()):
         yield Report(name, None, None, notes=["Its pattern matches no collection of its own."])
-    if deployment.control.denial and not names:
-        reason = f"Connectors made over HTTP cannot be listed. {deployment.control.denial} Or use --mapping."
+    if deployment.control.fault and not names:
+        reason = f"Connectors made over HTTP cannot be listed. {deployment.control.fault} Or use --mapping."
         yield Report(None, None, deployment.control.name, error=reason)
 
 

@@ -72,8 +72,8 @@ class Coordinator:
         return self._following.fault or self._attending.fault
 
     def warnings(self) -> list[str]:
-        denials = (self.store.state.denial, self.control.denial, self.membership.denial, self.places.fault)
-        return [str(each) for each in (*denials, *self._living().values()) if isinstance(each, Fault)]
+        faults = (self.store.state.fault, self.control.fault, self.membership.fault, self.places.fault)
+        return [str(each) for each in (*faults, *self._living().values()) if isinstance(each, Fault)]
 
     def reports(self) -> list[PeerReport]:
         """What the other living workers last reported, oldest report first."""

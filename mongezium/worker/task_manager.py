@@ -64,7 +64,7 @@ class TaskManager:
         # Looked at after that, since a task that stops may leave its last changes in the spool.
         self._desired, self._spooled = desired, self._keeper.spooled(desired.feeds)
         # A worker that places by name heeds no spool, and would only fight over the task.
-        self._heed_spools(None if by_name or self._coordinator.control.denial else list(filter(None, peers)), tasks)
+        self._heed_spools(None if by_name or self._coordinator.control.fault else list(filter(None, peers)), tasks)
         self._commands_known = commands_known
         for name, task in tasks.items():
             if not self._runs_here(name):

@@ -30,7 +30,7 @@ def read(properties, tombstone=True):
 def test_each_delete_mode_keeps_its_meaning(properties, rewritten, tombstone_if_on, tombstone_if_off):
     for on_delete, expected in (True, tombstone_if_on), (False, tombstone_if_off):
         draft = read(properties, on_delete)
-        assert not draft.objections
+        assert not draft.findings
         unwrap = {"rewriteDeletes": True} if rewritten else {}
         assert draft.mapping == {"tombstone": expected, "debezium": {"unwrap": unwrap}}
 
@@ -38,7 +38,7 @@ def test_each_delete_mode_keeps_its_meaning(properties, rewritten, tombstone_if_
 def test_the_options_are_carried_over_and_idle_ones_accepted():
     flat = {"flatten.struct": "true", "flatten.struct.delimiter": ".", "array.encoding": "DOCUMENT"}
     draft = read({**flat, "add.fields": "op, source.ts_ms:at", "add.fields.prefix": "", "add.headers": ""})
-    assert not draft.objections
+    assert not draft.findings
     assert draft.mapping["debezium"]["unwrap"] == {
         "arrayEncoding": "document",
         "flatten": True,
@@ -64,6 +64,6 @@ def test_the_options_are_carried_over_and_idle_ones_accepted():
     ],
 )
 def test_what_would_change_the_output_is_refused_by_name(name, text, hint):
-    [(place, message)] = read({name: text}).objections
+    [(place, message)] = read({name: text}).findings
     assert place == f"transforms.u.{name}"
     assert hint in message

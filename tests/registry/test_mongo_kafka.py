@@ -16,7 +16,7 @@ START = "startup.mode.timestamp.start.at.operation.time"
 
 def mapping(properties):
     draft = PLUGIN.translate(BASE | properties)
-    assert draft.objections == []
+    assert draft.findings == []
     return Mapping.model_validate(draft.mapping)
 
 
@@ -139,7 +139,7 @@ def test_the_connectors_own_error_settings_come_first():
 )
 def test_a_setting_that_cannot_be_honoured_is_refused_by_name(name, text):
     draft = PLUGIN.translate(BASE | {"startup.mode": "copy_existing", name: text})
-    assert [place for place, _ in draft.objections] == [name]
+    assert [place for place, _ in draft.findings] == [name]
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_a_setting_that_cannot_be_honoured_is_refused_by_name(name, text):
 def test_schema_output_takes_only_the_default_schemas_and_json_converter(name, text):
     structs = dict.fromkeys(STRINGS, "JsonConverter") | {"output.format.key": "schema", "output.format.value": "schema"}
     assert mapping(structs | {"output.schema.infer.value": "false"}).change_stream.token_as_key
-    assert [place for place, _ in PLUGIN.translate(BASE | structs | {name: text}).objections] == [name]
+    assert [place for place, _ in PLUGIN.translate(BASE | structs | {name: text}).findings] == [name]
 
 
 def test_a_setting_that_only_tunes_the_connector_gets_a_warning():

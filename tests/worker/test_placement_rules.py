@@ -18,9 +18,9 @@ class ControlTopic:
 
     name = "test.control"
 
-    def __init__(self, order="", note=None, loaded=True, denial=None):
+    def __init__(self, order="", note=None, loaded=True, fault=None):
         self.records = {KEY: note or PLACES.encode({"order": list(order)})} if note or order else {}
-        self.loaded, self.denial, self.written = loaded, denial, []
+        self.loaded, self.fault, self.written = loaded, fault, []
 
     def write(self, records):
         self.records |= records
@@ -66,7 +66,7 @@ def test_a_group_moves_only_to_fill_a_gap(stored, groups, complete, at_once, wri
         pytest.param({}, {}, True, "cba", ["cba"], id="the leader"),
         pytest.param({}, {}, False, "cba", [], id="a follower"),
         pytest.param({"loaded": False}, {}, True, "cba", [], id="topic is not read yet"),
-        pytest.param({"denial": "denied"}, {}, True, "abc", [], id="topic is denied"),
+        pytest.param({"fault": "denied"}, {}, True, "abc", [], id="topic is denied"),
         pytest.param({}, {"by_name": True}, False, "abc", ["abc"], id="anyone, beside a worker that sorts"),
         pytest.param({}, {"by_name": True, "complete": False}, True, "abc", [], id="not before all groups are known"),
     ],

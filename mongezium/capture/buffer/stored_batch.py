@@ -66,7 +66,7 @@ def decode_batch(payload: bytes) -> tuple[StoredBatch, list[bytes]]:
         OverflowError,
         RecursionError,
     ) as error:
-        raise Damaged(f"a frame is not a part ({type(error).__name__})") from error
+        raise Damaged(f"a frame is not a batch ({type(error).__name__})") from error
 
 
 def _stored(about: dict[str, Any]) -> StoredBatch:

@@ -15,7 +15,7 @@ _CLUSTER_TIME = ((("clusterTime",), Style.INT),)
 
 
 def prove_history(client: Client, db: str, feeds: list[Feed]) -> None:
-    """Make each feed leave whose position is not part of this server's history."""
+    """End each feed whose position is not part of this server's history."""
     now = time.monotonic()
     doubted = [
         feed

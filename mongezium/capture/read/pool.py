@@ -18,7 +18,7 @@ from mongezium.registry import MongoSettings
 
 # Readers this close together share a cursor again.
 _MERGE_SECONDS = 2
-# A route outlives its last feed by this long, so that one that leaves and comes back in a loop is slowed too.
+# A route outlives its last feed by this long, so that one that ends and comes back in a loop is slowed too.
 _REMEMBER_SECONDS = 10
 # How many cursors may end at one place. Edits and merges end some without a fault, also on an idle server.
 _MOST_LOST, _MOST_ENDED = 3, 20

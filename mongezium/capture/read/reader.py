@@ -147,7 +147,7 @@ class Reader(threading.Thread):
                 began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
                 self.answered_at = time.monotonic()
                 if self.stopping:
-                    # What was written after the order to stop is the next reader's, if there is to be one.
+                    # What was written after it was told to stop is the next reader's, if there is to be one.
                     return
                 self._route_and_copy(batch)
                 self._notice_silent_replacements()

@@ -11,7 +11,7 @@ _MISSING, _INVALID_OPTIONS, _TOO_OLD, _UNAVAILABLE, _OTHER_UUID = 26, 72, 239, 2
 _CODES = frozenset({_MISSING, _INVALID_OPTIONS, 175, _TOO_OLD, _UNAVAILABLE, 250, 272, _OTHER_UUID})
 
 
-class Refusal(NamedTuple):
+class ReadFault(NamedTuple):
     code: int
     message: str
 

@@ -17,7 +17,7 @@ from pymongo.errors import OperationFailure
 
 from mongezium.capture.snapshot.changed import ChangedKeys
 from mongezium.capture.snapshot.chunks import Chunk, Source
-from mongezium.capture.snapshot.faults import Refusal
+from mongezium.capture.snapshot.faults import ReadFault
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import Fault
@@ -101,7 +101,7 @@ class SnapshotReader:
         # False while there is nothing to do until the stream moves.
         self.eager = True
         # Since when (monotonic clock), and why, every read has been refused.
-        self.refused: tuple[float, Refusal] | None = None
+        self.refused: tuple[float, ReadFault] | None = None
         self._rereading = False
 
     @property
@@ -123,23 +123,23 @@ class SnapshotReader:
         try:
             return self._next_chunk(token)
         except OperationFailure as error:
-            if (refusal := Refusal.of(error)) is None:
+            if (fault := ReadFault.of(error)) is None:
                 raise
-            if refusal.lasting:
-                raise refusal.as_failure(f"{self._source.db}.{self._source.name}") from error
-            self._try_later(refusal)
+            if fault.lasting:
+                raise fault.as_failure(f"{self._source.db}.{self._source.name}") from error
+            self._try_later(fault)
             return None
 
     def close(self) -> None:
         self._held.clear()
         self._changed.close()
 
-    def _try_later(self, refusal: Refusal) -> None:
-        self.refused = self.refused[0] if self.refused else time.monotonic(), refusal
-        self.eager = refusal.capped and self._source.exact
-        if refusal.capped:
+    def _try_later(self, fault: ReadFault) -> None:
+        self.refused = self.refused[0] if self.refused else time.monotonic(), fault
+        self.eager = fault.capped and self._source.exact
+        if fault.capped:
             self._source.exact = False
-        if refusal.other_collection:
+        if fault.other_collection:
             self._source.try_next_uuid()
         if self._due:
             # Its changed documents cannot be read as they were, so it is read afresh, with all after it.

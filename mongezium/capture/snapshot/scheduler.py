@@ -16,7 +16,7 @@ from mongezium.errors import Fault
 from mongezium.errors.policy import is_retried
 from mongezium.errors.rules import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.mongo.connection import Client
-from mongezium.mongo.sizing import BatchSizer
+from mongezium.mongo.stream import BatchSizer
 from mongezium.position import Snapshot, Token
 from mongezium.records.documents import shows_document
 from mongezium.state.checkpoint_store import CheckpointStore
@@ -136,9 +136,9 @@ def _stall(feed: Feed, reader: SnapshotReader, current_at: float | None) -> Faul
     # While the stream catches up, MongoDB is right to refuse a read so far in the past.
     if reader.refused is None or current_at is None or current_at - reader.refused[0] < _STALL_SECONDS:
         return None
-    refusal = reader.refused[1]
-    stall = refusal.as_stall(feed.spec.namespace)
-    if refusal.other_collection:
+    fault = reader.refused[1]
+    stall = fault.as_stall(feed.spec.namespace)
+    if fault.other_collection:
         # The stream has shown no drop, so opening must look at what the collection is now.
         feed.drain(stall)
     return stall

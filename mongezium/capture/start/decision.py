@@ -2,18 +2,21 @@
 
 import logging
 import time
+from collections import abc
 from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
 from mongezium.capture.spec import FeedSpec
+from mongezium.capture.start.slices import delivered_through
 from mongezium.errors import Fault
 from mongezium.errors.rules import HISTORY_LOST
 from mongezium.mongo.catalog import Server, missing_collection
-from mongezium.position import Gap, Landmarks, LostHistory, Position, Snapshot, Token, iso, seconds_of
+from mongezium.position import Gap, Landmarks, LostHistory, Position, Snapshot, Token, iso, seconds_of, source_of
 from mongezium.registry import Mapping
+from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import StoredState
-from mongezium.state.commands import Request
+from mongezium.state.commands import Request, Reset
 from mongezium.state.lineage import broken, require_same_collection
 
 log = logging.getLogger(__name__)
@@ -199,3 +202,42 @@ def _ago(then: int) -> str:
         if seconds >= 120
         else f"{seconds:.0f} s"
     )
+
+
+def position_on_earlier_topic(
+    spec: FeedSpec, collection: bytes, stored: abc.Mapping[str, list[Checkpoint]], resets: abc.Mapping[str, Reset]
+) -> Position | None:
+    """Where a mapping stood before its topic was changed. Without a snapshot, it must go on from there.
+
+    `stored` has the checkpoints of this collection, and `resets` those that no feed follows, both by `FeedSpec.base`.
+    """
+    own = {
+        base: checkpoint
+        for base, slices in stored.items()
+        if (checkpoint := delivered_through(slices)) and _written_by(spec, checkpoint)
+    }
+    if own:
+        base = max(own, key=lambda each: own[each].saved_ms)
+        if (start := start_token(spec.mapping)) and start.time != own[base].start_at:
+            # A new `startAt` beside a new topic asks for that topic to be filled from then.
+            return None
+        position, reset = own[base].position, resets.get(base)
+        if reset is None or reset.generation <= position.generation:
+            return Position(position.token, position.collection, landmarks=position.landmarks, former=position.former)
+    else:
+        # A connector that was given offsets, and another topic, before it ever ran.
+        unused = (
+            each for base, each in resets.items() if base not in stored and source_of(base) == source_of(spec.base)
+        )
+        reset = max(unused, key=lambda each: each.generation, default=None)
+    return Position(reset.token, collection) if reset and reset.token else None
+
+
+def has_streamed(spec: FeedSpec, stored: abc.Mapping[str, list[Checkpoint]]) -> bool:
+    """Whether this mapping has sent the collection to any topic."""
+    return any(_written_by(spec, checkpoint) for slices in stored.values() for checkpoint in slices)
+
+
+def _written_by(spec: FeedSpec, checkpoint: Checkpoint) -> bool:
+    # Where the name was not stored, the shape tells: it is a digest of the name, among other things.
+    return checkpoint.mapping == spec.mapping.name if checkpoint.mapping else checkpoint.shape == spec.shape

@@ -10,8 +10,13 @@ from itertools import groupby
 from mongezium.capture.encode import TooLarge
 from mongezium.capture.feed import Feed, Start
 from mongezium.capture.spec import FeedSpec
-from mongezium.capture.start.decision import Circumstances, start_token, starting_position
-from mongezium.capture.start.earlier_topics import has_streamed, position_on_earlier_topic
+from mongezium.capture.start.decision import (
+    Circumstances,
+    has_streamed,
+    position_on_earlier_topic,
+    start_token,
+    starting_position,
+)
 from mongezium.capture.start.slices import other_slicings, resumable, share_of
 from mongezium.capture.stats import FeedStats
 from mongezium.errors import Fault

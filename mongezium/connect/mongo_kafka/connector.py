@@ -12,7 +12,7 @@ from mongezium.connect.plugin import COMMON, Config, Definition, Draft, Plugin
 from mongezium.connect.reading import NO_EFFECT, Reader
 from mongezium.position import Token
 from mongezium.registry import expressions
-from mongezium.registry.change_stream import OPERATIONS
+from mongezium.registry.formats import OPERATIONS
 
 _URI = "connection.uri"
 _AFTER, _BEFORE = "change.stream.full.document", "change.stream.full.document.before.change"

@@ -11,7 +11,7 @@ from mongezium.connect import java_regex
 from mongezium.connect.mongo_kafka.lenient_json import read_shell_json
 from mongezium.connect.reading import Reader
 from mongezium.registry import expressions, names
-from mongezium.registry.change_stream import OPERATIONS
+from mongezium.registry.formats import OPERATIONS
 from mongezium.registry.problems import quoted
 
 _NAMING_THE_COLLECTION = r"(?=[^.]*\.(?P<coll>.*))"

@@ -70,8 +70,8 @@ class Admin:
         return MappingAdmin(self._worker, desired, name) if name in desired.names else None
 
     def put(self, name: str, config: dict[str, str], target: table.Target | None = None) -> None:
-        if denial := self._worker.coordinator.control.denial:
-            raise Fault(denial.code, f"A connector made over HTTP could not be kept. {denial.cause}", denial.cure)
+        if fault := self._worker.coordinator.control.fault:
+            raise Fault(fault.code, f"A connector made over HTTP could not be kept. {fault.cause}", fault.cure)
         # The state goes first, so that a connector made STOPPED never runs for a moment.
         state = table.TARGET.put(name, {"state": target}) | table.RETIRED.delete(name) if target else {}
         self._worker.command(state | table.CONFIG.put(name, {"config": config}))

@@ -26,7 +26,7 @@ _TOPIC_GONE = frozenset({KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_P
 class Membership:
     def __init__(self, cluster: Cluster, state: CompactedTopic, instance: str, changed: Callable[[], None]) -> None:
         # Set when Kafka refuses this user the group, so that the worker must run alone.
-        self.denial: Fault | None = None
+        self.fault: Fault | None = None
         # Whether the coordinator has given an assignment yet.
         self.placed = False
         # Whether to tell the coordinator on the way out. A lone worker does not, so its restart waits for nothing.
@@ -59,7 +59,7 @@ class Membership:
     def attend(self, going: Callable[[], bool]) -> None:
         """Stay in the group while `going`. After an error, call it again."""
         topic = self._state.ensure()
-        if topic is None or self.denial:
+        if topic is None or self.fault:
             self._alone = self.placed = True
             self._changed()
             time.sleep(_CHECK_SECONDS)
@@ -95,7 +95,7 @@ class Membership:
         patience = _JOIN_SECONDS + int(str(self._config()["session.timeout.ms"])) / 1000
         waiting_since = time.monotonic()
         check_at = waiting_since + _CHECK_SECONDS
-        while going() and not self.denial:
+        while going() and not self.fault:
             message = consumer.poll(0.25)
             now = time.monotonic()
             if now - self._polled_at > _FROZEN_SECONDS and self.placed:
@@ -134,12 +134,12 @@ class Membership:
     def _handle(self, error: KafkaError) -> None:
         if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
             name = self._cluster.settings.name
-            self.denial = Fault(
+            self.fault = Fault(
                 "group_denied",
                 f"This Kafka user may not join group {name}, so workers cannot share work.",
                 f"Run one worker only, or grant it Read on group {name} and restart.",
             )
-            log.warning("%s", self.denial)
+            log.warning("%s", self.fault)
         elif error.code() not in _TOPIC_GONE:
             raise KafkaException(error)
 

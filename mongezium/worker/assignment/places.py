@@ -28,7 +28,7 @@ class Places:
         `by_name` is for when another worker knows no other order than that.
         """
         stored = self._read()
-        if stored is None or self._control.denial:
+        if stored is None or self._control.fault:
             self._order, self._due = sorted(groups), None
         elif by_name:
             # Stored too, so that nothing moves when the last such worker has gone.

@@ -7,8 +7,13 @@ from uuid import UUID
 import pytest
 
 from mongezium.capture.spec import FeedSpec
-from mongezium.capture.start.decision import Circumstances, next_request, starting_position
-from mongezium.capture.start.earlier_topics import has_streamed, position_on_earlier_topic
+from mongezium.capture.start.decision import (
+    Circumstances,
+    has_streamed,
+    next_request,
+    position_on_earlier_topic,
+    starting_position,
+)
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Topic
 from mongezium.mongo.catalog import Server

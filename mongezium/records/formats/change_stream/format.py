@@ -9,7 +9,7 @@ from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format
 from mongezium.records.formats.change_stream.struct import STRUCTS, Structs
 from mongezium.records.formats.change_stream.text import Keys, Values, unwrapped
-from mongezium.registry.change_stream import OPERATIONS
+from mongezium.registry.formats import OPERATIONS
 
 _NULL = b"null"
 _NOWHERE = ("",)

@@ -13,7 +13,7 @@ from mongezium.records.transforms.unwrap.added import AddedFields
 from mongezium.records.transforms.unwrap.json_converter import payload, record_schema
 from mongezium.records.transforms.unwrap.keys import readings, struct_readings, struct_text
 from mongezium.records.transforms.unwrap.values import STRUCT, Converter, Fields, Misfit, flattened
-from mongezium.registry.unwrap import DELETED
+from mongezium.registry.formats import DELETED
 
 _COLUMNS: list[Column] = [
     (("_id",), Style.RELAXED),
