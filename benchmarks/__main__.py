@@ -7,12 +7,13 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from benchmarks.arena import Arena, say
+from benchmarks.baseline import build
 from benchmarks.measuring import Run
 from benchmarks.report import number, show_scenario, show_verdicts
 from benchmarks.results import Results
@@ -47,6 +48,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=3, help="of each contestant (default: %(default)s)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size (default: 1)")
     parser.add_argument("--format", type=_mapping_options, default={}, metavar="JSON", help="more mapping options")
+    parser.add_argument("--against", metavar="COMMIT", help="also measure the worker of this commit or tag")
     parser.add_argument("--out", type=Path, help="a JSON file to merge the results into, after each scenario")
     options = parser.parse_args()
     if options.runs < 1 or not 0 < options.scale < math.inf:
@@ -100,7 +102,9 @@ def main() -> int:
     results = Results.read(options.out) if options.out and options.out.exists() else Results()
     say(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}. Starting the servers")
     with ExitStack() as stack:
-        bench = stack.enter_context(closing(Bench(Arena(stack), options.contestants, options.scale, options.format)))
+        baseline = stack.enter_context(build(options.against)) if options.against else None
+        bench = Bench(Arena(stack), options.contestants, options.scale, options.format, baseline)
+        stack.callback(bench.close)
         peers = {"debezium": DEBEZIUM_VERSION, "mongo-kafka": MONGODB_CONNECTOR_VERSION}
         results.setup = bench.arena.describe() | peers
         for name in options.only:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.arena import Arena, say
+from benchmarks.baseline import Baseline
 from benchmarks.topics import PARTITIONS
 from mongezium.errors import Fault
 from mongezium.sandbox.connect import Connect, debezium_plugin, mongodb_plugin
@@ -63,6 +64,8 @@ class Mongezium:
     top_level: dict[str, Any] = field(default_factory=dict)
     # More collections to map, each to the existing topic of its name.
     quiet: list[str] = field(default_factory=list)
+    # Runs in place of today's code.
+    baseline: Baseline | None = None
 
     @contextmanager
     def deploy(self, job: Job) -> Iterator[LocalWorker]:
@@ -78,7 +81,8 @@ class Mongezium:
             "collectionMappings": [{"namespace": source, "topic": topic} | common for source, topic in routes],
         }
         with local_worker(registry | self.top_level) as worker:
-            worker.process.command[:0] = ["env", f"MONGEZIUM_ENCODER={self.encoder}"]
+            package = self.baseline.environment if self.baseline else []
+            worker.process.command[:0] = ["env", f"MONGEZIUM_ENCODER={self.encoder}", *package]
             yield worker
 
     @contextmanager

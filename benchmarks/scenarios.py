@@ -9,6 +9,7 @@ from typing import Any
 
 from benchmarks import cursor, latency, starting
 from benchmarks.arena import Arena
+from benchmarks.baseline import Baseline
 from benchmarks.contestants import PEERS, Job, Mongezium, Peer
 from benchmarks.draining import drain, idle_cpu, status_latency
 from benchmarks.measuring import Run
@@ -34,6 +35,7 @@ _PIPELINES = {
 
 # Takes the run's number, from 0, and returns None to sit that run out.
 Entry = Callable[[int], Run | None]
+WorkerEntry = Callable[[Mongezium, int], Run | None]
 
 
 @dataclass
@@ -49,6 +51,7 @@ class Bench:
     contestants: list[str]
     scale: float
     options: dict[str, Any]
+    baseline: Baseline | None = None
     peers: dict[str, Peer] = field(default_factory=dict)
     warmed: set[object] = field(default_factory=set)
 
@@ -63,10 +66,19 @@ class Bench:
     def scaled(self, count: int) -> int:
         return max(2, round(count * self.scale))
 
-    def ours(self, entry: Entry, variant: str = "") -> dict[str, Entry]:
+    def label(self, variant: str = "") -> str:
         """Other mapping options give another label, so that their figures are kept beside the default's."""
-        label = " ".join(filter(None, ["mongezium", variant, json.dumps(self.options) if self.options else ""]))
-        return {label: entry} if "mongezium" in self.contestants else {}
+        return " ".join(filter(None, ["mongezium", variant, json.dumps(self.options) if self.options else ""]))
+
+    def ours(self, entry: WorkerEntry, variant: str = "", **changes: Any) -> dict[str, Entry]:
+        """An entry for the worker with these changes, and one for the baseline's if there is a baseline."""
+        if "mongezium" not in self.contestants:
+            return {}
+        label, worker = self.label(variant), replace(self.worker, **changes)
+        entries: dict[str, Entry] = {label: partial(entry, worker)}
+        if self.baseline:
+            entries[f"{label} at {self.baseline.commit}"] = partial(entry, replace(worker, baseline=self.baseline))
+        return entries
 
     def drain(self, who: Mongezium | Peer, backlog: Backlog, snapshot: bool = False, **how: Any) -> Run:
         """A JVM first meets each kind of work unmeasured: a peer's own, and for the worker the broker's."""
@@ -77,8 +89,8 @@ class Bench:
             self.warmed.add(kind)
         return drain(who, backlog, snapshot, **how)
 
-    def entry(self, who: Mongezium | Peer, backlog: Backlog, limit: int | None) -> Entry:
-        return lambda _: self.drain(who, backlog, limit=limit)
+    def draining(self, backlog: Backlog, **how: Any) -> Callable[[Mongezium | Peer, int], Run]:
+        return lambda who, _: self.drain(who, backlog, **how)
 
     def race(
         self, backlog: Backlog, snapshot: bool = False, peer_limit: Callable[[int], int | None] = lambda _: None
@@ -90,7 +102,7 @@ class Bench:
         if "cursor" in self.contestants:
             batch = cache(partial(cursor.best_batch, self.arena, backlog, snapshot))
             entries["cursor"] = lambda _: cursor.drain(self.arena, backlog, snapshot, batch())
-        entries |= self.ours(lambda _: self.drain(self.worker, backlog, snapshot))
+        entries |= self.ours(self.draining(backlog, snapshot=snapshot))
         for name, peer in self.peers.items():
             entries[name] = partial(of_peer, peer)
         return entries
@@ -111,13 +123,13 @@ def inserts(bench: Bench) -> Iterator[Heat]:
 
 def status(bench: Bench) -> Iterator[Heat]:
     backlog = _inserts(bench)
-    entries = bench.ours(lambda _: bench.drain(bench.worker, backlog, probe=status_latency))
+    entries = bench.ours(bench.draining(backlog, probe=status_latency))
     yield Heat(f"/status while draining {_of(backlog, 'inserts')}", entries)
 
 
 def python_encoder(bench: Bench) -> Iterator[Heat]:
-    backlog, limit, worker = _inserts(bench), bench.scaled(20_000), replace(bench.worker, encoder="python")
-    entries = bench.ours(lambda _: bench.drain(worker, backlog, limit=limit), "(Python encoder)")
+    backlog, limit = _inserts(bench), bench.scaled(20_000)
+    entries = bench.ours(bench.draining(backlog, limit=limit), "(Python encoder)", encoder="python")
     yield Heat(f"The Python encoder: the first {limit:,} of {_of(backlog, 'inserts')}", entries)
 
 
@@ -125,20 +137,19 @@ def formats(bench: Bench) -> Iterator[Heat]:
     backlog = _inserts(bench)
     entries: dict[str, Entry] = {}
     with Apicurio() as schemas:
+        top_level = {"schemaRegistry": {"url": schemas.url}}
         for label, options in {"default": {}, **FORMATS, **_OTHER_OPTIONS}.items():
-            worker = replace(bench.worker, options=options, top_level={"schemaRegistry": {"url": schemas.url}})
             limit = bench.scaled(40_000) if label in _OTHER_OPTIONS else None
-            entries |= bench.ours(bench.entry(worker, backlog, limit), label)
+            entries |= bench.ours(bench.draining(backlog, limit=limit), label, options=options, top_level=top_level)
         note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(40_000):,}."
         yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
 
 
 def stages(bench: Bench) -> Iterator[Heat]:
     backlog, limit = _inserts(bench), bench.scaled(20_000)
-    entries = bench.ours(lambda _: bench.drain(bench.worker, backlog), "no pipeline")
+    entries = bench.ours(bench.draining(backlog), "no pipeline")
     for label, pipeline in _PIPELINES.items():
-        worker = replace(bench.worker, options={"pipeline": pipeline})
-        entries |= bench.ours(bench.entry(worker, backlog, limit), label)
+        entries |= bench.ours(bench.draining(backlog, limit=limit), label, options={"pipeline": pipeline})
     yield Heat(f"A mapping's pipeline: {_of(backlog, 'inserts')}", entries, f"Timed on the first {limit:,}.")
 
 
@@ -148,7 +159,7 @@ def small_heap(bench: Bench) -> Iterator[Heat]:
         entries: dict[str, Entry] = {}
         for name in bench.peers:
             peer = stack.enter_context(closing(Peer(bench.arena, name, f"{_SMALL_HEAP_MB}m", 1_000_000)))
-            entries[name] = bench.entry(peer, backlog, limit)
+            entries[name] = partial(bench.draining(backlog, limit=limit), peer)
         title = f"Peers on a {_SMALL_HEAP_MB} MB heap: the first {limit:,} of {_of(backlog, 'inserts')}"
         yield Heat(title, entries, "Their batches are a quarter of those on the 2 GB heap.")
 
@@ -172,12 +183,13 @@ def snapshot(bench: Bench) -> Iterator[Heat]:
 
 
 def memory(bench: Bench) -> Iterator[Heat]:
-    def run(events: int) -> Run:
-        return bench.drain(bench.worker, bench.arena.backlog(Workload(events)))
+    def run(worker: Mongezium, events: int) -> Run:
+        return bench.drain(worker, bench.arena.backlog(Workload(events)))
 
     # The larger goes first, while the snapshot's data is still the newest in the oplog.
     small, large = bench.scaled(100_000), bench.scaled(1_000_000)
-    entries = bench.ours(lambda number: None if number else run(large), "10x") | bench.ours(lambda _: run(small), "1x")
+    entries = bench.ours(lambda worker, number: None if number else run(worker, large), "10x")
+    entries |= bench.ours(lambda worker, _: run(worker, small), "1x")
     yield Heat(f"Memory: backlogs of {small:,} and {large:,} inserts", entries, "The larger is run once.")
 
 
@@ -188,11 +200,11 @@ def write_latency(bench: Bench) -> Iterator[Heat]:
     if "cursor" in bench.contestants:
         entries["cursor"] = lambda _: latency.of_cursor(bench.arena, writes)
 
-    def of_worker(number: int) -> Run:
+    def of_worker(worker: Mongezium, number: int) -> Run:
         if not number:
             # Unmeasured: many small transactions take other paths through the broker than a drain does.
-            latency.of_worker(bench.worker, writes)
-        return latency.of_worker(bench.worker, writes)
+            latency.of_worker(worker, writes)
+        return latency.of_worker(worker, writes)
 
     entries |= bench.ours(of_worker)
     note = (
@@ -204,7 +216,7 @@ def write_latency(bench: Bench) -> Iterator[Heat]:
 
 def start(bench: Bench) -> Iterator[Heat]:
     bench.arena.forget_backlog()
-    entries = bench.ours(lambda _: starting.first_start(bench.worker))
+    entries = bench.ours(lambda worker, _: starting.first_start(worker))
     if debezium := bench.peers.get("debezium"):
         entries["debezium"] = lambda _: starting.first_start(debezium)
     yield Heat("From process launch to the first record", entries)
@@ -219,7 +231,7 @@ def resume(bench: Bench) -> Iterator[Heat]:
         starting.fill(arena, job.topic, records)
         shared = Job(name, ours.full_name, None, other_topic=job.topic)
         worker = starting.Resumer(stack, bench.worker, shared, ours)
-        entries = bench.ours(lambda _: worker.run())
+        entries: dict[str, Entry] = {bench.label(): lambda _: worker.run()} if "mongezium" in bench.contestants else {}
         if debezium := bench.peers.get("debezium"):
             peer = starting.Resumer(stack, debezium, job, theirs)
             entries["debezium"] = lambda _: peer.run()
@@ -230,10 +242,9 @@ def resume(bench: Bench) -> Iterator[Heat]:
 def mappings(bench: Bench) -> Iterator[Heat]:
     count = bench.scaled(500)
     backlog = bench.arena.backlog(Workload(bench.scaled(200_000), collections=count))
-    many = replace(bench.worker, quiet=backlog.quiet_namespaces)
-    bench.arena.topics.create(many.quiet, 1)
-    entries = bench.ours(lambda _: bench.drain(bench.worker, backlog), "one")
-    entries |= bench.ours(lambda _: bench.drain(many, backlog, probe=idle_cpu), "many")
+    bench.arena.topics.create(quiet := backlog.quiet_namespaces, 1)
+    entries = bench.ours(bench.draining(backlog), "one")
+    entries |= bench.ours(bench.draining(backlog, probe=idle_cpu), "many", quiet=quiet)
     yield Heat(f"One mapping, and {count} with one busy: {_of(backlog, 'inserts')}", entries)
     bench.arena.topics.delete(f"{backlog.orders.database.name}.")
 
