@@ -11,7 +11,7 @@ class Failpoint(Enum):
     BEFORE_ENCODE = auto()
     # With the collection's name and its `Encoded` records, which the action may change.
     ENCODED = auto()
-    # With the transaction's `Records`, which Kafka has, uncommitted.
+    # With the commit's `Records`. Kafka has them uncommitted or, without transactions, all but each feed's last.
     BEFORE_COMMIT = auto()
     # Kafka has committed, and the task has yet to take note of it.
     AFTER_COMMIT = auto()

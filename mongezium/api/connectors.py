@@ -11,7 +11,7 @@ from mongezium.api.catalog import Catalog
 from mongezium.api.shapes import Body, Expanded, Info, Name, Properties, TaskId, without_nulls
 from mongezium.connect import CLASS, NAME, Config, masked, unmasked
 from mongezium.registry import Mapping
-from mongezium.state.table import Target
+from mongezium.state.kinds import Target
 from mongezium.worker.desired.state import DesiredState
 from mongezium.worker.loading import connector_from
 

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 
 from mongezium.api.catalog import Catalog, wait_briefly
 from mongezium.api.shapes import Name, Status, Task, TaskState
-from mongezium.state.table import Target
+from mongezium.state.kinds import Target
 from mongezium.worker.admin.connectors import ConnectorAdmin
 
 

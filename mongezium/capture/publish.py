@@ -16,7 +16,7 @@ from mongezium.errors.rules import explain
 from mongezium.failpoints import Failpoint, reach
 from mongezium.kafka.writer import Records, TopicRefused
 from mongezium.registry import Registry
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.checkpoint_store import CheckpointStore, StoredState
 
 _COMMIT_BYTES = 8 << 20
@@ -138,7 +138,7 @@ class Publisher(Loop):
         if not feed.spec.mapping.pipeline:
             return Encoder(feed, self._store.cluster.settings.client_limit)
         if feed not in self._encoders:
-            from mongezium.capture.pipeline import PipelineEncoder
+            from mongezium.capture.encode_pipeline import PipelineEncoder
 
             encoder = PipelineEncoder(feed, self._registry(), self._store, partial(self._stage_waits, feed))
             self._encoders[feed], feed.sending.batch_limit = encoder, encoder.batch_limit
@@ -152,7 +152,7 @@ class Publisher(Loop):
         deliveries = [commit.delivery() for commit in commits]
         state = Records(self._store.state.name)
         for feed, delivery in zip(self._in_hand, deliveries, strict=True):
-            state.add(table.POSITION.key(feed.spec.id), delivery.checkpoint)
+            state.add(kinds.POSITION.key(feed.spec.id), delivery.checkpoint)
         state.spread(1)
         extras = [records for commit in commits for records in commit.extras.values()]
         try:

@@ -10,7 +10,7 @@ from mongezium.registry import CreateTopics, Mapping, MongoSettings
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.partitions import SourcePartition
 from mongezium.state.commands import FeedCommands
-from mongezium.state.table import Target
+from mongezium.state.kinds import Target
 
 # The options that decide what a record looks like.
 _SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}

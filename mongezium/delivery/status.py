@@ -12,7 +12,7 @@ from mongezium.errors import Fault
 from mongezium.errors.policy import is_retried
 from mongezium.errors.redaction import redact
 from mongezium.position import iso
-from mongezium.state.table import Target
+from mongezium.state.kinds import Target
 
 Json = dict[str, Any]
 # The worst comes first.

@@ -235,6 +235,7 @@ class Writer:
         for records in extras:
             self._produce(records, slice(None), waiting)
         self._flush(waiting)
+        reach(Failpoint.BEFORE_COMMIT, [*(delivery.records for delivery in sending), *extras])
         for delivery in sending:
             self._produce(delivery.records, slice(-1, None), waiting)
         self._flush(waiting)

@@ -1,1 +1,1 @@
-"""What the worker stores in Kafka. `table.py` lists every kind of record."""
+"""What the worker stores in Kafka. `kinds.py` lists every kind of record."""

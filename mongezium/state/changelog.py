@@ -6,10 +6,10 @@ import bson
 
 from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.writer import Records
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.compacted import CompactedTopic
 
-_HEAD = table.CHANGELOG.prefix.encode()
+_HEAD = kinds.CHANGELOG.prefix.encode()
 _CHUNK_BYTES = 512 << 10
 
 
@@ -21,14 +21,14 @@ def encode_changelog(number: int, entries: list[bytes]) -> dict[bytes, bytes]:
     """Every commit uses the same few keys, so compaction keeps the topic small."""
     body = bson.encode({"entries": entries})
     chunks = [body[start : start + _CHUNK_BYTES] for start in range(0, len(body), _CHUNK_BYTES)]
-    head = table.CHANGELOG.encode({"number": number, "chunks": len(chunks)})
+    head = kinds.CHANGELOG.encode({"number": number, "chunks": len(chunks)})
     return {b"chunk/%d" % index: chunk for index, chunk in enumerate(chunks)} | {_HEAD: head}
 
 
 def decode_changelog(stored: dict[bytes, bytes], topic: str) -> tuple[int, list[bytes]]:
     if _HEAD not in stored:
         return 0, []
-    head = table.CHANGELOG.decode(stored[_HEAD], topic)
+    head = kinds.CHANGELOG.decode(stored[_HEAD], topic)
     body = b"".join(stored[b"chunk/%d" % index] for index in range(head["chunks"]))
     return head["number"], bson.decode(body)["entries"]
 

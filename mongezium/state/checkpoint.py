@@ -9,9 +9,9 @@ import bson
 
 from mongezium.errors import Fault
 from mongezium.position import Gap, Landmarks, OplogEntry, Position, Snapshot, Token
-from mongezium.state import table
+from mongezium.state import kinds
 
-VERSION = table.POSITION.version
+VERSION = kinds.POSITION.version
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from mongezium.kafka.reader import RangeReader
 from mongezium.kafka.writer import Writer
 from mongezium.position import FeedId, Token, source_of
 from mongezium.registry import CreateTopics
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.claims import claim
 from mongezium.state.compacted import STATE_PARTITIONS, CompactedTopic
@@ -148,13 +148,13 @@ class CheckpointStore:
 
     def _is_newcomer(self, feed: str, topic: Topic) -> bool:
         record = self.state.known(_searched_key(topic))
-        return record is not None and _digest(feed) not in table.SEARCH.decode(record, self.state.name)["feeds"]
+        return record is not None and _digest(feed) not in kinds.SEARCH.decode(record, self.state.name)["feeds"]
 
     def _remember_searches(self, topics: Iterable[Topic]) -> None:
         """Names the feeds on a topic that was read whole. Any that start later have a record in the state topic."""
         tails = [tail for topic in topics if (tail := self._searches.get(topic.id)) and tail.whole]
         records = {
-            key: table.SEARCH.encode({"feeds": sorted(set(map(_digest, tail.checkpoints)))})
+            key: kinds.SEARCH.encode({"feeds": sorted(set(map(_digest, tail.checkpoints)))})
             for tail in {tail.topic.id: tail for tail in tails}.values()
             if not self.state.known(key := _searched_key(tail.topic))
         }
@@ -169,7 +169,7 @@ class CheckpointStore:
             if isinstance(each, StoredState) and each.foreign
         }
         if records := {
-            key: table.TAKEOVER.encode({"token": token.data if token else None})
+            key: kinds.TAKEOVER.encode({"token": token.data if token else None})
             for key, token in taken.items()
             if not self.state.known(key)
         }:
@@ -180,7 +180,7 @@ class CheckpointStore:
                 and not each.foreign
                 and (record := self.state.known(_takeover_key(each.topic)))
             ):
-                data = table.TAKEOVER.decode(record, self.state.name)["token"]
+                data = kinds.TAKEOVER.decode(record, self.state.name)["token"]
                 found[feed] = replace(each, taken_over=True, token=Token.of({"_data": data}) if data else None)
         return found
 
@@ -217,11 +217,11 @@ def _latest(feed: str, found: StoredState) -> list[Checkpoint]:
 
 
 def _takeover_key(topic: Topic) -> bytes:
-    return table.TAKEOVER.key(f"{topic.name}|{topic.id}")
+    return kinds.TAKEOVER.key(f"{topic.name}|{topic.id}")
 
 
 def _searched_key(topic: Topic) -> bytes:
-    return table.SEARCH.key(f"{topic.name}|{topic.id}")
+    return kinds.SEARCH.key(f"{topic.name}|{topic.id}")
 
 
 def _digest(feed: str) -> int:
@@ -243,6 +243,6 @@ def _found(feed: str, tail: Tail) -> StoredState | Fault:
 def _stored_by_base(state: dict[bytes, bytes]) -> dict[str, list[bytes]]:
     stored = defaultdict(list)
     for key, value in state.items():
-        if (feed := table.POSITION.subject(key)) is not None:
+        if (feed := kinds.POSITION.subject(key)) is not None:
             stored[FeedId.parse(feed).base].append(value)
     return stored

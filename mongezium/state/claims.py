@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 
 from mongezium.kafka.reader import RangeReader
 from mongezium.position import FeedId
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.compacted import CompactedTopic
 
 
@@ -26,7 +26,7 @@ def claim(
     if not unsure:
         return
     fresh = {
-        table.CLAIM.key(secrets.token_hex(8)): table.CLAIM.encode({"feed": feed, "writer": writer}) for feed in unsure
+        kinds.CLAIM.key(secrets.token_hex(8)): kinds.CLAIM.encode({"feed": feed, "writer": writer}) for feed in unsure
     }
     state.write(fresh)
     survey = _Survey(state.read(reader), state.name)
@@ -41,8 +41,8 @@ class _Survey:
     def __init__(self, records: dict[bytes, bytes], topic: str) -> None:
         self._by_base: dict[str, list[tuple[FeedId, bytes, str]]] = defaultdict(list)
         for key, stored in records.items():
-            if table.CLAIM.subject(key) is not None:
-                fields = table.CLAIM.decode(stored, topic)
+            if kinds.CLAIM.subject(key) is not None:
+                fields = kinds.CLAIM.decode(stored, topic)
                 feed = FeedId.parse(fields["feed"])
                 self._by_base[feed.base].append((feed, key, fields["writer"]))
 

@@ -11,8 +11,8 @@ import bson
 from mongezium.errors import Fault
 from mongezium.position import Token
 from mongezium.records.keys import key_bytes, key_text
-from mongezium.state import table
-from mongezium.state.table import Target, Writes
+from mongezium.state import kinds
+from mongezium.state.kinds import Target, Writes
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Reset:
 
     def record(self, feed: str) -> Writes:
         token = b64encode(self.token.raw).decode() if self.token else None
-        return table.RESET.put(feed, {"generation": self.generation, "token": token})
+        return kinds.RESET.put(feed, {"generation": self.generation, "token": token})
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,12 @@ class Request:
         return self.query is None and self.keys is None
 
     def key(self, feed: str) -> bytes:
-        return table.REQUEST.key(f"{self.id}/{feed}")
+        return kinds.REQUEST.key(f"{self.id}/{feed}")
 
     def record(self, feed: str) -> Writes:
         query = b64encode(self.query).decode() if self.query else None
         keys = [key_text(key) for key in self.keys] if self.keys else None
-        return {self.key(feed): table.REQUEST.encode({"query": query, "keys": keys})}
+        return {self.key(feed): kinds.REQUEST.encode({"query": query, "keys": keys})}
 
 
 @dataclass(frozen=True)
@@ -99,25 +99,25 @@ class Commands:
 
     def _take(self, kind: str, subject: str, stored: bytes, topic: str) -> None:
         match kind:
-            case table.CONFIG.prefix:
-                self.configs[subject] = table.CONFIG.decode(stored, topic)["config"]
-            case table.TARGET.prefix:
-                self.targets[subject] = table.TARGET.decode(stored, topic)["state"]
-            case table.RESTART.prefix:
-                self.restarts[subject] = table.RESTART.decode(stored, topic)["id"]
-            case table.TOPICS_RESET.prefix:
-                self.topics_reset_at[subject] = table.TOPICS_RESET.decode(stored, topic)["at"]
-            case table.RETIRED.prefix:
-                table.RETIRED.decode(stored, topic)
+            case kinds.CONFIG.prefix:
+                self.configs[subject] = kinds.CONFIG.decode(stored, topic)["config"]
+            case kinds.TARGET.prefix:
+                self.targets[subject] = kinds.TARGET.decode(stored, topic)["state"]
+            case kinds.RESTART.prefix:
+                self.restarts[subject] = kinds.RESTART.decode(stored, topic)["id"]
+            case kinds.TOPICS_RESET.prefix:
+                self.topics_reset_at[subject] = kinds.TOPICS_RESET.decode(stored, topic)["at"]
+            case kinds.RETIRED.prefix:
+                kinds.RETIRED.decode(stored, topic)
                 self.retired.add(subject)
-            case table.LINEAGE.prefix:
-                self.partitioned[subject] = table.LINEAGE.decode(stored, topic)["topic"]
-            case table.RESET.prefix:
-                reset = table.RESET.decode(stored, topic)
+            case kinds.LINEAGE.prefix:
+                self.partitioned[subject] = kinds.LINEAGE.decode(stored, topic)["topic"]
+            case kinds.RESET.prefix:
+                reset = kinds.RESET.decode(stored, topic)
                 token = Token.of(bson.decode(b64decode(reset["token"]))) if reset["token"] else None
                 self.resets[subject] = Reset(reset["generation"], token)
-            case table.REQUEST.prefix:
-                request = table.REQUEST.decode(stored, topic)
+            case kinds.REQUEST.prefix:
+                request = kinds.REQUEST.decode(stored, topic)
                 number, _, feed = subject.partition("/")
                 query = b64decode(request["query"]) if request["query"] else None
                 keys = tuple(map(key_bytes, request.get("keys") or ())) or None

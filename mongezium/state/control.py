@@ -10,12 +10,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import ClientErrors, Cluster, Topic
 from mongezium.kafka.plain_writer import PlainWriter
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.compacted import CompactedTopic
 
 # Records of these kinds are news, not state: they are passed on and not kept.
-_REPORTS = table.REPORT.key("")
-_NEWS = (_REPORTS, table.LOG_LEVEL.key(""))
+_REPORTS = kinds.REPORT.key("")
+_NEWS = (_REPORTS, kinds.LOG_LEVEL.key(""))
 _RECENT_SECONDS = 5.0
 _CHECK_SECONDS = 5.0
 _PATIENCE_SECONDS = 10.0

@@ -6,7 +6,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from mongezium.kafka.cluster import REQUEST_SECONDS, Topic
 from mongezium.kafka.writer import Consumed, Records, raise_partition_error
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.checkpoint_store import CheckpointStore
 
 # By partition: the next offset to read.
@@ -14,11 +14,11 @@ Offsets = dict[int, int]
 
 
 def encode_offsets(topic: Topic, offsets: Mapping[int, int]) -> bytes:
-    return table.OFFSETS.encode({"topicId": topic.id, "offsets": {str(each): at for each, at in offsets.items()}})
+    return kinds.OFFSETS.encode({"topicId": topic.id, "offsets": {str(each): at for each, at in offsets.items()}})
 
 
 def decode_offsets(stored: bytes, source: str) -> tuple[str | None, Offsets]:
-    fields = table.OFFSETS.decode(stored, source)
+    fields = kinds.OFFSETS.decode(stored, source)
     return fields["topicId"], {int(partition): offset for partition, offset in fields["offsets"].items()}
 
 
@@ -27,7 +27,7 @@ class InputOffsets:
         self._store = store
         self._consumer = consumer
         self._topic = topic
-        self._key = table.OFFSETS.key(f"{owner}|{topic.name}")
+        self._key = kinds.OFFSETS.key(f"{owner}|{topic.name}")
 
     def read(self) -> Offsets:
         """Every partition's offset, which is 0 at first. It is final only after the last writer is fenced."""

@@ -8,8 +8,8 @@ from typing import Self
 from mongezium.errors import Fault
 from mongezium.registry import Mapping
 from mongezium.registry.partitions import SourcePartition
-from mongezium.state import table
-from mongezium.state.table import Writes
+from mongezium.state import kinds
+from mongezium.state.kinds import Writes
 
 _RESTORE = "Put it back as it was, and the mapping goes on. To start afresh, map to a new topic."
 
@@ -23,15 +23,15 @@ class Lineage:
 
     @classmethod
     def of(cls, records: abc.Mapping[bytes, bytes], topic: str) -> Self | None:
-        if (stored := records.get(table.LINEAGE.key(topic))) is None:
+        if (stored := records.get(kinds.LINEAGE.key(topic))) is None:
             return None
-        fields = table.LINEAGE.decode(stored, "<name>.control")
+        fields = kinds.LINEAGE.decode(stored, "<name>.control")
         partitions = tuple(map(SourcePartition.model_validate, fields["partitions"]))
         return cls(fields["topic"], fields["generation"], partitions)
 
     def record(self, topic: str) -> Writes:
         partitions = [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in self.partitions]
-        return table.LINEAGE.put(
+        return kinds.LINEAGE.put(
             topic, {"topic": self.topic_id, "generation": self.generation, "partitions": partitions}
         )
 

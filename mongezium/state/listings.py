@@ -4,9 +4,9 @@ import zlib
 from collections.abc import Iterable
 
 from mongezium.registry import Mapping
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.compacted import CompactedTopic
-from mongezium.state.table import Listing
+from mongezium.state.kinds import Listing
 
 
 def absent_at(state: CompactedTopic, mapping: Mapping, namespace: str) -> int | None:
@@ -20,21 +20,21 @@ def save_listing(state: CompactedTopic, mapping: Mapping, now: int, without_posi
     last, key = _last_listing(state, mapping), _key(mapping)
     waiting = {_digest(each): _last_listed_without(last, each) for each in without_position}
     listing = Listing(time=last.get("time", now) if waiting else now, looked=now, waiting=waiting)
-    named = table.LAST_LISTING.put(mapping.name, {"key": key.decode(), "pattern": mapping.namespace_pattern})
-    state.write({key: table.LISTING.encode(listing), **named})
+    named = kinds.LAST_LISTING.put(mapping.name, {"key": key.decode(), "pattern": mapping.namespace_pattern})
+    state.write({key: kinds.LISTING.encode(listing), **named})
 
 
 def _key(mapping: Mapping) -> bytes:
-    return table.LISTING.key(f"{mapping.topic}|{mapping.namespace_pattern}")
+    return kinds.LISTING.key(f"{mapping.topic}|{mapping.namespace_pattern}")
 
 
 def _last_listing(state: CompactedTopic, mapping: Mapping) -> Listing:
     if not mapping.namespace_pattern:
         return {}
     own = _listing(state, _key(mapping))
-    if not (stored := state.known(table.LAST_LISTING.key(mapping.name))):
+    if not (stored := state.known(kinds.LAST_LISTING.key(mapping.name))):
         return own
-    last = table.LAST_LISTING.decode(stored, state.name)
+    last = kinds.LAST_LISTING.decode(stored, state.name)
     earlier = _listing(state, last["key"].encode())
     if earlier.get("looked", 0) <= own.get("looked", 0):
         return own
@@ -46,7 +46,7 @@ def _last_listing(state: CompactedTopic, mapping: Mapping) -> Listing:
 
 def _listing(state: CompactedTopic, key: bytes) -> Listing:
     stored = state.known(key)
-    return table.LISTING.decode(stored, state.name) if stored else {}
+    return kinds.LISTING.decode(stored, state.name) if stored else {}
 
 
 def _digest(namespace: str) -> str:

@@ -9,7 +9,7 @@ from mongezium.registry import Registry
 from mongezium.registry.names import delay_topic
 from mongezium.registry.parts import Part
 from mongezium.state.commands import Commands
-from mongezium.state.table import Target
+from mongezium.state.kinds import Target
 
 # The connector that forwards delayed messages. No part or mapping can have this name.
 RELAY = "$delay"

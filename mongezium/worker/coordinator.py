@@ -13,7 +13,7 @@ from mongezium.delivery.status import FeedStatus
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.checkpoint_store import CheckpointStore
 from mongezium.state.control import Control
 from mongezium.worker.assignment.membership import Membership
@@ -32,7 +32,7 @@ class PeerReport(NamedTuple):
     worker: str
     tasks: list[str]
     feeds: list[FeedStatus]
-    stored: table.Report
+    stored: kinds.Report
 
 
 class Coordinator:
@@ -40,7 +40,7 @@ class Coordinator:
         self,
         settings: KafkaSettings,
         instance: str,
-        report: Callable[[], table.Report],
+        report: Callable[[], kinds.Report],
         holdings: Callable[[], Holdings],
         changed: Callable[[], None],
     ) -> None:
@@ -51,7 +51,7 @@ class Coordinator:
         self.places = Places(self.control)
         self.peers = Peers(changed)
         self.membership = Membership(cluster, self.store.state, instance, changed)
-        self._key = table.REPORT.key(instance)
+        self._key = kinds.REPORT.key(instance)
         self._report = report
         self._holdings = holdings
         self._told = Holdings(instance)
@@ -121,7 +121,7 @@ class Coordinator:
         holdings, heard = self._holdings(), self._living() or self.peers.holdings()
         # A lone worker only says now and then that it exists; whoever hears that starts reporting too.
         if heard or holdings != self._told or time.monotonic() - self._reported_at > _LONE_REPORT_SECONDS:
-            self.control.announce(self._key, table.REPORT.encode({**self._report(), "holds": holdings.describe()}))
+            self.control.announce(self._key, kinds.REPORT.encode({**self._report(), "holds": holdings.describe()}))
             self._reported_at, self._told = time.monotonic(), holdings
         while self.peers.stale:
             self.control.announce(self.peers.stale.pop(), None)
@@ -134,7 +134,7 @@ class Coordinator:
     def _hear(self, name: bytes, value: bytes | None) -> None:
         """Never raises for what a record holds: that would keep every later command from being read."""
         subject = name.decode(errors="replace").partition("/")[2]
-        if table.LOG_LEVEL.subject(name) is not None and value:
+        if kinds.LOG_LEVEL.subject(name) is not None and value:
             self._set_level(subject, value)
         elif name == self._key:
             self.peers.echo()
@@ -153,7 +153,7 @@ class Coordinator:
 
     def _read_report(self, worker: str, stored: bytes) -> PeerReport | Fault:
         with suppress(Fault, TypeError, ValueError):
-            report = table.REPORT.decode(stored, self.control.name)
+            report = kinds.REPORT.decode(stored, self.control.name)
             feeds = [FeedStatus.of(each) for each in report["feeds"]]
             return PeerReport(str(report["worker"]), [str(each) for each in report["planned"]], feeds, report)
         return Fault(
@@ -164,7 +164,7 @@ class Coordinator:
 
     def _set_level(self, logger: str, stored: bytes) -> None:
         try:
-            logs.set_level(logger, table.LOG_LEVEL.decode(stored, self.control.name)["level"])
+            logs.set_level(logger, kinds.LOG_LEVEL.decode(stored, self.control.name)["level"])
         except (Fault, KeyError, TypeError):
             cause = f"This release cannot read the level that was set for logger {logger}, so it stays as it is."
             log.warning("%s Set it on this worker.", cause, extra={"code": "state_version"})

@@ -15,7 +15,7 @@ from mongezium.delivery.status import FeedStatus, Json, State
 from mongezium.errors import Fault
 from mongezium.mongo.connection import Connections
 from mongezium.registry.connector import Connector
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.commands import Commands, Reset
 from mongezium.streams.spec import plan_streams
 from mongezium.worker.coordinator import Coordinator
@@ -107,7 +107,7 @@ class Worker:
     def stop(self) -> None:
         self.stopping = True
 
-    def command(self, writes: table.Writes) -> None:
+    def command(self, writes: kinds.Writes) -> None:
         """From another thread: store these for every worker, and return once this one has taken them in."""
         if fault := self._commands_fault:
             raise fault
@@ -249,14 +249,14 @@ class Worker:
         resets, planned = self.desired.commands.resets, self.desired.feeds.by_base()
         return {base: reset for base, reset in resets.items() if base not in planned}
 
-    def _report(self) -> table.Report:
+    def _report(self) -> kinds.Report:
         feeds = [feed.describe() for feed in self._tasks.statuses()]
         return {"worker": self.address, "planned": sorted(self.desired.tasks), "feeds": feeds}
 
     def _retire(self) -> None:
         """Store which connectors the file hides, so that removing a mapping does not bring one back to life."""
         if self.loaded and not self._commands_fault and (names := self.desired.connectors.unsaved):
-            self.command({table.RETIRED.key(name): table.RETIRED.encode({}) for name in names})
+            self.command({kinds.RETIRED.key(name): kinds.RETIRED.encode({}) for name in names})
 
     def _do_chores(self) -> None:
         desired, control = self.desired, self.coordinator.control

@@ -97,7 +97,7 @@ def test_avro_converter_s_properties_become_the_registry_s(tmp_path, monkeypatch
     }
     for role in ("key", "value"):
         read_avro_converter(role, properties, draft)
-    assert draft.objections == []
+    assert draft.findings == []
     assert draft.schema_registry == {"url": URL, "username": "me", "password": "a:b", "caFile": trusted}
     assert draft.mapping == {"encoding": "avro", "avro": {"key": True, "autoRegister": False}}
 
@@ -113,5 +113,5 @@ def test_what_avro_converter_would_do_otherwise_is_refused_by_name(tmp_path, mon
     }
     draft = Draft()
     read_avro_converter("value", refused | {"schema.registry.url": URL, "ssl.truststore.type": "PEM"}, draft)
-    assert [name for name, _ in draft.objections] == [f"value.converter.{name}" for name in refused]
-    assert "MONGEZIUM_ALLOW_FILES" in draft.objections[3][1]
+    assert [name for name, _ in draft.findings] == [f"value.converter.{name}" for name in refused]
+    assert "MONGEZIUM_ALLOW_FILES" in draft.findings[3][1]

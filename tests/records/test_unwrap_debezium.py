@@ -66,7 +66,7 @@ def test_keys_and_values_are_the_bytes_that_the_real_transform_writes(rig):
         options = {"serverName": f"{rig.name}.{name}", "keySchema": schemas, "valueSchema": schemas}
         draft = Draft({"tombstone": True, "debezium": options | dict.fromkeys(("before", "after"), mode == WHOLE)})
         read_unwrap("", properties, draft)
-        assert not draft.objections
+        assert not draft.findings
         mappings.append(draft.mapping | {"name": name, "namespace": things.full_name, "topic": ours[name]})
     rig.registry([each | {"format": "debezium"} for each in mappings])
     rig.start().wait_running()

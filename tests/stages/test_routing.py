@@ -5,6 +5,7 @@ import pytest
 from mongezium.delivery.record import Record
 from mongezium.stages import routing
 from mongezium.stages.base import Environment
+from mongezium.state.delays import DELAY_PARTITIONS
 
 
 def test_set_key_changes_only_the_key_and_rejects_a_message_without_one(run):
@@ -28,7 +29,7 @@ def test_a_delayed_message_goes_to_the_delay_topic_with_its_time_and_destination
     waits = [{"ms": each} for each in (routing.LONGEST_DELAY_MS, 0, -1, "5", True, routing.LONGEST_DELAY_MS + 1)]
     result = run([{"$delay": {"duration": "$ms", "topic": "again"}}], [Record(b"k", b'{"ms":5000}', old, 0), *waits])
     assert [(topic, each.partition) for topic, each in result.outcome.sent] == [
-        ("app.delay", each) for each in (13, routing.DELAY_PARTITIONS - 1, 0)
+        ("app.delay", each) for each in (13, DELAY_PARTITIONS - 1, 0)
     ]
     first = result.outcome.sent[0][1]
     headers = dict(first.headers)

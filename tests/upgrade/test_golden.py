@@ -25,9 +25,9 @@ from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.claims import _Survey
 from mongezium.state.commands import Commands
 from mongezium.state.input_offsets import decode_offsets
+from mongezium.state.kinds import LOG_LEVEL, REPORT, TAKEOVER
 from mongezium.state.lineage import Lineage
 from mongezium.state.listings import absent_at
-from mongezium.state.table import LOG_LEVEL, REPORT, TAKEOVER
 from mongezium.streams.relay import due_at
 from mongezium.streams.spec import plan_streams
 from mongezium.streams.status import expected_part_status

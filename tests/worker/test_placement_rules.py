@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from mongezium.state.table import PLACES
+from mongezium.state.kinds import PLACES
 from mongezium.worker.assignment.peers import Holdings, Peers
 from mongezium.worker.assignment.places import Places
 

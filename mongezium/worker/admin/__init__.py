@@ -9,7 +9,7 @@ from pathlib import Path
 from mongezium.delivery.status import Json
 from mongezium.errors import Fault
 from mongezium.registry import Registry
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.worker.admin.connectors import ConnectorAdmin, MappingAdmin, PartAdmin
 from mongezium.worker.desired.state import DesiredState
 from mongezium.worker.status import ConnectorStatus
@@ -69,22 +69,22 @@ class Admin:
             return PartAdmin(self._worker, desired, name, stream)
         return MappingAdmin(self._worker, desired, name) if name in desired.names else None
 
-    def put(self, name: str, config: dict[str, str], target: table.Target | None = None) -> None:
+    def put(self, name: str, config: dict[str, str], target: kinds.Target | None = None) -> None:
         if fault := self._worker.coordinator.control.fault:
             raise Fault(fault.code, f"A connector made over HTTP could not be kept. {fault.cause}", fault.cure)
         # The state goes first, so that a connector made STOPPED never runs for a moment.
-        state = table.TARGET.put(name, {"state": target}) | table.RETIRED.delete(name) if target else {}
-        self._worker.command(state | table.CONFIG.put(name, {"config": config}))
+        state = kinds.TARGET.put(name, {"state": target}) | kinds.RETIRED.delete(name) if target else {}
+        self._worker.command(state | kinds.CONFIG.put(name, {"config": config}))
 
     def delete(self, name: str) -> None:
         """Its position stays, as in Kafka Connect."""
-        kinds = table.CONFIG, table.TARGET, table.RESTART, table.TOPICS_RESET, table.RETIRED
-        self._worker.command({kind.key(name): None for kind in kinds})
+        stored = kinds.CONFIG, kinds.TARGET, kinds.RESTART, kinds.TOPICS_RESET, kinds.RETIRED
+        self._worker.command({kind.key(name): None for kind in stored})
 
     def delete_hidden(self, name: str) -> None:
         """The other commands under this name stay, since they are for the file's mapping."""
-        self._worker.command(table.CONFIG.delete(name) | table.RETIRED.delete(name))
+        self._worker.command(kinds.CONFIG.delete(name) | kinds.RETIRED.delete(name))
 
     def set_log_level_everywhere(self, logger: str, level: str) -> None:
         """`level` is a key of `logs.LEVELS`. Like Kafka Connect's, it lasts until a worker restarts."""
-        self._worker.command(table.LOG_LEVEL.put(logger, {"level": level}))
+        self._worker.command(kinds.LOG_LEVEL.put(logger, {"level": level}))

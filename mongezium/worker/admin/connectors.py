@@ -15,7 +15,7 @@ from mongezium.connect.translation import partitioner
 from mongezium.delivery.status import FeedStatus, Json, PartStatus
 from mongezium.errors import InvalidRequest, TransientFault
 from mongezium.position import Token
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.commands import Request, Reset
 from mongezium.streams.offsets import read_offsets, set_offsets
 from mongezium.streams.spec import StreamSpec, written_by
@@ -43,14 +43,14 @@ class ConnectorAdmin(ABC):
         self._worker = worker
         self._desired = desired
 
-    def set_target(self, target: table.Target) -> None:
+    def set_target(self, target: kinds.Target) -> None:
         name = self.name
-        writes = table.TARGET.delete(name) if target == "RUNNING" else table.TARGET.put(name, {"state": target})
-        self._worker.command(writes | (table.RETIRED.delete(name) if name in self._desired.commands.retired else {}))
+        writes = kinds.TARGET.delete(name) if target == "RUNNING" else kinds.TARGET.put(name, {"state": target})
+        self._worker.command(writes | (kinds.RETIRED.delete(name) if name in self._desired.commands.retired else {}))
 
     def restart(self) -> None:
         number = number_after(self._desired.commands.restarts.get(self.name, 0))
-        self._worker.command(table.RESTART.put(self.name, {"id": number}))
+        self._worker.command(kinds.RESTART.put(self.name, {"id": number}))
 
     def is_at_rest(self, feeds: list[FeedStatus] | None = None) -> bool:
         """Whether it sends nothing more, once it is paused or stopped."""
@@ -63,7 +63,7 @@ class ConnectorAdmin(ABC):
         return sorted({topic for topic, at in self._written_at() if since is None or at > since})
 
     def reset_topics(self) -> None:
-        self._worker.command(table.TOPICS_RESET.put(self.name, {"at": time.time()}))
+        self._worker.command(kinds.TOPICS_RESET.put(self.name, {"at": time.time()}))
 
     def require_own_offsets(self) -> None:  # noqa: B027 (a mapping always has its own)
         """Raises `InvalidRequest` if they can be changed only through another connector."""
@@ -146,8 +146,8 @@ class MappingAdmin(ConnectorAdmin):
         except ValueError as error:
             raise InvalidRequest(f"{self.name}: {error}. Send keys exactly as they are on the topic.") from None
 
-        def requests(base: str, first: int) -> table.Writes:
-            writes: table.Writes = {}
+        def requests(base: str, first: int) -> kinds.Writes:
+            writes: kinds.Writes = {}
             for number, some in enumerate(_in_lots(keys), first):
                 writes |= Request(number, keys=tuple(some)).record(base)
             return writes

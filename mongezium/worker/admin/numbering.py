@@ -8,7 +8,7 @@ from collections.abc import Callable
 from mongezium.capture.spec import FeedSpec
 from mongezium.errors import Fault, TransientFault
 from mongezium.kafka.cluster import Topic, is_missing
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.checkpoint_store import CheckpointStore, StoredState
 from mongezium.state.commands import Commands
 from mongezium.worker.worker import Worker
@@ -20,7 +20,7 @@ _NUMBER_SPREAD = 1 << 20
 _numbering = threading.Lock()
 
 
-def store_in_turn(worker: Worker, feeds: list[FeedSpec], writes_for: Callable[[str, int], table.Writes]) -> None:
+def store_in_turn(worker: Worker, feeds: list[FeedSpec], writes_for: Callable[[str, int], kinds.Writes]) -> None:
     """Store a numbered command for each feed. One that follows a higher number would be taken for done.
 
     Another worker may be numbering at this moment, and only the topic's order tells who came first.
@@ -30,7 +30,7 @@ def store_in_turn(worker: Worker, feeds: list[FeedSpec], writes_for: Callable[[s
     with _numbering, control.recording() as seen:
         # Read after the recording began: a command that was done and deleted before that is in a checkpoint.
         done = {base: _highest_done(found) for base, found in stored_states(worker.coordinator.store, feeds).items()}
-        waiting, withdrawn = list(done), table.Writes()
+        waiting, withdrawn = list(done), kinds.Writes()
         for _ in range(_ROUNDS):
             highest = _highest_numbers(list(seen), control.name)
             numbers = {base: number_after(done[base], highest.get(base, 0)) for base in waiting}
@@ -73,7 +73,7 @@ def _highest_numbers(records: list[tuple[bytes, bytes | None]], topic: str) -> d
     """By feed: the highest number of any request or reset among these, though it be replaced or deleted later."""
     highest: dict[str, int] = {}
     for name, value in records:
-        if value and name.startswith((table.REQUEST.key(""), table.RESET.key(""))):
+        if value and name.startswith((kinds.REQUEST.key(""), kinds.RESET.key(""))):
             commands = Commands.of({name: value}, topic)
             numbers = {feed: each[0].id for feed, each in commands.requests.items()}
             numbers |= {feed: each.generation for feed, each in commands.resets.items()}

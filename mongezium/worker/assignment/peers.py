@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from mongezium.delivery.status import Json
-from mongezium.state.table import Report
+from mongezium.state.kinds import Report
 
 _SILENT_SECONDS = 5.0
 # For a worker with changes in its spool, and for any that may still be reconnecting.

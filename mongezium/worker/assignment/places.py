@@ -7,10 +7,10 @@ from collections.abc import Set
 from contextlib import suppress
 
 from mongezium.errors import Fault
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.control import Control
 
-_KEY = table.PLACES.key("groups")
+_KEY = kinds.PLACES.key("groups")
 
 
 class Places:
@@ -46,12 +46,12 @@ class Places:
         if due := self._due:
             order, anyone = due
             if (leading or anyone) and self._control.loaded and order != self._read():
-                self._control.write({_KEY: table.PLACES.encode({"order": order})})
+                self._control.write({_KEY: kinds.PLACES.encode({"order": order})})
 
     def _read(self) -> list[str] | None:
         record, self.fault = self._control.records.get(_KEY), None
         with suppress(Fault, KeyError, TypeError):
-            return [str(name) for name in table.PLACES.decode(record, self._control.name)["order"]] if record else []
+            return [str(name) for name in kinds.PLACES.decode(record, self._control.name)["order"]] if record else []
         self.fault = Fault(
             "state_version",
             f"This release cannot read the order of the groups in topic {self._control.name}, so it sorts them.",

@@ -9,7 +9,7 @@ from mongezium.capture.status import expected_status
 from mongezium.delivery.status import FeedStatus
 from mongezium.errors import Fault
 from mongezium.registry.connector import Connector
-from mongezium.state import table
+from mongezium.state import kinds
 from mongezium.state.commands import Commands
 from mongezium.streams.spec import StreamSpec
 from mongezium.streams.status import expected_part_status, part_id
@@ -58,9 +58,9 @@ class DesiredState:
                 found[name].append(expected_part_status(stream, name, reported.get(part_id(name)), fault))
         return found
 
-    def done_commands(self, statuses: Mapping[str, FeedStatus]) -> table.Writes:
+    def done_commands(self, statuses: Mapping[str, FeedStatus]) -> kinds.Writes:
         """Deletions for the commands that every slice of their feed has carried out."""
-        done: table.Writes = {}
+        done: kinds.Writes = {}
         for base, slices in self.feeds.by_base().items():
             running = [each for spec in slices if (each := statuses[spec.id]).state == "RUNNING"]
             reached = [(each.position, each.snapshot is None) for each in running if each.position]
@@ -68,7 +68,7 @@ class DesiredState:
                 continue
             reset = self.commands.resets.get(base)
             if reset and all(position.generation >= reset.generation for position, _ in reached):
-                done |= table.RESET.delete(base)
+                done |= kinds.RESET.delete(base)
             for request in self.commands.requests.get(base, ()):
                 if all((position.request, finished) > (request.id, False) for position, finished in reached):
                     done[request.key(base)] = None

@@ -8,7 +8,7 @@ def cursors(rig):
     found = rig.client.admin.aggregate([{"$currentOp": {"idleCursors": True}}, {"$match": {"cursor": {"$exists": 1}}}])
     commands = {each["cursor"]["cursorId"]: each["cursor"].get("originatingCommand", {}) for each in found}
     return {
-        id_: {name for name in ("orders", "busy") if f"'{name}'" in str(command["pipeline"])}
+        id_: {name for name in ("orders", "busy") if f"'{name}'" in str([command["aggregate"], command["pipeline"]])}
         for id_, command in commands.items()
         if command.get("$db") == rig.db.name and "$changeStream" in str(command.get("pipeline"))
     }
