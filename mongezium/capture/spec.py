@@ -76,7 +76,7 @@ class FeedSpec:
 
     @cached_property
     def revision(self) -> str:
-        """Tells a report about this feed from one about an earlier setting or order."""
+        """Tells a report about this feed from one about an earlier setting or command."""
         asked = f"{self.mapping.model_dump_json()} {self.target} {self.commands.restart}"
         return hashlib.sha256(asked.encode()).hexdigest()[:8]
 

@@ -55,7 +55,7 @@ class Services:
     store: CheckpointStore
     registry: Callable[[], Registry]
     spool: SpoolDirectory | None
-    unplanned_resets: Callable[[], dict[str, Reset]]
+    orphaned_resets: Callable[[], dict[str, Reset]]
 
     def spool_of(self, group: str) -> Spool | None:
         if self.spool is None:
@@ -179,7 +179,7 @@ class CaptureTask(Task[CaptureSpec]):
 
     def _open(self, states: list[FeedState]) -> None:
         services, session = self._services, self._publisher.session
-        resets = services.unplanned_resets()
+        resets = services.orphaned_resets()
         opener = Opener(services.connections, services.store, session.transactional_id, session.epoch, resets)
         openings = [state.begin_opening() for state in states]
 

@@ -72,14 +72,14 @@ def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSet
     ]
     names = [each.name for each in patterns]
     listed = service.ask("pattern", names, lambda: list_namespaces(connections[mongo])) if patterns else None
-    plan = desired_feeds(file_connectors(registry), {mongo: listed or ()}, registry.name)
+    desired = desired_feeds(file_connectors(registry), {mongo: listed or ()}, registry.name)
     if listed is not None:
         for mapping in patterns:
-            _check_pattern(service, mapping, listed, plan.faults.get(mapping.name))
+            _check_pattern(service, mapping, listed, desired.faults.get(mapping.name))
     for mapping in registry.mappings:
-        if mapping.namespace and registry.mongo(mapping.connection) == mongo and mapping.name in plan.faults:
-            service.note("mapping", mapping.name, "failed", plan.faults[mapping.name])
-    specs = [spec for spec in plan.specs() if spec.mongo == mongo]
+        if mapping.namespace and registry.mongo(mapping.connection) == mongo and mapping.name in desired.faults:
+            service.note("mapping", mapping.name, "failed", desired.faults[mapping.name])
+    specs = [spec for spec in desired.specs() if spec.mongo == mongo]
     for spec in specs:
         _check_collection(service, connections, spec)
     return {spec.topic for spec in specs}
@@ -108,8 +108,8 @@ def _check_overlaps(
 
     searched = servers.keys() & {each.mongo for each in connectors if each.mapping.namespace_pattern}
     discovered = {mongo: listed(mongo) for mongo in searched}
-    plan = desired_feeds(connectors, discovered, registry.name, known.commands, dormant=known.dormant)
-    for name, warning in (*known.warnings(), *plan.warnings()):
+    desired = desired_feeds(connectors, discovered, registry.name, known.commands, dormant=known.dormant)
+    for name, warning in (*known.warnings(), *desired.warnings()):
         service.note("overlap", name, "warning", warning)
 
 

@@ -149,6 +149,11 @@ def cursor_replies(
         command, batch = {"getMore": Int64(cursor), "collection": collection}, "nextBatch"
 
 
+def reply_time(reply: bytes) -> int:
+    """The newest cluster time that the server knew of."""
+    return int(extract([reply], ((("$clusterTime", "clusterTime"), Style.INT),))[0][0])
+
+
 def timestamp(cluster_time: int) -> Timestamp:
     return Timestamp(cluster_time >> 32, cluster_time & 0xFFFFFFFF)
 

@@ -19,6 +19,13 @@ def key_style(mapping: "Mapping") -> Style:
     return Style.DOCUMENT_KEY if mapping.key == "documentKey" else Style.KEY
 
 
+def not_a_change(namespace: str, operation: str | None) -> ValueError:
+    return ValueError(
+        f"{namespace}: an event of type {operation!r} cannot become a record, which takes "
+        f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
+    )
+
+
 class SchemaStore(Protocol):
     """A Schema Registry. Its methods raise `Fault`s."""
 

@@ -63,7 +63,7 @@ class _Expression:
         self._pattern = pattern
         self._compiled = _compiled(pattern)
         self._seconds_left = _SECONDS
-        # The plan asks again at every refresh. False stands for a name on which the time ran out.
+        # The worker asks again at every refresh. False stands for a name on which the time ran out.
         self._answers: dict[tuple[str, str], Match | bool | None] = {}
         self._lock = threading.Lock()
 

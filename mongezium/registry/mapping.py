@@ -142,7 +142,7 @@ class Mapping(Settings):
         return rewritten(names.filled_topic(self.topic, db, collection), self.topic_rewrites)
 
     def sends(self, db: str, collection: str, topic: str) -> bool:
-        """False too where an expression is too slow to say, since the plan then leaves that collection out."""
+        """False too where an expression is too slow to say, since that collection is then left out."""
         try:
             return self.matches(db, collection) and self.topic_for(db, collection) == topic
         except expressions.TooSlow:

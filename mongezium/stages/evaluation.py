@@ -2,12 +2,13 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import bson
 from bson import CodecOptions
 from bson.raw_bson import RawBSONDocument
+from more_itertools import constrained_batches
 from pymongo.database import Database
 from pymongo.errors import DocumentTooLarge, OperationFailure
 
@@ -87,7 +88,8 @@ class Evaluator:
         return [message.with_raw(raw) for message, outputs in results for raw in outputs]
 
     def _each(self, plan: Plan, messages: list[Message], batch: Batch) -> list[tuple[Message, list[bytes]]]:
-        return [result for lot in _in_lots(messages) for result in self._bisect(plan, lot, batch)]
+        lots = constrained_batches(messages, _COMMAND_BYTES, get_len=lambda each: len(each.raw) + 32, strict=False)
+        return [result for lot in lots for result in self._bisect(plan, list(lot), batch)]
 
     def _bisect(self, plan: Plan, messages: list[Message], batch: Batch) -> list[tuple[Message, list[bytes]]]:
         try:
@@ -140,17 +142,6 @@ class Evaluator:
                 return bytes(self.database.command(each, session=session, codec_options=_RAW).raw)
 
             return [each for _, found in cursor_replies(run, command) for each in found]
-
-
-def _in_lots(messages: list[Message]) -> Iterator[list[Message]]:
-    first = size = 0
-    for index, message in enumerate(messages):
-        if size and size + len(message.raw) > _COMMAND_BYTES:
-            yield messages[first:index]
-            first, size = index, 0
-        size += len(message.raw) + 32
-    if size:
-        yield messages[first:]
 
 
 def _message(error: OperationFailure) -> str:

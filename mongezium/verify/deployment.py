@@ -52,7 +52,7 @@ class Deployment:
     def feeds_by_topic(self) -> dict[str, list[FeedSpec]]:
         """One feed for each collection and topic, however it is sliced."""
         sources = [*self.connectors.values(), *self._partitions()]
-        planned = partial(
+        work_out = partial(
             desired_feeds,
             sources,
             self._discover(),
@@ -60,11 +60,11 @@ class Deployment:
             self._known.commands,
             dormant=self._known.dormant,
         )
-        if (plan := planned()).has_collisions:
-            plan = planned(Seniority(self._store.checkpoint_times()))
-        self.faults |= plan.faults
+        if (desired := work_out()).has_collisions:
+            desired = work_out(Seniority(self._store.checkpoint_times()))
+        self.faults |= desired.faults
         by_topic = defaultdict(list)
-        for first, *_ in plan.by_base().values():
+        for first, *_ in desired.by_base().values():
             by_topic[first.topic].append(first)
         return dict(sorted(by_topic.items()))
 

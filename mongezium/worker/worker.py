@@ -238,16 +238,16 @@ class Worker:
             file.kafka, self._instance, self._report, lambda: self._tasks.holdings(), self._changed.set
         )
         store = self.coordinator.store
-        services = Services(self._connections, store, lambda: file.registry, file.spool, self._unplanned_resets)
+        services = Services(self._connections, store, lambda: file.registry, file.spool, self._orphaned_resets)
         self._tasks = TaskManager(services, self.coordinator, self.address)
 
     def _disconnect(self) -> None:
         self._tasks.stop(_STOP_SECONDS)
         self.coordinator.leave(_LEAVE_SECONDS)
 
-    def _unplanned_resets(self) -> dict[str, Reset]:
-        resets, planned = self.desired.commands.resets, self.desired.feeds.by_base()
-        return {base: reset for base, reset in resets.items() if base not in planned}
+    def _orphaned_resets(self) -> dict[str, Reset]:
+        resets, desired = self.desired.commands.resets, self.desired.feeds.by_base()
+        return {base: reset for base, reset in resets.items() if base not in desired}
 
     def _report(self) -> kinds.Report:
         feeds = [feed.describe() for feed in self._tasks.statuses()]

@@ -13,7 +13,7 @@ from bson.raw_bson import RawBSONDocument
 
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
-from mongezium.mongo.connection import Client, cursor_replies, raw_command, timestamp
+from mongezium.mongo.connection import Client, cursor_replies, raw_command, reply_time, timestamp
 from mongezium.mongo.shardkeys import document_keys
 from mongezium.mongo.stream import StreamBatch, token_of
 from mongezium.position import Position, Token
@@ -34,7 +34,6 @@ _RELOCATION = (
 )
 _UUID_BYTES = 16
 _TOKEN_DATA = ((("_id", "_data"), Style.TEXT),)
-_SERVER_TIME = ((("$clusterTime", "clusterTime"), Style.INT),)
 _LENGTH = struct.Struct("<i").pack
 
 
@@ -140,7 +139,7 @@ def find_by_keys(
     with client.start_session(causal_consistency=False) as session:
         for reply, found in cursor_replies(partial(raw_command, client, db, session=session), command | options, name):
             documents += found
-            [(server_time,)] = extract([reply], _SERVER_TIME)
+            server_time = reply_time(reply)
     return documents, server_time
 
 

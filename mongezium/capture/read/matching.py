@@ -1,10 +1,11 @@
 """A mapping's `filter` on the stream. MongoDB judges each image, so the verdict is the one that a snapshot gets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from bson.raw_bson import RawBSONDocument
+from more_itertools import constrained_batches
 from pymongo.errors import OperationFailure
 
 from mongezium.capture.read.events import DOCUMENT, as_delete, as_insert, as_replace
@@ -72,13 +73,14 @@ class Filter:
 
     def _matching(self, images: set[bytes]) -> set[bytes]:
         # The images come back whole: any label on them could change what the query sees.
-        matching = {DOCUMENT + each for lot in _in_lots(images) for each in self._ask(lot)}
+        lots = constrained_batches(images, _COMMAND_BYTES, strict=False)
+        matching = {DOCUMENT + each for lot in lots for each in self._ask(lot)}
         if not matching <= images:
             cause = f"MongoDB altered a document of database {self._db} while it applied `filter`."
             raise Fault("filter_failed", cause, "Nothing is lost. Report this, with MongoDB's version.")
         return matching
 
-    def _ask(self, images: list[bytes]) -> list[bytes]:
+    def _ask(self, images: Sequence[bytes]) -> list[bytes]:
         given = RawBSONDocument(rawbson.document({"$literal": rawbson.array(images)}))
         pipeline = [{"$documents": given}, {"$match": self._query}]
         command: dict[str, Any] = {"aggregate": 1, "pipeline": pipeline, "cursor": {"batchSize": len(images) + 1}}
@@ -102,16 +104,3 @@ def _fields_read(query: object) -> Iterator[str]:
 
 def _is_image(value: bytes | None) -> bool:
     return value is not None and value[:1] == DOCUMENT
-
-
-def _in_lots(images: Iterable[bytes]) -> Iterator[list[bytes]]:
-    lot: list[bytes] = []
-    size = 0
-    for image in images:
-        if lot and size + len(image) > _COMMAND_BYTES:
-            yield lot
-            lot, size = [], 0
-        lot.append(image)
-        size += len(image)
-    if lot:
-        yield lot

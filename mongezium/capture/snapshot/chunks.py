@@ -15,7 +15,7 @@ from mongezium.capture.read.filter import EventFilter
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.mongo.catalog import inspect_collections
-from mongezium.mongo.connection import Client, raw_command, timestamp
+from mongezium.mongo.connection import Client, raw_command, reply_time, timestamp
 from mongezium.mongo.slicing import Share
 from mongezium.mongo.stream import BatchSizer
 from mongezium.position import Snapshot, Token
@@ -55,7 +55,6 @@ class ScanWindow:
 _BY_ID = {"_id": 1}
 _ID = ((("_id",), Style.RAW),)
 _ID_KEY = (((), Style.KEY),)
-_SERVER_TIME = ((("$clusterTime", "clusterTime"), Style.INT),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,7 +195,7 @@ class Source:
         query = {"$and": conditions} if conditions else {}
         command = {"find": self.name, "filter": query, "limit": limit, "batchSize": limit, "singleBatch": True}
         reply = raw_command(self.client, self.db, command | options | self._as_of(token))
-        return split(reply, ("cursor", "firstBatch")), extract([reply], _SERVER_TIME)[0][0]
+        return split(reply, ("cursor", "firstBatch")), reply_time(reply)
 
     def _as_of(self, token: Token, exactly: bool = False) -> dict[str, Any]:
         level, when = ("snapshot", "atClusterTime") if self.exact or exactly else ("majority", "afterClusterTime")

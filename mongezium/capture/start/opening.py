@@ -56,8 +56,8 @@ class Opener:
     writer: str
     # The session's epoch in which `writer` fenced its predecessor. What is read now holds for that epoch alone.
     epoch: int
-    # By `FeedSpec.base`: resets of feeds that are no longer planned.
-    unplanned_resets: Mapping[str, Reset]
+    # By `FeedSpec.base`: resets of feeds that are no longer desired.
+    orphaned_resets: Mapping[str, Reset]
 
     def open(self, openings: list[Opening]) -> None:
         by_database: dict[tuple[MongoSettings, str], list[Opening]] = defaultdict(list)
@@ -139,7 +139,7 @@ class Opener:
             created = opening.absent_at or absent_at(self.store.state, spec.mapping, spec.namespace)
             given = replace(given, absent_at=created)
         if uuid and not stored and not recreated:
-            given = replace(given, earlier=position_on_earlier_topic(spec, uuid, elsewhere, self.unplanned_resets))
+            given = replace(given, earlier=position_on_earlier_topic(spec, uuid, elsewhere, self.orphaned_resets))
         position = starting_position(given)
         topic = found.topic
         stored = stored or Checkpoint(

@@ -4,7 +4,7 @@ import json
 import time
 
 from mongezium.codec.transcode import Column, Style, extract
-from mongezium.records.base import OPS, Binding, Change, Encoded, Format
+from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.keys import document_key
 
 
@@ -38,7 +38,7 @@ class Envelope(Format):
         for event, row in zip(events, extract(events, self._columns), strict=True):
             token, operation, key, before, after, update, cluster, wall, lsid, txn, incomplete, damaged = row
             if operation not in self._templates or key is None or token is None or cluster is None:
-                raise self._not_a_change(operation)
+                raise not_a_change(self._namespace, operation)
             op, template = self._templates[operation]
             if op == "d":
                 after = b"null"
@@ -93,12 +93,6 @@ class Envelope(Format):
                 label = b'"updatedFields":'
                 description = description.replace(label + relaxed, label + canonical, 1)
         return b',"updateDescription":' + description
-
-    def _not_a_change(self, operation: str | None) -> ValueError:
-        return ValueError(
-            f"{self._namespace}: an event of type {operation!r} cannot become a record, which takes "
-            f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
-        )
 
 
 def _template(op: str, source: dict[str, str]) -> bytes:

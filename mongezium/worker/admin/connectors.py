@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
+from more_itertools import constrained_batches
+
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.slices import delivered_through
 from mongezium.connect import CLASS, NAME, Config, config_of
@@ -148,8 +150,9 @@ class MappingAdmin(ConnectorAdmin):
 
         def requests(base: str, first: int) -> kinds.Writes:
             writes: kinds.Writes = {}
-            for number, some in enumerate(_in_lots(keys), first):
-                writes |= Request(number, keys=tuple(some)).record(base)
+            lots = constrained_batches(dict.fromkeys(keys), _KEY_BYTES_PER_REQUEST, strict=False)
+            for number, some in enumerate(lots, first):
+                writes |= Request(number, keys=some).record(base)
             return writes
 
         store_in_turn(self._worker, [feed], requests)
@@ -238,16 +241,3 @@ class PartAdmin(ConnectorAdmin):
         if offset.keys() != {"kafka_offset"} or type(offset["kafka_offset"]) is not int:
             raise InvalidRequest('This is not an offset in a topic. Send one like {"kafka_offset": 12}, or null.')
         return number, offset["kafka_offset"]
-
-
-def _in_lots(keys: list[bytes]) -> Iterator[list[bytes]]:
-    lot: list[bytes] = []
-    size = 0
-    for each in dict.fromkeys(keys):
-        if lot and size + len(each) > _KEY_BYTES_PER_REQUEST:
-            yield lot
-            lot, size = [], 0
-        lot.append(each)
-        size += len(each)
-    if lot:
-        yield lot

@@ -30,7 +30,7 @@ class SpoolKeeper:
         )
 
     def tidy(self, desired: DesiredFeeds, running: dict[str, list[str]]) -> None:
-        """Free the space of groups and feeds that have long left the plan. It may be an only copy, so say so first."""
+        """Free the space of groups and feeds that have long been removed. It may be an only copy, so say so first."""
         if self._spool is None:
             return
         groups = [(name, list(feeds)) for name, feeds in desired.groups.items()]

@@ -21,7 +21,7 @@ Namespace = tuple[str, str]
 @dataclass
 class DesiredFeeds:
     groups: dict[str, dict[str, FeedSpec]] = field(default_factory=lambda: defaultdict(dict))
-    # By mapping name: why some or all of its feeds are not planned.
+    # By mapping name: why some or all of its feeds are left out.
     faults: dict[str, Fault] = field(default_factory=dict)
     # By the names of a mapping and of the one that sends them in its place: those collections.
     shadowed: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -55,11 +55,11 @@ class Seniority:
 
     # By base: the cluster time of its newest checkpoint. Every worker reads the same, and a restart does too.
     checkpoints: Mapping[str, int] = field(default_factory=dict)
-    # The bases of the last plan, which decide until the checkpoints have been read.
-    planned: Container[str] = ()
+    # The bases that were desired last, which decide until the checkpoints have been read.
+    earlier: Container[str] = ()
 
     def of(self, spec: FeedSpec) -> tuple[int, bool]:
-        return self.checkpoints.get(spec.base, 0), spec.base in self.planned
+        return self.checkpoints.get(spec.base, 0), spec.base in self.earlier
 
 
 def desired_feeds(
@@ -71,7 +71,7 @@ def desired_feeds(
     dormant: Iterable[Connector] = (),
 ) -> DesiredFeeds:
     """`dormant` connectors get no feeds, but what they hide is hidden in those that they overlap."""
-    plan, commands, connectors = DesiredFeeds(), commands or Commands(), list(connectors)
+    desired, commands, connectors = DesiredFeeds(), commands or Commands(), list(connectors)
     reserved = {each.mapping.topic: each.mapping.name for each in connectors[::-1] if each.mapping.partitioned}
     owners: dict[str, FeedSpec] = {}
     senders: dict[str, dict[str, registry.Mapping]] = defaultdict(dict)
@@ -80,14 +80,14 @@ def desired_feeds(
         connectors, key=lambda each: (each.mapping.name in commands.retired, each.mapping.namespace is None)
     ):
         name = connector.mapping.name
-        specs = list(_feeds_of(plan, connector, discovered.get(connector.mongo, ())))
+        specs = list(_feeds_of(desired, connector, discovered.get(connector.mongo, ())))
         if name in commands.retired:
             specs = [spec for spec in specs if spec.base not in owners]
         for spec in specs:
             senders[spec.base][name] = connector.mapping
-        for spec in _without_collisions(plan, connector.mapping, specs, seniority or Seniority()):
+        for spec in _without_collisions(desired, connector.mapping, specs, seniority or Seniority()):
             if fault := _fault_for(spec, deployment, owners.get(spec.base), reserved.get(spec.topic, name)):
-                plan.faults[name] = fault
+                desired.faults[name] = fault
             else:
                 owners.setdefault(spec.base, spec)
     # Asked directly, since a named collection starts before a pattern has listed it.
@@ -98,7 +98,7 @@ def desired_feeds(
             if _may_cover(connector, spec):
                 senders[spec.base][connector.mapping.name] = connector.mapping
     owners = {
-        base: each for base, spec in owners.items() if (each := _with_overlaps(plan, spec, senders[base].values()))
+        base: each for base, spec in owners.items() if (each := _with_overlaps(desired, spec, senders[base].values()))
     }
     users = Counter(spec.topic for spec in owners.values())
     for spec in owners.values():
@@ -110,8 +110,8 @@ def desired_feeds(
             shares_topic=users[spec.topic] > 1,
         )
         for each in (replace(spec, slice=index) for index in range(spec.mapping.slices)):
-            plan.groups[each.group][each.id] = each
-    return plan
+            desired.groups[each.group][each.id] = each
+    return desired
 
 
 def _fault_for(spec: FeedSpec, deployment: str, owner: FeedSpec | None, reserver: str) -> Fault | None:
@@ -145,11 +145,11 @@ def _may_cover(connector: Connector, spec: FeedSpec) -> bool:
     return True
 
 
-def _with_overlaps(plan: DesiredFeeds, spec: FeedSpec, senders: Iterable[registry.Mapping]) -> FeedSpec | None:
+def _with_overlaps(desired: DesiredFeeds, spec: FeedSpec, senders: Iterable[registry.Mapping]) -> FeedSpec | None:
     mapping = spec.mapping
     others = [each for each in senders if each.name != mapping.name]
     if piped := next((each for each in others if skips_pipeline(mapping, each)), None):
-        plan.faults[mapping.name] = Fault(
+        desired.faults[mapping.name] = Fault(
             "overlap_conflict",
             f"{spec.namespace} is not sent: {mapping.name} and {piped.name} both map it to topic {spec.topic}, "
             f"and {mapping.name} would skip the `pipeline` of {piped.name}, which may hide something.",
@@ -157,12 +157,12 @@ def _with_overlaps(plan: DesiredFeeds, spec: FeedSpec, senders: Iterable[registr
         )
         return None
     for other in others:
-        plan.shadowed[other.name, mapping.name].append(spec.namespace)
+        desired.shadowed[other.name, mapping.name].append(spec.namespace)
         mapping = narrowed(mapping, other)
     return spec if mapping is spec.mapping else replace(spec, mapping=mapping)
 
 
-def _feeds_of(plan: DesiredFeeds, connector: Connector, namespaces: Iterable[Namespace]) -> Iterator[FeedSpec]:
+def _feeds_of(desired: DesiredFeeds, connector: Connector, namespaces: Iterable[Namespace]) -> Iterator[FeedSpec]:
     mapping = connector.mapping
     if mapping.namespace is not None:
         db, _, collection = mapping.namespace.partition(".")
@@ -171,7 +171,7 @@ def _feeds_of(plan: DesiredFeeds, connector: Connector, namespaces: Iterable[Nam
         try:
             topic = mapping.topic_for(db, collection) if mapping.matches(db, collection) else None
         except TooSlow as fault:
-            plan.faults.setdefault(mapping.name, fault)
+            desired.faults.setdefault(mapping.name, fault)
             continue
         if topic is not None:
             yield FeedSpec(
@@ -187,7 +187,7 @@ def _feeds_of(plan: DesiredFeeds, connector: Connector, namespaces: Iterable[Nam
 
 
 def _without_collisions(
-    plan: DesiredFeeds, mapping: registry.Mapping, specs: Iterable[FeedSpec], seniority: Seniority
+    desired: DesiredFeeds, mapping: registry.Mapping, specs: Iterable[FeedSpec], seniority: Seniority
 ) -> list[FeedSpec]:
     """Of collections whose names differ only in what a topic's name cannot keep apart, keep the one that runs."""
     by_topic: dict[str, dict[str, list[FeedSpec]]] = defaultdict(lambda: defaultdict(list))
@@ -201,13 +201,13 @@ def _without_collisions(
         if len(by_intent) == 1:
             kept += sharing
             continue
-        plan.has_collisions = True
+        desired.has_collisions = True
         senior = max(by_intent.values(), key=lambda each: max(map(seniority.of, each)))
         cause = f"{' and '.join(spec.namespace for spec in sharing)} would collide in topic {sharing[0].topic}."
         if any(max(map(seniority.of, senior))):
             kept += senior
             cause += f" Only {' and '.join(spec.namespace for spec in senior)}, which had it first, is sent."
-        plan.faults[mapping.name] = Fault(
+        desired.faults[mapping.name] = Fault(
             "topic_collision",
             cause,
             "Leave all but one of them out of `namespacePattern`, and give those mappings of their own.",

@@ -27,7 +27,7 @@ def _may_match(mapping: Mapping, namespace: Namespace) -> bool:
     try:
         return mapping.matches(*namespace)
     except TooSlow:
-        # The plan reports it. Until the pattern is mended, the collection counts as one that has yet to start.
+        # The desired state reports it. Until the pattern is mended, the collection counts as one that has yet to start.
         return True
 
 

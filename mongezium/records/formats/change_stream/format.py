@@ -6,7 +6,7 @@ from typing import Any
 
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
-from mongezium.records.base import OPS, Binding, Change, Encoded, Format
+from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.change_stream.struct import STRUCTS, Structs
 from mongezium.records.formats.change_stream.text import Keys, Values, unwrapped
 from mongezium.registry.formats import OPERATIONS
@@ -69,7 +69,7 @@ class ChangeStream(Format):
             parts = parts_of(row[6:-1])
             name, whole_key, cluster, after, before = parts[:5]
             if operation not in self._templates or name is None or whole_key is None or cluster is None:
-                raise self._not_a_change(operation)
+                raise not_a_change(self._namespace, operation)
             op, template = self._templates[operation]
             key, lacking = key_of(document_key, token_key, op == "r"), None
             if op in "ud":
@@ -164,12 +164,6 @@ class ChangeStream(Format):
             f"{self._namespace}: a change to document {key[:200].decode(errors='replace')} has no {image}, "
             "which is `required`: images were off then, or have expired.",
             f"Set `changeStream.{image}` to `whenAvailable`, or `onError: dead_letter` to go on without this record.",
-        )
-
-    def _not_a_change(self, operation: str | None) -> ValueError:
-        return ValueError(
-            f"{self._namespace}: an event of type {operation!r} cannot become a record, which takes "
-            f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records import keys
-from mongezium.records.base import OPS, Binding, Change, Encoded, Format
+from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.debezium import schemas as debezium_schemas
 from mongezium.records.formats.debezium.schemas import Schema, as_jackson, constant, wrapped
 from mongezium.registry.names import filled_topic
@@ -77,7 +77,7 @@ class Debezium(Format):
             cluster, wall, lsid, txn, incomplete, damaged,
         ) in extract(events, self._columns):  # fmt: skip
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
-                raise self.not_a_change(operation)
+                raise not_a_change(self._binding.namespace, operation)
             op, template = self._templates[operation]
             key = (
                 self._key_template % identifier
@@ -162,12 +162,6 @@ class Debezium(Format):
             b'{"before":%%b,"after":%%b,"updateDescription":%%b,"source":%b,"op":%b,"ts_ms":%%b,"transaction":null}'
         ) % (source, constant(op))
         return wrapped(envelope, self.value_schema() if self._options.value_schema else None)
-
-    def not_a_change(self, operation: str | None) -> ValueError:
-        return ValueError(
-            f"{self._binding.namespace}: an event of type {operation!r} cannot become a record, which takes "
-            f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
-        )
 
 
 def server_name(binding: Binding) -> str:

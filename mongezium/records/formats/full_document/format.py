@@ -5,7 +5,7 @@ import json
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
 from mongezium.position import time_of
-from mongezium.records.base import OPS, Binding, Change, Encoded, Format
+from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.full_document import order
 from mongezium.records.keys import document_key
 
@@ -53,7 +53,7 @@ class FullDocument(Format):
         for event, row in zip(events, extract(events, self._columns), strict=True):
             token, data, operation, key, whole_key, document, cluster, wall, incomplete, damaged = row
             if operation not in self._templates or key is None or data is None or cluster is None:
-                raise self._not_a_change(operation)
+                raise not_a_change(self._namespace, operation)
             op, template = self._templates[operation]
             if wall is None:
                 wall = (cluster >> 32) * 1000
@@ -115,12 +115,6 @@ class FullDocument(Format):
             "which `format: full_document` reserves.",
             f'Leave it out with `fields: {{"exclude": ["{name}"]}}`, or set `onError: dead_letter` to go on without '
             "this record.",
-        )
-
-    def _not_a_change(self, operation: str | None) -> ValueError:
-        return ValueError(
-            f"{self._namespace}: an event of type {operation!r} cannot become a record, which takes "
-            f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
         )
 
 

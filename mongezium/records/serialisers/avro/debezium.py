@@ -5,7 +5,7 @@ import time
 from typing import Any, cast
 
 from mongezium.codec.transcode import Style, extract
-from mongezium.records.base import OPS, Binding, Change, Encoded
+from mongezium.records.base import OPS, Binding, Change, Encoded, not_a_change
 from mongezium.records.formats.debezium.format import VERSION, Debezium
 from mongezium.records.formats.debezium.schemas import as_jackson
 from mongezium.records.serialisers.avro.binary import (
@@ -50,6 +50,7 @@ class AvroDebezium(AvroFormat):
     """Follows `Debezium.encode` step by step: parsing that one's JSON would take several times as long."""
 
     def __init__(self, binding: Binding) -> None:
+        self._namespace = binding.namespace
         self._debezium = debezium = Debezium(binding)
         value, key = (cast(Schema, from_connect(each)) for each in (debezium.value_schema(), debezium.key_schema()))
         super().__init__(binding, value, key)
@@ -66,7 +67,7 @@ class AvroDebezium(AvroFormat):
             cluster, wall, lsid, txn, incomplete, damaged,
         ) in extract(events, self._columns):  # fmt: skip
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
-                raise self._debezium.not_a_change(operation)
+                raise not_a_change(self._namespace, operation)
             op, template = self._templates[operation]
             key = self._debezium.key(whole_key, identifier)
             has_before = self._with_before and op in "ud"

@@ -6,7 +6,7 @@ from typing import Any
 
 from mongezium.codec.rawbson import elements
 from mongezium.codec.transcode import Column, Style, extract
-from mongezium.records.base import OPS, Binding, Change, Encoded
+from mongezium.records.base import OPS, Binding, Change, Encoded, not_a_change
 from mongezium.records.serialisers.avro.binary import (
     FALSE,
     NULL,
@@ -74,7 +74,7 @@ class AvroEnvelope(AvroFormat):
         for event, row in zip(events, extract(events, self._columns), strict=True):
             token, operation, key, before, after, update, cluster, wall, lsid, txn, incomplete, damaged = row
             if operation not in _OPS or key is None or token is None or cluster is None:
-                raise ValueError(f"{self._namespace}: an event of type {operation!r} cannot become a record")
+                raise not_a_change(self._namespace, operation)
             op, op_field, snapshot = _OPS[operation]
             if typed:
                 before, after = _document(before), _document(after)

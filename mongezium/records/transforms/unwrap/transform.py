@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
-from mongezium.records.base import OPS, Binding, Change, Encoded, Format
+from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.debezium.format import schema_name
 from mongezium.records.transforms import Transform
 from mongezium.records.transforms.unwrap.added import AddedFields
@@ -61,10 +61,7 @@ class Unwrap(Transform):
         for index, (raw, row) in enumerate(zip(events, extract(events, _COLUMNS), strict=True)):
             event = _Event(*row)
             if event.operation not in OPS or None in (event.token, event.cluster_time, event.identifier):
-                raise ValueError(
-                    f"{self._namespace}: an event of type {event.operation!r} cannot become a record, which takes "
-                    f"one of {', '.join(OPS)}, with `_id`, `clusterTime` and `documentKey`"
-                )
+                raise not_a_change(self._namespace, event.operation)
             key = value = None
             try:
                 key = self._key(event.identifier)
