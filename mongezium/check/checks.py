@@ -23,7 +23,7 @@ from mongezium.state.changelog import changelog_topic
 from mongezium.state.commands import Commands
 from mongezium.state.compacted import CompactedTopic, ExistingTopic, require_compacted
 from mongezium.state.lineage import Lineage
-from mongezium.streams.spec import StreamSpec, plan_streams
+from mongezium.streams.spec import StreamSpec, desired_streams
 from mongezium.worker.desired.connectors import all_connectors
 from mongezium.worker.desired.feeds import Namespace, desired_feeds
 from mongezium.worker.discovery.manifests import next_lineage, partition_connectors
@@ -46,7 +46,7 @@ def check_registry(registry: Registry) -> list[Finding]:
             topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
             kafka_checked.result()
             listed = _check_manifests(others, registry, cluster, connections)
-            streams = plan_streams(registry, Commands())
+            streams = desired_streams(registry, Commands())
             written = listed.union(*topics, *(stream.outputs for stream in streams))
             commands = brokers.ask("connectors", [], partial(_read_commands, cluster))
             _check_overlaps(others, registry, commands or Commands(), servers, connections)

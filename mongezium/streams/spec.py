@@ -70,7 +70,7 @@ def written_by(part: Part) -> list[str]:
     return [topic for topic in (part.to_topic, dead_letters) if topic]
 
 
-def plan_streams(registry: Registry, commands: Commands) -> list[StreamSpec]:
+def desired_streams(registry: Registry, commands: Commands) -> list[StreamSpec]:
     settings = registry.persistence, registry.connections, registry.stages, registry.create_topics
 
     def spec_of(topic: str, parts: tuple[Part, ...]) -> StreamSpec:

@@ -17,7 +17,7 @@ from mongezium.mongo.connection import Connections
 from mongezium.registry.connector import Connector
 from mongezium.state import kinds
 from mongezium.state.commands import Commands, Reset
-from mongezium.streams.spec import plan_streams
+from mongezium.streams.spec import desired_streams
 from mongezium.worker.coordinator import Coordinator
 from mongezium.worker.desired.connectors import all_connectors
 from mongezium.worker.desired.feeds import Seniority, desired_feeds
@@ -178,9 +178,11 @@ class Worker:
         sources = [*connectors.usable.values(), *self._manifests.follow(connectors.usable.values())]
         discovered = patterns.follow(sources)
         seniority = Seniority(patterns.checkpoint_times(), earlier.feeds.by_base())
-        feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, connectors.dormant)
+        streams = desired_streams(registry, connectors.commands)
+        taken, dormant = {each.group for each in streams}, connectors.dormant
+        feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, dormant, taken)
         patterns.note_collisions(feeds.has_collisions)
-        return DesiredState(connectors, feeds, plan_streams(registry, connectors.commands))
+        return DesiredState(connectors, feeds, streams)
 
     def _feeds(self, desired: DesiredState) -> dict[str, list[FeedStatus]]:
         reported = {feed.id: feed for report in self.coordinator.reports() for feed in report.feeds}

@@ -151,3 +151,10 @@ def test_an_outdated_position_under_the_same_mark_does_not_take_the_feed_back():
     feed = make_feed(position={"token": token_at(5)})
     reconcile(feed, finding(feed, moved(feed.checkpoint, token=token_at(1))), None)
     assert feed.checkpoint.position.token == token_at(5)
+
+
+def test_an_older_checkpoint_under_the_same_mark_does_not_announce_a_gap_again():
+    feed = make_feed(position={"gap": Gap(0, 60, "history lost"), "gaps": 1}, checkpoint={"gaps_announced": 1})
+    batches, before_the_slices = make_batches(feed, 1), replace(feed.checkpoint, gaps_announced=0)
+    reconcile(feed, finding(feed, before_the_slices), None)
+    assert not make_commit(feed, batches).delivery().records.headers

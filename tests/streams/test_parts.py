@@ -13,6 +13,7 @@ from mongezium.check.checks import check_registry
 from mongezium.cli.status_view import view
 from mongezium.cli.tail_topics import Selection
 from mongezium.worker.loading import load
+from tests.support.feeds import mapped
 from tests.support.parts import configure, offsets, part, produce, values
 
 HALVE = [{"$set": {"n": {"$divide": [10, "$n"]}}}]
@@ -184,3 +185,14 @@ def test_the_applications_of_json_streams_give_their_recorded_messages(third_par
     for topic, messages in expected.items():
         found = values(rig, topic, len(messages))
         assert sorted(found, key=lambda each: each["_id"]) == sorted(messages, key=lambda each: each["_id"])
+
+
+def test_a_cursor_group_that_is_named_like_a_part_s_task_runs_beside_it(rig):
+    orders, topic, mapping = mapped(rig, documents=[{"_id": 1}], cursorGroup="part:copy")
+    copies = rig.topic("copies")
+    rig.registry([mapping], parts=[part("copy", topic, copies, [{"$match": {}}])])
+    worker = rig.start()
+    assert len(rig.wait_records(copies, 1)) == 1
+    orders.insert_one({"_id": 2})
+    assert len(rig.wait_records(copies, 2)) == len(rig.records(topic)) == 2
+    assert worker.mapping("orders")["feeds"][0]["group"] != worker.mapping("copy")["feeds"][0]["group"]

@@ -29,7 +29,7 @@ from mongezium.state.kinds import LOG_LEVEL, REPORT, TAKEOVER
 from mongezium.state.lineage import Lineage
 from mongezium.state.listings import absent_at
 from mongezium.streams.relay import due_at
-from mongezium.streams.spec import plan_streams
+from mongezium.streams.spec import desired_streams
 from mongezium.streams.status import expected_part_status
 from mongezium.worker.desired.feeds import desired_feeds
 from mongezium.worker.discovery.manifests import partition_connectors
@@ -151,7 +151,7 @@ def test_a_take_over_and_a_patterns_bookmark_still_say_where_a_later_feed_starts
 
 def test_a_workers_report_gives_the_state_of_each_of_its_feeds(golden):
     report = REPORT.decode(golden.file("report").encode(), "control")
-    units = {name: unit for unit in plan_streams(golden.registry, golden.orders) for name in unit.targets}
+    units = {name: unit for unit in desired_streams(golden.registry, golden.orders) for name in unit.targets}
     assert set(report["planned"]) <= {each.group for each in (*golden.specs.values(), *units.values())}
     assert {feed["state"] for feed in report["feeds"]} >= {"RUNNING", "PAUSED", "STOPPED"}
     for feed in report["feeds"]:

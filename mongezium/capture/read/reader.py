@@ -42,8 +42,8 @@ _SNAPSHOT_WAIT_MS = 1
 _CONGESTED_WAIT_MS = 10
 _BATCHES_AHEAD = 3
 _FORMER_UUIDS = 4
-# A cursor goes on returning the changes of a feed that has ended. After this many, a narrower one is cheaper.
-_MOST_UNWANTED_EVENTS = 10_000
+# A cursor goes on returning the changes of a feed that has ended. After this much, a narrower one is cheaper.
+_MOST_UNWANTED_BYTES = 4 << 20
 # An idle replica set writes a no-op every 10 s, and a quiet sharded cluster needs two of them.
 _STALL_SECONDS = {False: 15.0, True: 35.0}
 
@@ -96,7 +96,7 @@ class Reader(threading.Thread):
         self._piped = [feed for feed in feeds if feed.spec.mapping.pipeline]
         self._next_heartbeat = 0.0
         self._sharded = feeds[0].start.sharded
-        self._unwanted_events = 0
+        self._unwanted_bytes = 0
 
     @property
     def stall(self) -> Fault | None:
@@ -176,6 +176,7 @@ class Reader(threading.Thread):
         """Let go of the feeds that have ended. The others keep their cursor."""
         if not self.stopping and (ended := {feed for feed in self.feeds if feed.ending}):
             self.feeds = [feed for feed in self.feeds if feed not in ended]
+            self.released.extend(ended)
             self._piped = [feed for feed in self._piped if feed not in ended]
             for feed in ended:
                 name = feed.spec.collection
@@ -183,9 +184,8 @@ class Reader(threading.Thread):
                 self._by_collection[name].remove(feed)
                 if not self._by_collection[name]:
                     del self._by_collection[name], self._known_through[name]
-            self.released.extend(ended)
             self._context.changed()
-        if not self.feeds or self._unwanted_events > _MOST_UNWANTED_EVENTS:
+        if not self.feeds or self._unwanted_bytes > _MOST_UNWANTED_BYTES:
             self.stopping = True
         return not self.stopping
 
@@ -237,7 +237,7 @@ class Reader(threading.Thread):
         shaped = {}
         for name, changes in found.changes.items():
             if name not in self._by_collection:
-                self._unwanted_events += len(changes)
+                self._unwanted_bytes += sum(map(len, changes))
                 continue
             if name in found.imageless:
                 changes = with_looked_up_images(self._client, self.watch.db, name, changes, token)

@@ -69,6 +69,7 @@ def desired_feeds(
     commands: Commands | None = None,
     seniority: Seniority | None = None,
     dormant: Iterable[Connector] = (),
+    other_tasks: Container[str] = (),
 ) -> DesiredFeeds:
     """`dormant` connectors get no feeds, but what they hide is hidden in those that they overlap."""
     desired, commands, connectors = DesiredFeeds(), commands or Commands(), list(connectors)
@@ -110,6 +111,9 @@ def desired_feeds(
             shares_topic=users[spec.topic] > 1,
         )
         for each in (replace(spec, slice=index) for index in range(spec.mapping.slices)):
+            while each.group in other_tasks:
+                # Two tasks of one name would have one transactional id, and fence each other.
+                each = replace(each, mapping=each.mapping.model_copy(update={"cursor_group": f"{each.group}.capture"}))
             desired.groups[each.group][each.id] = each
     return desired
 

@@ -39,7 +39,7 @@ def test_pausing_one_feed_leaves_the_cursor_of_the_others_open(rig):
 
 def test_the_cursor_leaves_out_a_paused_collection_that_stays_busy(rig):
     _, (orders, topic), (busy, _), _ = with_one_paused(rig)
-    busy.insert_many({} for _ in range(10_001))
+    busy.insert_many({"text": "x" * 500_000} for _ in range(10))
     orders.insert_one({})
     rig.wait_until(lambda: list(cursors(rig).values()) == [{"orders"}], what="a narrower cursor")
     orders.insert_one({})
