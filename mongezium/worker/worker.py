@@ -175,6 +175,8 @@ class Worker:
     def _desired_state(self, commands: Commands) -> DesiredState:
         registry, earlier, patterns = self.file.registry, self.desired, self._patterns
         connectors = all_connectors(registry, commands, earlier.connectors.unsaved)
+        # Asked first, so that what is then taken from the watches is no older.
+        listed = {name for name, each in connectors.usable.items() if self._covers(each)}
         sources = [*connectors.usable.values(), *self._manifests.follow(connectors.usable.values())]
         discovered = patterns.follow(sources)
         seniority = Seniority(patterns.checkpoint_times(), earlier.feeds.by_base())
@@ -182,7 +184,7 @@ class Worker:
         taken, dormant = {each.group for each in streams}, connectors.dormant
         feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, dormant, taken)
         patterns.note_collisions(feeds.has_collisions)
-        return DesiredState(connectors, feeds, streams)
+        return DesiredState(connectors, feeds, streams, listed)
 
     def _feeds(self, desired: DesiredState) -> dict[str, list[FeedStatus]]:
         reported = {feed.id: feed for report in self.coordinator.reports() for feed in report.feeds}
@@ -201,8 +203,7 @@ class Worker:
             fault = fault or self._patterns.fault_of(connector) or self._manifests.fault_of(connector)
             feeds = [feed for feed in feeds if not has_vanished(connector.mapping, feed.error_code)]
             # A pattern that matches nothing yet is at work once it has looked.
-            has_looked = self.loaded and self._covers(connector) and not self._changed.is_set()
-            if has_looked and not connector.mapping.partitioned and not stopping:
+            if self.loaded and name in desired.listed and not connector.mapping.partitioned and not stopping:
                 state_if_empty = desired.commands.target(name)
         return ConnectorStatus.of(name, feeds, fault, state_if_empty)
 

@@ -24,6 +24,8 @@ class DesiredState:
     connectors: Connectors = field(default_factory=lambda: Connectors(Commands(), {}))
     feeds: DesiredFeeds = field(default_factory=DesiredFeeds)
     streams: list[StreamSpec] = field(default_factory=list)
+    # The mappings whose feeds are all in `feeds`: a pattern's are once MongoDB has been asked.
+    listed: set[str] = field(default_factory=set)
 
     @property
     def commands(self) -> Commands:
