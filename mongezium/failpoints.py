@@ -7,6 +7,8 @@ from enum import Enum, auto
 class Failpoint(Enum):
     # A fragment of a split change event has been read.
     FRAGMENT_READ = auto()
+    # With a snapshot's `Chunk`, which now waits for the stream to pass it.
+    CHUNK_HELD = auto()
     # A task has batches to send, and has not looked at them yet.
     BEFORE_ENCODE = auto()
     # With the collection's name and its `Encoded` records, which the action may change.

@@ -21,6 +21,7 @@ from mongezium.capture.snapshot.faults import ReadFault
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import Fault
+from mongezium.failpoints import Failpoint, reach
 from mongezium.position import Snapshot, Token, time_of
 from mongezium.registry import Mapping
 
@@ -31,12 +32,14 @@ _INCOMPLETE = ((("incomplete",), Style.INT),)
 class KeySupply(Protocol):
     # Why the keys are not known yet.
     fault: Fault | None
+    # It has given out keys whose chunks are not sent yet. Those end with their reader, and it is then of no more use.
+    ahead: bool
 
     def peek(self) -> list[bytes] | None:
         """Some document keys: None while they are not known yet, and none when all are done."""
 
     def advance(self) -> None:
-        """Those keys are dealt with."""
+        """Go on to the next keys."""
 
 
 class HeldChunks:
@@ -161,6 +164,7 @@ class SnapshotReader:
             self._unread = chunk.remaining
             if self._held.oldest or not self._is_passed(chunk, token):
                 self._held.hold(chunk)
+                reach(Failpoint.CHUNK_HELD, chunk)
                 self.eager = True
                 return None
             self._due = chunk
@@ -169,6 +173,8 @@ class SnapshotReader:
             return None
         chunk, self._due = replace(self._due, events=events), None
         self._unsent, self.eager = chunk.remaining, True
+        if self._keys and not self._held.oldest:
+            self._keys.ahead = False
         if self._rereading:
             self.refused, self._rereading = None, False
         return chunk
@@ -224,4 +230,5 @@ class SnapshotReader:
         remaining = replace(snapshot, copied=snapshot.copied + len(keys)) if resend else snapshot
         chunk = self._source.check(keys, remaining, token, resend)
         self._keys.advance()
+        self._keys.ahead = True
         return chunk

@@ -44,7 +44,6 @@ class SnapshotScheduler:
         self._client = client
         self._store = store
         self._readers: dict[Feed, SnapshotReader] = {}
-        self._sweeps: list[SweepScan] = []
 
     @property
     def eager(self) -> bool:
@@ -103,18 +102,12 @@ class SnapshotScheduler:
     def close(self) -> None:
         for reader in self._readers.values():
             reader.close()
-        for sweep in self._sweeps:
-            sweep.cancelled = True
 
     def _keys(self, feed: Feed, snapshot: Snapshot) -> KeySupply:
         if snapshot.stage == "keys":
             return AskedKeys(feed, snapshot.copied)
-        suspects = SweepScan(self._store, feed, snapshot.sweep_before or "")
-        if feed.start.sharded:
-            # Chunks that are held end with this reader, so the next one must find their keys again.
-            self._sweeps.append(suspects)
-            return suspects
-        feed.reading.sweep = feed.reading.sweep or suspects
+        if feed.reading.sweep is None or feed.reading.sweep.ahead:
+            feed.reading.sweep = SweepScan(self._store, feed, snapshot.sweep_before or "")
         return feed.reading.sweep
 
 

@@ -36,7 +36,7 @@ class SweepScan(threading.Thread):
 
     def __init__(self, store: CheckpointStore, feed: Feed, written_before: str) -> None:
         super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
-        self.cancelled = False
+        self.ahead = False
         self.fault: Fault | None = None
         self._store = store
         self._cluster = store.cluster
@@ -63,13 +63,9 @@ class SweepScan(threading.Thread):
     def advance(self) -> None:
         self._next = None
 
-    @property
-    def _wanted(self) -> bool:
-        return not (self.cancelled or self._feed.ending)
-
     def run(self) -> None:
         backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
-        while self._chunks is None and self._wanted:
+        while self._chunks is None and not self._feed.ending:
             try:
                 self._chunks = self._in_chunks(self._replay())
                 self.fault = None
@@ -90,7 +86,7 @@ class SweepScan(threading.Thread):
         records = sum(end - first for first, end in ranges.values())
         with Buckets(records) as buckets, RangeReader(self._cluster.settings) as reader:
             for message in reader.read(ranges):
-                if not self._wanted:
+                if self._feed.ending:
                     break
                 buckets.add(message.key() or b"", self._judge(message))
             # Sifted here, because the reader must never wait while a whole topic's keys are gone through.
@@ -139,6 +135,7 @@ class AskedKeys:
     """The keys of an operator's request, from where the snapshot had got to."""
 
     fault: Fault | None = None
+    ahead = False
 
     def __init__(self, feed: Feed, done: int) -> None:
         asked = next((each.keys for each in feed.spec.commands.requests if each.id == feed.position.request), None)

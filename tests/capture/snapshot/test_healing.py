@@ -4,7 +4,18 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.feeds import feed, mapped, nudge, ops, produce, running, wait_error, wait_feed, wait_streaming
+from tests.support.feeds import (
+    feed,
+    mapped,
+    nudge,
+    ops,
+    produce,
+    running,
+    tripwire,
+    wait_error,
+    wait_feed,
+    wait_streaming,
+)
 from tests.support.load import Load
 
 
@@ -112,3 +123,19 @@ def test_a_patterns_collection_dropped_while_stopped_is_swept(rig):
     rig.db.a.drop()
     rig.start()
     rig.wait_until(lambda: nudge(rig) and ops(rig.records(f"{rig.name}.a")) == "rd")
+
+
+def test_a_sweep_s_deletes_that_wait_for_the_stream_outlast_their_reader(rig):
+    orders, topic, mapping = mapped(rig, documents=[{"_id": 0}], snapshot="when_needed", images="lookup")
+    rig.registry([mapping])
+    worker = rig.start(env=tripwire("held_deletes"))
+    rig.assert_mirrors(orders, topic)
+    # A chunk waits only if something was written between the stream's last reply and its own.
+    with Load(rig.db.create_collection("bystander"), pause=0):
+        for number in range(1, 30):
+            rig.db.other.insert_one({"_id": number})
+            rig.db.other.rename("orders", dropTarget=True)
+            rig.assert_mirrors(orders, topic)
+            if feed(worker)["errors"]:
+                break
+    assert list(feed(worker)["errors"]) == ["mongodb_unreachable"]
