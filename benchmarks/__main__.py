@@ -74,7 +74,8 @@ def _attempt(entry: Entry, run: int) -> Run | None:
 def _interleave(name: str, heat: Heat, count: int) -> dict[str, list[Run]]:
     runs: dict[str, list[Run]] = {who: [] for who in heat.entries}
     for turn in range(count):
-        for who, entry in heat.entries.items():
+        # Every other turn goes backwards, so that nobody always meets the servers at their coldest.
+        for who, entry in list(heat.entries.items())[:: -1 if turn % 2 else 1]:
             # A stall takes minutes to notice, so two failures are enough.
             if sum("error" in run for run in runs[who]) < 2 and (run := _attempt(entry, turn)):
                 runs[who].append(run)

@@ -93,7 +93,7 @@ class FeedState:
         """Take the steps that are due."""
         if (feed := self.feed) is None:
             return
-        if self._has_command_due(feed):
+        if (self.spec.commands.reset or self.spec.commands.requests) and self._has_command_due(feed):
             feed.drain()
         if self.step is Step.REPLAYING and next(self._replay, "done"):
             self._run(feed)
