@@ -88,7 +88,7 @@ def content_of(batches: list[Batch]) -> list[tuple[Any, ...]]:
     return [(batch.start, batch.end, batch.kind, batch.events) for batch in batches]
 
 
-def _file(payloads: list[bytes]) -> bytes:
+def file_of(payloads: list[bytes]) -> bytes:
     return HEADER + b"".join(struct.pack("<II", len(each), zlib.crc32(each)) + each for each in payloads)
 
 
@@ -147,7 +147,7 @@ class Fuzzer:
 
     def harmed_file(self, rng: random.Random, while_open: bool = False) -> int:
         cut = rng.randint(1, len(self._payloads))
-        files = [_file(some) for some in (self._payloads[:cut], self._payloads[cut:]) if some]
+        files = [file_of(some) for some in (self._payloads[:cut], self._payloads[cut:]) if some]
         harmed, which = list(files), rng.randrange(len(files))
         harmed[which] = _mutate_bytes(rng, files[which])
         found = content_of(self._bench.read(files, harmed) if while_open else self._bench.read(harmed))
@@ -176,7 +176,7 @@ class Fuzzer:
         """A frame with a right checksum may pass for another batch, but must not disturb the rest."""
         payloads, which = list(self._payloads), rng.randrange(len(self._payloads))
         payloads[which] = mutate(payloads[which])
-        files = [_file(payloads)]
+        files = [file_of(payloads)]
         batches = self._bench.read(files) if rng.random() < 0.7 else self._bench.read([SAMPLE.read_bytes()], files)
         found, others = content_of(batches), self.written[:which] + self.written[which + 1 :]
         without_it = found[:which] + found[which + 1 :]

@@ -69,7 +69,7 @@ class SpoolDirectory:
 
 def _digest(deployment: str, name: str) -> str:
     # A name may hold any character.
-    return hashlib.sha256(f"{deployment}/{name}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{deployment}/{name}".encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 @dataclass

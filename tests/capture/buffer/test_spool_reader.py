@@ -1,11 +1,13 @@
 """What the spool reader makes of files that another process left. The fixture is frozen: never write it again."""
 
+import json
 from itertools import islice, pairwise
 
 import bson
 import pytest
 
-from fuzz.spool_reader import HEADER, SAMPLE, Bench, Fuzzer
+from fuzz.spool_reader import HEADER, SAMPLE, Bench, Fuzzer, file_of
+from mongezium.capture.buffer.files import read_frames
 from mongezium.position import Gap
 
 
@@ -35,3 +37,12 @@ def test_another_version_is_never_read_as_data_nor_is_what_follows_it(tmp_path, 
 def test_a_mutated_spool_gives_a_prefix_or_nothing_and_never_crashes(tmp_path):
     cases = islice(Fuzzer(tmp_path).cases(seed=1), 600)
     assert {parts for _, parts in cases} == {0, 1, 2, 3, 4}
+
+
+def test_a_frame_whose_feed_is_not_valid_text_leaves_the_other_feeds_batches(tmp_path):
+    payloads = [payload for payload, _ in read_frames(SAMPLE)]
+    fields = bson.decode(payloads[0])
+    about = json.loads(fields["about"])
+    about["checkpoint"] = json.dumps(json.loads(about["checkpoint"]) | {"feed": "\ud800"})
+    odd = bson.encode(fields | {"about": json.dumps(about)})
+    assert len(Bench(tmp_path).read([file_of([odd, *payloads])])) == len(payloads)
