@@ -39,7 +39,9 @@ def test_a_mutated_spool_gives_a_prefix_or_nothing_and_never_crashes(tmp_path):
     assert {parts for _, parts in cases} == {0, 1, 2, 3, 4}
 
 
-def test_a_frame_whose_feed_is_not_valid_text_leaves_the_other_feeds_batches(tmp_path):
+def test_a_frame_whose_feed_is_not_valid_text_leaves_the_other_feeds_batches(tmp_path, caplog):
+    # pytest-xdist cannot pass on a captured warning that names this feed.
+    caplog.set_level("ERROR", "mongezium")
     payloads = [payload for payload, _ in read_frames(SAMPLE)]
     fields = bson.decode(payloads[0])
     about = json.loads(fields["about"])
