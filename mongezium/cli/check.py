@@ -26,7 +26,7 @@ def check(
     file: RegistryFile = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
-    """Test the registry against MongoDB and Kafka without changing them.
+    """Test the registry against MongoDB and Kafka. It changes nothing that a worker reads.
 
     Exits 1 if anything failed or could not be checked; warnings alone exit 0.
     """
