@@ -12,6 +12,8 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from tests.support.waiting import wait_until
 
 NOT_LED_YET = {
+    # The client's own "No leaders found", as after a broker was frozen.
+    KafkaError._NOENT,
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
