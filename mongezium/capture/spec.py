@@ -1,9 +1,9 @@
 """What one feed is asked to do."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from mongezium.capture.digests import revision_of, shape_of
 from mongezium.position import FeedId
 from mongezium.records import Binding, Format, format_for
 from mongezium.registry import CreateTopics, Mapping, MongoSettings
@@ -11,10 +11,6 @@ from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.partitions import SourcePartition
 from mongezium.state.commands import FeedCommands
 from mongezium.state.kinds import Target
-
-# The options that decide what a record looks like.
-_SHAPING = {"name", "format", "json_mode", "encoding", "tombstone", "key"}
-_SHAPING |= {"filter", "fields", "debezium", "change_stream", "avro", "pipeline"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class FeedSpec:
 
     def new_format(self) -> Format:
         schemas = None
-        if self.schema_registry and self.mapping.encoding == "avro":
+        if self.schema_registry and self.mapping.uses_avro:
             from mongezium.kafka.schemas import Schemas
 
             schemas = Schemas(self.schema_registry)
@@ -77,14 +73,11 @@ class FeedSpec:
     @cached_property
     def revision(self) -> str:
         """Tells a report about this feed from one about an earlier setting or command."""
-        asked = f"{self.mapping.model_dump_json()} {self.target} {self.commands.restart}"
-        return hashlib.sha256(asked.encode()).hexdigest()[:8]
+        return revision_of(self.mapping, f"{self.target} {self.commands.restart}")
 
     @cached_property
     def shape(self) -> str:
-        # Defaults are left out, so that a release which adds an option does not change the digest.
-        options = self.mapping.model_dump_json(include=_SHAPING, exclude_defaults=True)
-        return hashlib.sha256(options.encode()).hexdigest()[:8]
+        return shape_of(self.mapping)
 
 
 def has_vanished(mapping: Mapping, code: str | None) -> bool:

@@ -11,7 +11,6 @@ import typer
 from mongezium.cli.resend import explained
 from mongezium.cli.terminal import printable
 from mongezium.errors import Fault
-from mongezium.records.transforms import Transform
 from mongezium.registry.avro import NOT_INSTALLED, installed
 from mongezium.worker.loading import load
 
@@ -54,7 +53,7 @@ def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
     from mongezium.records.serialisers.avro.wire import AvroFormat
 
     made = spec.new_format()
-    while isinstance(made, Transform):
+    while isinstance(made, Wrapper):
         made = made.inner
     if not isinstance(made, AvroFormat):
         raise typer.BadParameter("The mapping registers nothing without `encoding: avro`.", param_hint="--subjects")

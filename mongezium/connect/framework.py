@@ -8,11 +8,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from mongezium.connect import java_regex
 from mongezium.connect.avro import read_avro_converter
 from mongezium.connect.plugin import Config, Definition, Draft
 from mongezium.connect.reading import NO_EFFECT, Reader
 from mongezium.connect.transforms import matches_every_topic, read_transforms
+from mongezium.registry import java_regex
 from mongezium.registry.problems import quoted
 
 Role = Literal["key", "value"]

@@ -14,6 +14,8 @@ PropertyFinding = tuple[str, str]
 NAME = "name"
 CLASS = "connector.class"
 TASKS = "tasks.max"
+# Kafka Connect's own way to name the version of a connector's plugin.
+VERSION = "connector.plugin.version"
 
 
 @dataclass(frozen=True)

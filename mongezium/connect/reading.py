@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
-from mongezium.connect.plugin import Config, Draft
+from mongezium.connect.plugin import VERSION, Config, Draft
+from mongezium.registry.formats.versions import numbers_of
 from mongezium.registry.problems import nearest, quoted, suggestion
 
 NO_EFFECT = "This tunes the Java connector, and has no effect here."
@@ -16,6 +18,18 @@ class Reader:
 
     config: Config
     draft: Draft
+
+    @cached_property
+    def version(self) -> str | None:
+        """That of the connector that these properties were written for, if they name it."""
+        if not (given := self.text(VERSION)):
+            return None
+        try:
+            numbers_of(given)
+        except ValueError as error:
+            self.refuse(VERSION, str(error))
+            return None
+        return given
 
     def refuse(self, name: str, message: str) -> None:
         self.draft.findings.append((name, message))
@@ -58,6 +72,12 @@ class Reader:
 
     def under(self, prefix: str) -> Config:
         return {name.removeprefix(prefix): text for name, text in self.config.items() if name.startswith(prefix)}
+
+    def warn_unknown(self, names: Iterable[str], known: Collection[str]) -> None:
+        """The real connector ignores what it does not know."""
+        for name in names:
+            if name not in known:
+                self.warn(name, "The connector has no such property, and ignores it.")
 
     def refuse_unknown(self, names: Iterable[str], known: Collection[str]) -> None:
         for name in names:

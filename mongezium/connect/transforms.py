@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from mongezium.connect import java_regex
 from mongezium.connect.plugin import Draft
 from mongezium.connect.reading import Reader
 from mongezium.connect.unwrap import read_unwrap
-from mongezium.registry import expressions, names
+from mongezium.registry import expressions, java_regex, names
 from mongezium.registry.problems import quoted
 
 _CONNECT = "org.apache.kafka.connect.transforms."

@@ -142,7 +142,7 @@ def _check_against(registry: Registry, mapping: Mapping, draft: Draft) -> None:
     topic = mapping.topic_for(*mapping.namespace.split(".", 1)) if mapping.namespace else mapping.topic
     if topic in own_topics(registry.name):
         _report(draft, "topic", f"{quoted(topic)} is one of the worker's own topics. Choose another.")
-    if mapping.encoding == "avro" and not (draft.schema_registry or registry.schema_registry):
+    if mapping.uses_avro and not (draft.schema_registry or registry.schema_registry):
         cure = "Give the converter's `schema.registry.url`, or the registry's `schemaRegistry`."
         _report(draft, "encoding", f"Avro needs a Schema Registry. {cure}")
     manifest = mapping.partition_manifest

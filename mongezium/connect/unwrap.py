@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mongezium.connect.plugin import Config, Draft
-from mongezium.registry.formats import Unwrap
+from mongezium.registry.formats.debezium import Unwrap
 from mongezium.registry.problems import quoted, suggestion
 
 _MODE = "delete.tombstone.handling.mode"

@@ -3,9 +3,8 @@
 from pkgutil import resolve_name
 
 from mongezium.records.base import Binding, Change, Encoded, Format, key_style
-from mongezium.records.transforms import transforms_of
 
-__all__ = ["Binding", "Change", "Encoded", "Format", "format_for", "json_format", "key_style"]
+__all__ = ["Binding", "Change", "Encoded", "Format", "format_for", "json_format", "key_style", "template_format"]
 
 # By name, so that a worker imports only the formats that it uses.
 _FORMATS = {
@@ -17,15 +16,17 @@ _FORMATS = {
 
 
 def format_for(binding: Binding) -> Format:
-    """The mapping's envelope in its encoding, with each of its transforms around that.
+    """What makes a mapping's records. Only one with transforms or converters builds them as objects first."""
+    return _made("chain:Chain", binding) if binding.mapping.converted else template_format(binding)
 
-    An envelope is never built as an object: a format, or a serialiser for it, fills byte templates from the events.
-    """
-    avro = binding.mapping.encoding == "avro"
-    step = _made("serialisers.avro:avro_format", binding) if avro else json_format(binding)
-    for transform in transforms_of(binding.mapping):
-        step = _made(f"transforms.{transform}", step, binding)
-    return step
+
+def template_format(binding: Binding) -> Format:
+    """The mapping's envelope in its encoding, made by filling byte templates from the events."""
+    mapping = binding.mapping
+    made = _made("serialisers.avro:avro_format", binding) if mapping.encoding == "avro" else json_format(binding)
+    if mapping.debezium.unwrap:
+        made = _made("formats.debezium.unwrap.transform:Unwrap", made, binding)
+    return _made("formats.tombstones:Tombstones", made, binding) if mapping.tombstone else made
 
 
 def json_format(binding: Binding) -> Format:

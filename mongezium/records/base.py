@@ -62,6 +62,18 @@ class Binding:
         return key_style(self.mapping)
 
 
+class Written(NamedTuple):
+    """A record as transforms and converters have left it."""
+
+    # The index of its event.
+    origin: int
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+    timestamp: int | None = None
+
+
 @dataclass(slots=True)
 class Encoded:
     """A batch of records. `keys`, `values`, `tokens` and `ops` have exactly one entry per event."""
@@ -81,6 +93,8 @@ class Encoded:
     """By index: why an event cannot become a record. Its value is None, and it follows `onError`."""
     tombstones: bool = False
     """Whether a record without a value follows each delete."""
+    written: list[Written] | None = None
+    """Set for a mapping with transforms or converters: the records to send, in place of `keys` and `values`."""
 
     @property
     def one_record_each(self) -> bool:

@@ -7,13 +7,19 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from mongezium.registry import expressions, names
 from mongezium.registry.avro import AvroOptions, combination_problems
-from mongezium.registry.formats import ChangeStreamOptions, DebeziumOptions
+from mongezium.registry.formats.change_stream import ChangeStreamOptions
+from mongezium.registry.formats.converters import Converters, ConverterSettings, Role
+from mongezium.registry.formats.debezium import DebeziumOptions
+from mongezium.registry.overrides import Override, SnapshotMode
 from mongezium.registry.partitions import DEFAULT_MOST, ManifestSource, SourcePartitions
 from mongezium.registry.pipelines import Pipeline
 from mongezium.registry.problems import Finding
 from mongezium.registry.rewrites import Rewrite, rewritten
-from mongezium.registry.selection import Fields, Filter
+from mongezium.registry.selection import OPERATIONS, EventPipeline, Fields, Filter, Operation
 from mongezium.registry.starts import StartAt
+from mongezium.registry.transforms import AnyTransform, routed_topic
+from mongezium.registry.transforms.base import TransformSettings
+from mongezium.registry.transforms.outbox import OutboxOption
 from mongezium.registry.values import Count, Settings, Text, is_spelling_of, reject, scalar_text
 
 SOURCES = ("namespace", "namespacePattern", "sourcePartitions", "partitionManifest")
@@ -41,10 +47,16 @@ class Mapping(Settings):
     """The most source partitions that are accepted."""
     topic: Annotated[Text, AfterValidator(names.checked_topic)]
     """The Kafka topic. It may use `{db}` and `{collection}`."""
+    topic_escapes: names.Escapes = "underscore"
+    """How a character that a topic's name cannot hold is written in `{db}` and `{collection}`."""
     topic_rewrites: tuple[Rewrite, ...] = ()
     """Applied in turn to the topic's name, once its placeholders are filled in."""
-    snapshot: Literal["initial", "when_needed", "never"] = "initial"
+    snapshot: SnapshotMode = "initial"
     """When existing documents are copied to the topic."""
+    snapshot_filter: Filter | None = None
+    """A MongoDB query. Only documents that match it are copied; changes are sent for all."""
+    snapshot_pipeline: EventPipeline = ()
+    """Aggregation stages that MongoDB runs on each document of a snapshot."""
     snapshot_chunk_size: Count | None = None
     """The most documents in one snapshot chunk. By default, sized automatically."""
     tombstone: bool = False
@@ -64,6 +76,12 @@ class Mapping(Settings):
     filter: Filter | None = None
     """A MongoDB query. The topic holds the documents that match it."""
     fields: Fields | None = None
+    operations: tuple[Operation, ...] = OPERATIONS
+    """The changes that are sent. A snapshot is sent whatever this says."""
+    event_pipeline: EventPipeline = ()
+    """Stages that MongoDB runs on each change event, as on a change stream."""
+    overrides: tuple[Override, ...] = ()
+    """Other settings for some of a pattern's collections."""
     format: Literal["mongezium", "debezium", "change_stream", "full_document"] = "mongezium"
     debezium: DebeziumOptions = Field(default_factory=DebeziumOptions)
     change_stream: ChangeStreamOptions = Field(default_factory=ChangeStreamOptions)
@@ -71,6 +89,11 @@ class Mapping(Settings):
     """How BSON types are written in record values."""
     encoding: Literal["json", "avro"] = "json"
     avro: AvroOptions = Field(default_factory=AvroOptions)
+    outbox: OutboxOption = None
+    """Send each inserted document as a message, to the topic that it names."""
+    transforms: tuple[AnyTransform, ...] = ()
+    """Kafka Connect's transforms, applied in turn to each record."""
+    converters: Converters | None = None
     pipeline: Pipeline = None
     """Stages that keep no state, applied to each record's value."""
     connection: Text | None = None
@@ -102,7 +125,7 @@ class Mapping(Settings):
     def _meaningless(self, info: ValidationInfo) -> Iterator[Finding]:
         given = self.model_dump(include={"debezium", "change_stream", "avro"}, exclude_defaults=True, by_alias=True)
         for key, setting, needed in _OPTIONS_OF:
-            if given.get(key) and getattr(self, setting) != needed:
+            if given.get(key) and getattr(self, setting) != needed and not (key == "avro" and self.uses_avro):
                 yield (key,), f'These options are for `{setting}: {needed}`. Set that, or remove "{key}".'
         if self.format == "debezium" and self.json_mode != "relaxed":
             yield ("jsonMode",), '`format: debezium` spells values as Debezium does. Remove "jsonMode".'
@@ -119,7 +142,7 @@ class Mapping(Settings):
                 ("tombstone",),
                 "A tombstone would overtake the records that $delay holds back. Remove one of the two.",
             )
-        if self.pipeline and self.encoding == "avro":
+        if self.pipeline and self.uses_avro:
             yield ("pipeline",), "A pipeline's output follows no schema, so it cannot be Avro. Remove one of the two."
         if self.encoding == "avro":
             yield from combination_problems(self, info)
@@ -127,6 +150,44 @@ class Mapping(Settings):
     @property
     def partitioned(self) -> bool:
         return bool(self.source_partitions or self.partition_manifest)
+
+    @property
+    def chain(self) -> tuple[TransformSettings, ...]:
+        """Every transform, in the order in which they apply."""
+        return (*(self.outbox.transforms if self.outbox else ()), *self.transforms)
+
+    @property
+    def converted(self) -> bool:
+        """Whether its records pass through Kafka Connect's data model, and are written by converters."""
+        return bool(
+            self.chain
+            or self.converters
+            or self.debezium.converted
+            or self.change_stream.converted
+            or (self.encoding == "avro" and (self.debezium.unwrap or self.format == "change_stream"))
+        )
+
+    @property
+    def routed(self) -> bool:
+        """Whether each record may go to another topic. Its position is then in the state topic alone."""
+        return self.change_stream.routed or any(each.routes_each_record for each in self.chain)
+
+    @property
+    def uses_avro(self) -> bool:
+        return "avro" in (self.converter("key").type, self.converter("value").type)
+
+    def converter(self, role: Role) -> ConverterSettings:
+        """As `converters` has it, or else as the format's own options imply."""
+        if given := self.converters and (self.converters.key if role == "key" else self.converters.value):
+            return given
+        key, debezium, stream = role == "key", self.debezium, self.change_stream
+        wrapping = stream.key_wrapping if key else stream.value_wrapping
+        if self.encoding == "avro" and (self.avro.key or not key):
+            return ConverterSettings(type="avro")
+        if (key and debezium.key_string) or (stream.formatter != "none" and wrapping == "none"):
+            return ConverterSettings(type="string")
+        schemas = (debezium.key_schema if key else debezium.value_schema) or wrapping in ("schema", "structWithSchema")
+        return ConverterSettings(schemas=schemas)
 
     def matches(self, db: str, collection: str) -> bool:
         """Whether its namespace or pattern captures that collection. No pattern captures MongoDB's own.
@@ -139,7 +200,10 @@ class Mapping(Settings):
         return not names.is_internal(db, collection) and bool(expressions.fullmatch(self.namespace_pattern, namespace))
 
     def topic_for(self, db: str, collection: str) -> str:
-        return rewritten(names.filled_topic(self.topic, db, collection), self.topic_rewrites)
+        return routed_topic(self.topic_before_transforms(db, collection), self.chain)
+
+    def topic_before_transforms(self, db: str, collection: str) -> str:
+        return rewritten(names.filled_topic(self.topic, db, collection, self.topic_escapes), self.topic_rewrites)
 
     def sends(self, db: str, collection: str, topic: str) -> bool:
         """False too where an expression is too slow to say, since that collection is then left out."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Literal
 
 from mongezium.registry import expressions
 from mongezium.registry.problems import quoted
@@ -13,8 +14,10 @@ PLACEHOLDER = re.compile(r"\{(db|collection)\}")
 _ILLEGAL_IN_TOPIC = re.compile(r"[^a-zA-Z0-9._-]")
 _ILLEGAL_IN_DATABASE = re.compile(r'[/\\ "$]')
 
+Escapes = Literal["underscore", "unicode"]
 
-def legal_in_topic(text: str) -> str:
+
+def legal_in_topic(text: str, escapes: Escapes = "underscore") -> str:
     return _ILLEGAL_IN_TOPIC.sub("_", text)
 
 
@@ -79,9 +82,9 @@ def checked_pattern(pattern: str) -> str:
     return pattern
 
 
-def filled_topic(template: str, database: str, collection: str) -> str:
+def filled_topic(template: str, database: str, collection: str, escapes: Escapes = "underscore") -> str:
     parts = {"db": database, "collection": collection}
-    return PLACEHOLDER.sub(lambda match: legal_in_topic(parts[match[1]]), template)
+    return PLACEHOLDER.sub(lambda match: legal_in_topic(parts[match[1]], escapes), template)
 
 
 def own_topics(deployment: str) -> tuple[str, str]:

@@ -1,13 +1,16 @@
 """Which documents, and which of their fields, go to the topic."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from mongezium.registry.problems import Finding, quoted
 from mongezium.registry.queries import extended_json, words_in
 from mongezium.registry.values import Settings, Text
+
+Operation = Literal["insert", "update", "replace", "delete"]
+OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
 _UNFIT = dict.fromkeys(("$where", "$text", "$near", "$nearSphere"), "works on a collection, but not on a change")
 _UNFIT |= dict.fromkeys(
@@ -35,6 +38,7 @@ def _checked_path(path: str) -> str:
 
 
 Filter = Annotated[dict[str, Any], PlainValidator(_checked_filter, json_schema_input_type=dict[str, Any])]
+EventPipeline = tuple[dict[str, Any], ...]
 Paths = tuple[Annotated[Text, AfterValidator(_checked_path)], ...]
 
 
@@ -47,6 +51,8 @@ class Fields(Settings):
     """Send all but these."""
     mask: Paths = ()
     """Send "***" in place of these values."""
+    rename: dict[Annotated[Text, AfterValidator(_checked_path)], Text] = Field(default_factory=dict)
+    """The new name of the field at each path, applied in turn and after the other three."""
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterator[Finding]:

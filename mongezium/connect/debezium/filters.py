@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from mongezium.connect import java_regex
 from mongezium.connect.reading import Reader
-from mongezium.registry import expressions
+from mongezium.registry import expressions, java_regex
 from mongezium.registry.problems import quoted
 
 _TARGET = "capture.target"

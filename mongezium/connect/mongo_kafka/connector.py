@@ -4,15 +4,15 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from mongezium.connect import access, framework, java_regex
+from mongezium.connect import access, framework
 from mongezium.connect.mongo_kafka.lenient_json import read_shell_json
 from mongezium.connect.mongo_kafka.pipeline import read_scope
 from mongezium.connect.mongo_kafka.topics import MAPPER, read_topics
 from mongezium.connect.plugin import COMMON, Config, Definition, Draft, Plugin
 from mongezium.connect.reading import NO_EFFECT, Reader
 from mongezium.position import Token
-from mongezium.registry import expressions
-from mongezium.registry.formats import OPERATIONS
+from mongezium.registry import expressions, java_regex
+from mongezium.registry.selection import OPERATIONS
 
 _URI = "connection.uri"
 _AFTER, _BEFORE = "change.stream.full.document", "change.stream.full.document.before.change"

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from mongezium.connect import java_regex
 from mongezium.connect.mongo_kafka.lenient_json import read_shell_json
 from mongezium.connect.reading import Reader
-from mongezium.registry import expressions, names
+from mongezium.registry import expressions, java_regex, names
 from mongezium.registry.problems import quoted
 
 MAPPER = "com.mongodb.kafka.connect.source.topic.mapping.DefaultTopicMapper"

@@ -1,46 +1,32 @@
-"""Changes to a format's records: a file or folder for each transform, and a line in `transforms_of`."""
+"""Kafka Connect's transforms, with a folder for each family. Their settings are in `registry/transforms/`."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from pkgutil import resolve_name
+from typing import Generic, TypeVar
 
-from mongezium.records.base import Binding, Change, Encoded, Format
-from mongezium.registry import Mapping
+from mongezium.records.base import Binding
+from mongezium.records.data import Record
+from mongezium.registry.transforms.base import TransformSettings
 
-
-class Transform(Format):
-    """Wraps the step before it, and passes on whatever it does not override.
-
-    One that changes keys or values also overrides the methods that read them back, for sweeps and `verify`.
-    """
-
-    def __init__(self, inner: Format, binding: Binding) -> None:
-        self.inner = inner
-        self.blind_spot = inner.blind_spot
-
-    def prepare(self) -> None:
-        self.inner.prepare()
-
-    def prepare_to_compare(self) -> None:
-        self.inner.prepare_to_compare()
-
-    def encode(self, events: list[bytes]) -> Encoded:
-        return self.inner.encode(events)
-
-    def document_key(self, key: bytes) -> bytes:
-        return self.inner.document_key(key)
-
-    def document_keys(self, key: bytes) -> list[bytes]:
-        return self.inner.document_keys(key)
-
-    def read(self, value: bytes) -> Change:
-        return self.inner.read(value)
-
-    def is_deletion(self, value: bytes) -> bool:
-        return self.inner.is_deletion(value)
+_Settings = TypeVar("_Settings", bound=TransformSettings)
 
 
-def transforms_of(mapping: Mapping) -> Iterator[str]:
-    """In the order in which they apply, each as its module in this package and its class."""
-    if mapping.debezium.unwrap:
-        yield "unwrap.transform:Unwrap"
-    if mapping.tombstone:
-        yield "tombstones:Tombstones"
+class Transform(ABC, Generic[_Settings]):
+    """It keeps nothing from one record to the next but caches, since a batch may be encoded more than once."""
+
+    def __init__(self, settings: _Settings, binding: Binding) -> None:
+        self.settings = settings
+        self.binding = binding
+
+    @abstractmethod
+    def apply(self, record: Record) -> Record | None:
+        """None leaves the record out. Raises `DataError` where the Java class would throw."""
+
+
+def transform_for(settings: TransformSettings, binding: Binding) -> Transform[TransformSettings]:
+    """Each family's package has a class of the same name as the settings' model."""
+    family = "kafka" if settings.PACKAGE.startswith("org.apache.kafka") else "debezium"
+    made: Transform[TransformSettings] = resolve_name(f"{__name__}.{family}:{type(settings).__name__}")(
+        settings, binding
+    )
+    return made

@@ -184,7 +184,7 @@ def _feeds_of(desired: DesiredFeeds, connector: Connector, namespaces: Iterable[
                 db,
                 collection,
                 topic,
-                schema_registry=connector.schema_registry if mapping.encoding == "avro" else None,
+                schema_registry=connector.schema_registry if mapping.uses_avro else None,
                 partition=connector.partition,
                 create_topics=connector.create_topics,
             )

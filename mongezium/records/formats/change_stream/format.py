@@ -9,7 +9,7 @@ from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.change_stream.struct import STRUCTS, Structs
 from mongezium.records.formats.change_stream.text import Keys, Values, unwrapped
-from mongezium.registry.formats import OPERATIONS
+from mongezium.registry.selection import OPERATIONS
 
 _NULL = b"null"
 _NOWHERE = ("",)

@@ -1,10 +1,10 @@
 """`tombstone: true`: a record without a value follows each delete, so that compaction removes the key."""
 
 from mongezium.records.base import Encoded
-from mongezium.records.transforms import Transform
+from mongezium.records.formats.wrapper import Wrapper
 
 
-class Tombstones(Transform):
+class Tombstones(Wrapper):
     def encode(self, events: list[bytes]) -> Encoded:
         encoded = self.inner.encode(events)
         encoded.tombstones = True

@@ -6,7 +6,7 @@ All elements of an array share one schema. A *model* is the value that stands fo
 from collections.abc import Sequence
 from functools import lru_cache
 
-from mongezium.records.transforms.unwrap.values import (
+from mongezium.records.formats.debezium.unwrap.values import (
     ARRAY,
     DATE,
     INDEXED,

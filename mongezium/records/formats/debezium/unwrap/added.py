@@ -5,7 +5,7 @@ import time
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records.base import Binding
 from mongezium.records.formats.debezium.format import VERSION, server_name
-from mongezium.records.transforms.unwrap.values import text
+from mongezium.records.formats.debezium.unwrap.values import text
 
 _COLUMNS: list[Column] = [
     (("clusterTime",), Style.INT),

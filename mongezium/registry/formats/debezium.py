@@ -1,13 +1,17 @@
-"""The options of the formats `debezium`, with its `unwrap`, and `change_stream`."""
+"""The options of `format: debezium`, with its `unwrap`."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
+from mongezium.registry import names
+from mongezium.registry.formats.versions import Version
 from mongezium.registry.problems import quoted, suggestion
 from mongezium.registry.values import Scalar, Settings, Text, reject
 
 DELETED = "__deleted"
+
+Adjustment = Literal["none", "avro", "avro_unicode"]
 
 _OF_ENVELOPE = ("op", "ts_ms")
 _OF_SOURCE = ("version", "connector", "name", "snapshot", "db", "sequence", "collection", "ord", "lsid", "txnNumber")
@@ -49,8 +53,8 @@ class Unwrap(Settings):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        names = [*map(self._added_name, self.add_fields), *([DELETED] if self.rewrite_deletes else [])]
-        repeated = {name for name in names if names.count(name) > 1}
+        added = [*map(self._added_name, self.add_fields), *([DELETED] if self.rewrite_deletes else [])]
+        repeated = {name for name in added if added.count(name) > 1}
         reject((("addFields",), f"Two fields would be called {quoted(name)}. Rename one.") for name in repeated)
         return self
 
@@ -82,49 +86,22 @@ class DebeziumOptions(Settings):
     after: bool = True
     """Whether updates carry the whole document."""
     unwrap: Unwrap | None = None
+    version: Version | None = None
+    """The release of Debezium whose records to write, such as `2.5`. By default, the newest."""
+    transaction_topic: Annotated[Text, AfterValidator(names.checked_name)] | None = None
+    """Where a record goes as each transaction begins and ends. Its changes then say their place in it."""
+    schema_name_adjustment: Adjustment = "none"
+    """Its `schema.name.adjustment.mode`."""
+    field_name_adjustment: Adjustment = "none"
+    """Its `field.name.adjustment.mode`."""
+
+    @property
+    def converted(self) -> bool:
+        """Whether these options need Kafka Connect's data model, as `transforms` do."""
+        return self.transaction_topic is not None
 
     @model_validator(mode="after")
     def _check_key(self) -> Self:
         if self.key_string and self.key_schema:
             reject([(("keySchema",), "JsonConverter's wrapper has no place in a string. Remove it, or `keyString`.")])
-        return self
-
-
-Wrapping = Literal["none", "string", "schema", "struct", "structWithSchema"]
-Operation = Literal["insert", "update", "replace", "delete"]
-OPERATIONS: tuple[Operation, ...] = get_args(Operation)
-
-
-class ChangeStreamOptions(Settings):
-    """What the events hold, and how MongoDB's source connector was set up."""
-
-    full_document: Literal["default", "updateLookup", "whenAvailable", "required"] = "updateLookup"
-    """What an update carries: no document, the best there is, or the exact post-image (else null, or an error)."""
-    full_document_before_change: Literal["off", "whenAvailable", "required"] = "whenAvailable"
-    """Whether updates, replacements and deletes carry the pre-image."""
-    operations: tuple[Operation, ...] = OPERATIONS
-    """The events that get a record. A snapshot's documents count as inserts."""
-    expanded: bool = False
-    """Keep `collectionUUID` and `disambiguatedPaths`, as MongoDB's `showExpandedEvents` does."""
-    document_only: bool = False
-    """Write the document in place of the event. An event without one has no record."""
-    formatter: Literal["none", "DefaultJson", "ExtendedJson", "SimplifiedJson"] = "none"
-    """Write keys and values as the connector does with this formatter. It takes the place of `jsonMode`."""
-    token_as_key: bool = False
-    """Key each record by its event's `_id`, so that no two share a key."""
-    key_wrapping: Wrapping = "none"
-    """As JsonConverter does: write the key's JSON as a `string`, that with a `schema`, or in the connector's struct."""
-    value_wrapping: Wrapping = "none"
-    """The same for values."""
-
-    @model_validator(mode="after")
-    def _check_formatter(self) -> Self:
-        if self.formatter == "none":
-            theirs = {"token_as_key", "key_wrapping", "value_wrapping"}
-            given = self.model_dump(include=theirs, exclude_defaults=True, by_alias=True)
-            reject(((key,), 'This imitates MongoDB\'s connector. Set "formatter" too, or remove it.') for key in given)
-        if self.key_wrapping.startswith("struct") and not self.token_as_key:
-            reject([(("keyWrapping",), 'This struct holds the resume token. Set "tokenAsKey" too, or remove it.')])
-        if self.value_wrapping.startswith("struct") and self.document_only:
-            reject([(("valueWrapping",), 'This struct holds a whole event. Remove it, or "documentOnly".')])
         return self

@@ -8,12 +8,12 @@ from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.debezium.format import schema_name
-from mongezium.records.transforms import Transform
-from mongezium.records.transforms.unwrap.added import AddedFields
-from mongezium.records.transforms.unwrap.json_converter import payload, record_schema
-from mongezium.records.transforms.unwrap.keys import readings, struct_readings, struct_text
-from mongezium.records.transforms.unwrap.values import STRUCT, Converter, Fields, Misfit, flattened
-from mongezium.registry.formats import DELETED
+from mongezium.records.formats.debezium.unwrap.added import AddedFields
+from mongezium.records.formats.debezium.unwrap.json_converter import payload, record_schema
+from mongezium.records.formats.debezium.unwrap.keys import readings, struct_readings, struct_text
+from mongezium.records.formats.debezium.unwrap.values import STRUCT, Converter, Fields, Misfit, flattened
+from mongezium.records.formats.wrapper import Wrapper
+from mongezium.registry.formats.debezium import DELETED
 
 _COLUMNS: list[Column] = [
     (("_id",), Style.RELAXED),
@@ -40,7 +40,7 @@ class _Event(NamedTuple):
     looked_up: int | None
 
 
-class Unwrap(Transform):
+class Unwrap(Wrapper):
     """It replaces key and value, and needs BSON's types for that. So it reads the events, not the envelope."""
 
     def __init__(self, inner: Format, binding: Binding) -> None:

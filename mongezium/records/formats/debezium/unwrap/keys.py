@@ -12,7 +12,7 @@ from typing import Any
 from bson import Decimal128, Int64, ObjectId
 
 from mongezium.codec.rawbson import Kind, document, raw
-from mongezium.records.transforms.unwrap.values import NULL, STRUCTS, Fields, Misfit, Value
+from mongezium.records.formats.debezium.unwrap.values import NULL, STRUCTS, Fields, Misfit, Value
 
 _MOST = 4096
 _HEX = re.compile("[0-9a-f]{24}")

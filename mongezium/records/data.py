@@ -1,0 +1,91 @@
+"""Kafka Connect's data model, on which transforms and converters work."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+Type = Literal[
+    "int8", "int16", "int32", "int64", "float32", "float64", "boolean", "string", "bytes", "array", "map", "struct"
+]  # fmt: skip
+
+# The logical types. A value of the first is a `decimal.Decimal`; the others stay the integers that they are written as.
+DECIMAL, DATE, TIME, TIMESTAMP = (
+    f"org.apache.kafka.connect.data.{name}" for name in ("Decimal", "Date", "Time", "Timestamp")
+)
+
+
+class DataError(Exception):
+    """A record does not fit a transform or a converter. The text is a clause, such as `it has no field "id"`."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    type: Type
+    optional: bool = False
+    name: str | None = None
+    version: int | None = None
+    doc: str | None = None
+    parameters: tuple[tuple[str, str], ...] = ()
+    default: Any = field(default=None, hash=False)
+    # Of a struct, in order.
+    fields: tuple[tuple[str, "Schema"], ...] = ()
+    # Of an array's elements, or of a map's values.
+    items: "Schema | None" = None
+    # Of a map.
+    keys: "Schema | None" = None
+
+    @cached_property
+    def by_name(self) -> dict[str, "Schema"]:
+        return dict(self.fields)
+
+
+STRING, OPTIONAL_STRING = Schema("string"), Schema("string", optional=True)
+
+
+class Datum:
+    """A key, a value or a header's value, with its schema if it has one. It is never changed.
+
+    A struct or a map is a dict, an array a list, and bytes are bytes. A struct may lack its null fields.
+    """
+
+    __slots__ = ("_parse", "_value", "json", "schema")
+
+    def __init__(self, schema: Schema | None, value: Any) -> None:
+        self.schema, self._value = schema, value
+        # What JsonConverter would write as the payload, where that is known without working it out.
+        self.json: bytes | None = None
+        self._parse: Callable[[Schema | None, bytes], Any] | None = None
+
+    @classmethod
+    def of_json(cls, schema: Schema | None, json: bytes, parse: Callable[[Schema | None, bytes], Any]) -> "Datum":
+        """One that is not null, and is parsed only if something asks for its value."""
+        datum = cls(schema, None)
+        datum.json, datum._parse = json, parse
+        return datum
+
+    @property
+    def value(self) -> Any:
+        if self._parse and self.json is not None:
+            self._value, self._parse = self._parse(self.schema, self.json), None
+        return self._value
+
+    @property
+    def is_null(self) -> bool:
+        return self.json is None and self._value is None
+
+
+NULL = Datum(None, None)
+
+
+class Record(NamedTuple):
+    """Kafka Connect's SourceRecord. A transform returns a changed copy, made with `_replace`."""
+
+    topic: str
+    key: Datum
+    value: Datum
+    headers: tuple[tuple[str, Datum], ...] = ()
+    # In milliseconds. None, as from the real connectors, leaves it to the producer.
+    timestamp: int | None = None
+    # The raw BSON change event that it comes from.
+    event: bytes = b""

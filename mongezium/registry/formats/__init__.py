@@ -1,0 +1,1 @@
+"""The options of the formats and of the converters."""
