@@ -50,6 +50,7 @@ def avro_schema(
 
 
 def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
+    from mongezium.records.formats.wrapper import Wrapper
     from mongezium.records.serialisers.avro.wire import AvroFormat
 
     made = spec.new_format()
