@@ -1,0 +1,1 @@
+"""Comparisons with the real connectors, on a real Kafka Connect."""
