@@ -9,18 +9,27 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 # The tests start hundreds of workers, and without cached bytecode each one compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-fast test-slow lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
+.PHONY: test test-fast test-slow test-peers lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
 
 test: services
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow and not peers" $(ARGS)
 
 # Every server and tool comes from the cache. This one cannot be a folder, so a test that asks for any fails at once.
 test-fast: install
 	MONGEZIUM_CACHE=/dev/null/mark-this-test-as-server MONGEZIUM_TEST_MONGODB_URI= MONGEZIUM_TEST_KAFKA= \
-		$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not server" $(ARGS)
+		$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not server and not peers" $(ARGS)
 
 test-slow: services
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "slow and not peers" $(ARGS)
+
+# ARGS is for the comparison, and leaves out the tests: make test-peers ARGS="--case outbox".
+# Each of those tests starts JVMs, so they run one at a time, and also when the comparison has found a difference.
+test-peers: services
+ifdef ARGS
+	@$(BIN)/python -m peers $(ARGS)
+else
+	$(BIN)/python -m peers; compared=$$?; $(BIN)/pytest -m peers && exit $$compared
+endif
 
 lint: install
 	$(BIN)/ruff check .
