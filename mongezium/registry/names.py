@@ -12,13 +12,26 @@ MAX_NAME = 200
 INTERNAL_DATABASES = ("admin", "config", "local")
 PLACEHOLDER = re.compile(r"\{(db|collection)\}")
 _ILLEGAL_IN_TOPIC = re.compile(r"[^a-zA-Z0-9._-]")
+_ESCAPED_IN_TOPIC = re.compile(r"[^a-zA-Z0-9.-]")
 _ILLEGAL_IN_DATABASE = re.compile(r'[/\\ "$]')
 
 Escapes = Literal["underscore", "unicode"]
 
 
 def legal_in_topic(text: str, escapes: Escapes = "underscore") -> str:
-    return _ILLEGAL_IN_TOPIC.sub("_", text)
+    """`unicode` is the way of Debezium's DefaultUnicodeTopicNamingStrategy, which also escapes the underscore."""
+    return _ESCAPED_IN_TOPIC.sub(unicode_escape, text) if escapes == "unicode" else _ILLEGAL_IN_TOPIC.sub("_", text)
+
+
+def unicode_escape(found: re.Match[str]) -> str:
+    """`é` is `_u00e9`. Debezium pads only a number of one or two digits, and always with two zeros."""
+    return "".join(f"_u00{unit:x}" if unit < 0x100 else f"_u{unit:x}" for unit in code_units(found[0]))
+
+
+def code_units(text: str) -> list[int]:
+    """Java's characters, of which it takes two for one beyond U+FFFF."""
+    data = text.encode("utf-16-be", "surrogatepass")
+    return [int.from_bytes(data[start : start + 2]) for start in range(0, len(data), 2)]
 
 
 def checked_topic(topic: str) -> str:
