@@ -1,12 +1,14 @@
 """Kafka Connect's predicates."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, PlainValidator, SerializeAsAny
 
 from mongezium.registry import expressions, java_regex
 from mongezium.registry.transforms.lookup import by_type, validator
-from mongezium.registry.values import Scalar, Settings
+from mongezium.registry.transforms.spelling import Filled, Trimmed
+from mongezium.registry.values import Settings
 
 PACKAGE = "org.apache.kafka.connect.transforms.predicates"
 
@@ -16,7 +18,7 @@ def _checked(pattern: str) -> str:
     return pattern
 
 
-JavaPattern = Annotated[Scalar, AfterValidator(_checked)]
+JavaPattern = Annotated[Trimmed, AfterValidator(_checked)]
 
 
 class TopicNameMatches(Settings):
@@ -25,12 +27,16 @@ class TopicNameMatches(Settings):
     """A Java regular expression for the whole of the topic's name."""
 
     def matches(self, topic: str) -> bool:
-        return bool(expressions.fullmatch(java_regex.pattern(self.pattern), topic))
+        return bool(expressions.fullmatch(self._translated, topic))
+
+    @cached_property
+    def _translated(self) -> str:
+        return java_regex.pattern(self.pattern)
 
 
 class HasHeaderKey(Settings):
     type: Literal["HasHeaderKey"]
-    name: Scalar
+    name: Filled
 
 
 class RecordIsTombstone(Settings):
