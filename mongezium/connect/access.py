@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote_plus
 
+from mongezium.connect import kubernetes
 from mongezium.registry.document import Document, read_text
 from mongezium.registry.problems import quoted
 from mongezium.registry.properties_text import read_properties
@@ -47,8 +48,14 @@ def trusted(folder: Path) -> Iterator[Trust]:
 
 
 def filled(text: str) -> str:
-    """Replace `${env:NAME}`, `${file:path}` and `${file:path:key}`. Raises ValueError with cause and cure."""
+    """Replace placeholders such as `${env:NAME}` and `${file:path:key}`. Raises ValueError with cause and cure."""
     return PLACEHOLDER.sub(lambda match: _provided(match[1], match[2]), text)
+
+
+def check_placeholders(text: str) -> None:
+    """Raises ValueError for one that could not be filled in on any machine. It reads no value."""
+    for provider, subject in PLACEHOLDER.findall(text):
+        reference(provider, subject)
 
 
 def check_url(url: str) -> None:
@@ -78,12 +85,18 @@ def reference(provider: str, subject: str) -> Reference:
     """A placeholder as the registry would write it."""
     path, _, key = subject.partition(":")
     if provider == "env":
-        return Reference.model_construct(type="env", key=subject)
+        return Reference.model_construct(type="env", key=subject.removeprefix(":"))
+    if provider in kubernetes.PROVIDERS:
+        variable, files = kubernetes.places(provider, subject)
+        mounted = next((each for each in files if _file_allows(each) and os.path.isfile(each)), None)
+        if mounted and not (_env_allows(variable) and variable in os.environ):
+            return Reference.model_construct(type="file", path=mounted)
+        return Reference.model_construct(type="env", key=variable)
     if provider == "file":
         return Reference.model_construct(type="file", path=path, key=key or None)
     if provider in ("dir", "directory"):
         return Reference.model_construct(type="file", path=os.path.join(path, key))
-    cure = "Use ${env:NAME}, ${file:path:key} or ${directory:path:file}."
+    cure = "Use ${env:NAME}, ${file:path:key}, ${directory:path:file}, ${secrets:name:key} or ${configmaps:name:key}."
     raise ValueError(f"There is no provider {quoted(provider)}. {cure}")
 
 
@@ -91,8 +104,11 @@ def _provided(provider: str, subject: str) -> str:
     source, trust = reference(provider, subject), _trust.get()
     if source.type == "file":
         require_file(source.path or "")
-    elif not _env_allows(subject):
-        cause = f"Settings sent over HTTP may not read the variable {quoted(subject)}."
+    elif provider in kubernetes.PROVIDERS and not (_env_allows(source.key or "") and source.key in os.environ):
+        allow = "" if trust else f" Over HTTP, {ALLOW_FILES} or {ALLOW_ENV} must also allow it."
+        raise ValueError(kubernetes.how_to_provide(provider, subject) + allow)
+    elif not _env_allows(source.key or ""):
+        cause = f"Settings sent over HTTP may not read the variable {quoted(source.key)}."
         raise ValueError(f"{cause} Add it to {ALLOW_ENV} on every worker.")
     folder = trust.folder if trust else Path()
     if source.path and source.key:
@@ -123,13 +139,18 @@ def _env_allows(name: str) -> bool:
     return _trust.get() is not None or any(fnmatchcase(name, pattern) for pattern in _entries(ALLOW_ENV))
 
 
-def require_file(path: str) -> None:
+def _file_allows(path: str) -> bool:
     if _trust.get():
+        return True
+    if not os.path.isabs(path) or "\0" in path:
+        return False
+    # Links and `..` are followed first, so that neither leads out of an allowed folder.
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to(os.path.realpath(each)) for each in _entries(ALLOW_FILES))
+
+
+def require_file(path: str) -> None:
+    if _file_allows(path):
         return
-    if os.path.isabs(path) and "\0" not in path:
-        # Links and `..` are followed first, so that neither leads out of an allowed folder.
-        real = Path(os.path.realpath(path))
-        if any(real.is_relative_to(os.path.realpath(each)) for each in _entries(ALLOW_FILES)):
-            return
     cause = f"Settings sent over HTTP may not open {quoted(path)}."
     raise ValueError(f"{cause} Give an absolute path, and add it or its folder to {ALLOW_FILES} on every worker.")

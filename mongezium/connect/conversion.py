@@ -6,7 +6,7 @@ from typing import Any
 
 from mongezium.connect import access
 from mongezium.connect.debezium.connection import URL
-from mongezium.connect.file import read_config, registry_data, require_none
+from mongezium.connect.file import read_configs, registry_data
 from mongezium.connect.masking import is_sensitive, masked
 from mongezium.connect.plugin import NAME, Config, Draft
 from mongezium.connect.translation import Translation, validated
@@ -14,16 +14,13 @@ from mongezium.errors.redaction import HIDDEN, redact
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.checks import Checks
 from mongezium.registry.connections import MongoConfig
-from mongezium.registry.loading import is_connector, read_document
 from mongezium.registry.problems import printable
 
 
 def converted(path: Path, checks: Checks) -> tuple[dict[str, Any], list[str]]:
     """The registry, and what its user should know. Raises `RegistryError`."""
-    document = read_document(path)
-    if not is_connector(document.data):
-        raise document.refusal((), "This has no `connector.class`. Give a connector's JSON or .properties file.")
-    config = read_config(document, path)
+    written = read_configs(path)[0]
+    config, document = written.config, written.document
     with access.trusted(path.parent):
         translation = Translation(config[NAME], config, checks, _unfilled(config))
         draft = translation.draft
@@ -31,7 +28,8 @@ def converted(path: Path, checks: Checks) -> tuple[dict[str, Any], list[str]]:
     if draft.url and not access.PLACEHOLDER.search(draft.url):
         validated(MongoConfig, {"url": draft.url}, draft)
     _check_schema_registry(draft, path.parent)
-    require_none(document, translation.findings())
+    if translation.findings():
+        raise written.refusal(translation.findings())
     notes = list(translation.warnings())
     if "stream" not in data or "bootstrap.servers" not in data["stream"]["producer"]:
         notes.append("Set KAFKA_BOOTSTRAP_SERVERS to the brokers of the Kafka Connect worker.")

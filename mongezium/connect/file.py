@@ -1,24 +1,26 @@
-"""A connector's JSON or `.properties` file, as the registry of a worker that runs that connector alone."""
+"""Files of connectors' configs, and the registry of a worker that runs one such file alone."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 from pydantic import PrivateAttr, ValidationError
 
-from mongezium.connect import access
-from mongezium.connect.plugin import NAME, Config, Draft, PropertyFinding
+from mongezium.connect import access, strimzi
+from mongezium.connect.plugin import NAME, Config, Draft
 from mongezium.connect.producer import PREFIX, SERVERS, own_producer
 from mongezium.connect.translation import Partitioner, Translation, partitioner, plugin_of, report_at
+from mongezium.connect.written import State, WrittenConfig
 from mongezium.registry import names
 from mongezium.registry.checks import Checks
 from mongezium.registry.document import Document
+from mongezium.registry.loading import is_connector, is_resource, read_document
 from mongezium.registry.model import Registry
 from mongezium.registry.problems import Place, RegistryError, suggestion
 from mongezium.registry.relations import MAPPINGS
-from mongezium.registry.values import scalar_text
 
 _BESIDE_CONFIG = ("name", "config", "initial_state", "tasks", "type")
+_STARTS_RUNNING = "A file's connector starts running."
 # With the connector's name, these set a deployment apart. Editing one changes the topics anyway.
 _IDENTITY = ("topic.prefix", "database", "topic")
 
@@ -47,9 +49,11 @@ class ConnectorRegistry(Registry):
 
 
 def load_connector(document: Document, path: Path, checks: Checks) -> ConnectorRegistry:
-    config = read_config(document, path)
+    notes: list[str] = []
+    written = _only_one(configs_in(document, path, notes), document)
+    config = written.config
     with access.trusted(path.parent) as trust:
-        translation = Translation(config[NAME], config, checks)
+        translation = Translation(written.name, config, checks)
         data = registry_data(config, translation.draft)
     if not translation.findings():
         try:
@@ -57,42 +61,69 @@ def load_connector(document: Document, path: Path, checks: Checks) -> ConnectorR
         except ValidationError as failure:
             for error in failure.errors():
                 _blame(translation.draft, error["loc"], str(error["ctx"]["error"]))
-    require_none(document, translation.findings())
-    registry._config, registry._warnings = config, translation.warnings()
+    if translation.findings():
+        raise written.refusal(translation.findings())
+    registry._config, registry._warnings = config, (*translation.warnings(), *notes)
     registry._files, registry._folder = tuple(dict.fromkeys(trust.files_read)), path.parent
     return registry
 
 
-def read_config(document: Document, path: Path) -> Config:
-    """The properties as text, with a name and a class that exists."""
-    data, config = document.data, Config()
-    within: Place = ("config",) if isinstance(data.get("config"), dict) else ()
-    for key, value in (data["config"] if within else data).items():
-        if isinstance(text := scalar_text(value), str):
-            config[str(key)] = text
-        elif value is not None:
-            document.report((*within, key), "A property is text. Write a list with commas, and JSON inside a string.")
-    if within:
-        for key in data.keys() - _BESIDE_CONFIG:
-            document.report((key,), f"Unknown key. {suggestion(str(key), _BESIDE_CONFIG, 'keys')}")
-        if str(data.get("initial_state") or "RUNNING").upper() != "RUNNING":
-            document.report(("initial_state",), "A file's connector starts running. Remove this, or POST the file.")
-        if data.get(NAME) is not None and config.setdefault(NAME, str(data[NAME])) != str(data[NAME]):
-            document.report((NAME,), "The config has another name. Make the two names the same.")
-    config.setdefault(NAME, path.stem)
-    try:
-        plugin_of(config)
-    except RegistryError as error:
-        require_none(document, [(each.place, each.message) for each in error.problems])
-    require_none(document, [])
-    return config
+def read_configs(path: Path, notes: list[str] | None = None) -> list[WrittenConfig]:
+    """The connectors of a JSON, `.properties` or YAML file, each with a name and a class that exists.
+
+    There are none in a file of other Kubernetes resources. What is passed over is told in `notes`. Raises
+    `RegistryError`.
+    """
+    return configs_in(read_document(path), path, [] if notes is None else notes)
 
 
-def require_none(document: Document, findings: list[PropertyFinding]) -> None:
-    for name, message in findings:
-        document.report((name,), message, document.offsets.get(("config", name)))
+def configs_in(document: Document, path: Path, notes: list[str]) -> list[WrittenConfig]:
+    data = document.data
+    if is_resource(data):
+        configs = strimzi.read_connectors(document, notes)
+    elif is_connector(data):
+        configs = [_read_config(document, data, (), path.stem)]
+    elif isinstance(data, list) and data and all(map(is_connector, data)):
+        configs = [_read_config(document, each, (at,), f"{path.stem}-{at + 1}") for at, each in enumerate(data)]
+    else:
+        raise document.refusal((), "This has no `connector.class`. Give a connector's JSON, .properties or YAML file.")
+    for each in configs:
+        try:
+            plugin_of(each.config)
+        except RegistryError as error:
+            document.problems += each.refusal((problem.place, problem.message) for problem in error.problems).problems
     if document.problems:
         raise document.error()
+    return configs
+
+
+def _read_config(document: Document, data: dict[str, Any], place: Place, default_name: str) -> WrittenConfig:
+    wrapped = isinstance(data.get("config"), dict)
+    written = WrittenConfig(document, (*place, "config") if wrapped else place)
+    written.take(data["config"] if wrapped else data)
+    if wrapped:
+        for key in data.keys() - _BESIDE_CONFIG:
+            document.report((*place, key), f"Unknown key. {suggestion(str(key), _BESIDE_CONFIG, 'keys')}")
+        state = str(data.get("initial_state") or "RUNNING").upper()
+        if state not in get_args(State):
+            document.report((*place, "initial_state"), f"This is no state. Use {', '.join(get_args(State))}.")
+        written.state = cast(State, state)
+        if data.get(NAME) is not None and written.config.setdefault(NAME, str(data[NAME])) != str(data[NAME]):
+            document.report((*place, NAME), "The config has another name. Make the two names the same.")
+    written.config.setdefault(NAME, default_name)
+    return written
+
+
+def _only_one(configs: list[WrittenConfig], document: Document) -> WrittenConfig:
+    if not configs:
+        raise document.refusal((), "None of these resources is a KafkaConnector. Give a file that has one.")
+    if len(configs) > 1:
+        raise document.refusal((), f"This holds {len(configs)} connectors. List it in a registry's `connectors`.")
+    if configs[0].state != "RUNNING":
+        if is_resource(document.data):
+            raise configs[0].refusal([("spec.state", f"{_STARTS_RUNNING} Remove `state` and `pause`.")])
+        raise document.refusal(("initial_state",), f"{_STARTS_RUNNING} Remove this, or POST the file.")
+    return configs[0]
 
 
 def registry_data(config: Config, draft: Draft) -> dict[str, Any]:

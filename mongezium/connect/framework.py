@@ -6,13 +6,14 @@ A plugin reads its own properties first, which are those for which `is_framework
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from mongezium.connect.avro import read_avro_converter
 from mongezium.connect.plugin import Config, Definition, Draft
 from mongezium.connect.reading import NO_EFFECT, Reader
 from mongezium.connect.transforms import matches_every_topic, read_transforms
 from mongezium.registry import java_regex
+from mongezium.registry.formats.converters import ConverterSettings
 from mongezium.registry.problems import quoted
 
 Role = Literal["key", "value"]
@@ -68,6 +69,25 @@ class Converter:
     kind: Kind
     # Whether JsonConverter wraps each record in `schema` and `payload`.
     schemas: bool = False
+    decimal_format: Literal["base64", "numeric"] = "base64"
+    replace_null_with_default: bool = True
+    # What writes the values that are not bytes, for Debezium's BinaryDataConverter.
+    delegate: "Converter | None" = None
+
+    @property
+    def settings(self) -> ConverterSettings:
+        return ConverterSettings.model_validate(self.written)
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """As an entry of a mapping's `converters`."""
+        options = {
+            "schemas": self.schemas or None,
+            "decimalFormat": None if self.decimal_format == "base64" else self.decimal_format,
+            "replaceNullWithDefault": None if self.replace_null_with_default else False,
+            "delegate": self.delegate and self.delegate.written,
+        }
+        return {"type": self.kind} | {key: value for key, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True)

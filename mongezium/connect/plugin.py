@@ -43,6 +43,8 @@ class Draft:
     mapping: dict[str, Any] = field(default_factory=dict)
     # The collections of a `namespacePattern` that spells them all out.
     namespaces: list[str] | None = None
+    # The databases of a `namespacePattern` that captures all of their collections.
+    databases: list[str] | None = None
     url: str | None = field(default=None, repr=False)
     # As the registry's `createTopics`. None leaves it to the registry.
     create_topics: object = None
@@ -56,6 +58,8 @@ class Draft:
     # The `producer.override.*` properties, by the Java client's names.
     producer: Config = field(default_factory=dict, repr=False)
     exactly_once: bool = False
+    # Whose version a `plugin.path` or a transform's `plugin.version` would be.
+    from_debezium: bool = False
 
 
 def _feed_partition(config: Config, namespace: str, topic: str) -> dict[str, str]:

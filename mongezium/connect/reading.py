@@ -5,11 +5,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from mongezium.connect.plugin import VERSION, Config, Draft
+from mongezium.connect import ignored
+from mongezium.connect.plugin import Config, Draft
+from mongezium.connect.versions import named_version
 from mongezium.registry.formats.versions import numbers_of
 from mongezium.registry.problems import nearest, quoted, suggestion
 
 NO_EFFECT = "This tunes the Java connector, and has no effect here."
+_OWNER = re.compile(r"^(?:(transform|predicate)s\.[^.]*|(?:key|value|header)\.(converter))\.")
 
 
 @dataclass(frozen=True)
@@ -22,20 +25,23 @@ class Reader:
     @cached_property
     def version(self) -> str | None:
         """That of the connector that these properties were written for, if they name it."""
-        if not (given := self.text(VERSION)):
+        if not (named := named_version(self.config, self.draft.from_debezium)):
             return None
+        name, given = named
         try:
             numbers_of(given)
         except ValueError as error:
-            self.refuse(VERSION, str(error))
+            self.warn(name, f"{error} Until then, the config is read as one that names no version.")
             return None
         return given
 
     def refuse(self, name: str, message: str) -> None:
-        self.draft.findings.append((name, message))
+        if (name, message) not in self.draft.findings:
+            self.draft.findings.append((name, message))
 
     def warn(self, name: str, message: str) -> None:
-        self.draft.warnings.append((name, message))
+        if (name, message) not in self.draft.warnings:
+            self.draft.warnings.append((name, message))
 
     def set(self, key: str, value: object, origin: str) -> None:
         """Set a key of the mapping. What the model finds wrong with it is reported for the property `origin`."""
@@ -74,10 +80,21 @@ class Reader:
         return {name.removeprefix(prefix): text for name, text in self.config.items() if name.startswith(prefix)}
 
     def warn_unknown(self, names: Iterable[str], known: Collection[str]) -> None:
-        """The real connector ignores what it does not know."""
+        """The real connector ignores what it does not know, and so do its transforms, predicates and converters.
+
+        Both are whole names of properties. Call this once the mapping has its collections.
+        """
         for name in names:
             if name not in known:
-                self.warn(name, "The connector has no such property, and ignores it.")
+                owner = _OWNER.match(name)
+                cause = f"The {owner[1] or owner[2] if owner else 'connector'} has no such property, and ignores it."
+                self.warn_ignored(name, cause, ignored.hint(name, known, self.config))
+
+    def warn_ignored(self, name: str, cause: str, cure: str | None = None) -> None:
+        """If the property looks like an attempt to select or hide something, this says loudly what will be sent."""
+        option = _OWNER.sub("", name)
+        sent = ignored.consequence(option, self.draft, of_transform=option != name) if self.text(name) else None
+        self.warn(name, " ".join(filter(None, (sent and ignored.LOUD, cause, sent, cure))))
 
     def refuse_unknown(self, names: Iterable[str], known: Collection[str]) -> None:
         for name in names:

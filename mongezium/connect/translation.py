@@ -1,7 +1,7 @@
 """From a connector's properties to a `Connector`, by way of its plugin."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from mongezium.connect import access, native
 from mongezium.connect.debezium import connector as debezium
+from mongezium.connect.ignored import LOUD
 from mongezium.connect.mongo_kafka import connector as mongo_kafka
 from mongezium.connect.plugin import CLASS, NAME, TASKS, Config, Draft, Plugin, PropertyFinding, refusal
 from mongezium.connect.producer import shared_producer
@@ -56,10 +57,18 @@ def plugin_of(config: Config) -> Plugin:
 class Translation:
     """A connector's properties in the registry's terms, checked as far as they can be without a registry."""
 
-    def __init__(self, name: str, config: Config, checks: Checks, unfilled: Container[str] = ()) -> None:
-        """The properties in `unfilled` keep their placeholders."""
+    def __init__(
+        self, name: str, config: Config, checks: Checks, unfilled: Container[str] = (), *, offline: bool = False
+    ) -> None:
+        """The properties in `unfilled` keep their placeholders.
+
+        With `offline` all do, and those that have one are listed in `unchecked` and never found wrong. `mapping` is
+        then None if it cannot be made without them.
+        """
         self._name, self._config = name, config
-        properties, self.unreadable = _filled(config, unfilled)
+        self.unchecked = [key for key, text in config.items() if offline and access.PLACEHOLDER.search(text)]
+        properties, self.unreadable = _filled(config, config if offline else unfilled)
+        self.unreadable += _unknown_providers(config, self.unchecked)
         try:
             draft = self.draft = plugin_of(config).translate(properties)
         except (TooSlow, Unusable) as error:
@@ -75,11 +84,12 @@ class Translation:
         self.mapping = validated(Mapping, draft.mapping | {"name": name}, draft, checks=checks)
 
     def findings(self) -> list[PropertyFinding]:
-        failed = {place for place, _ in self.unreadable}
+        failed = {place for place, _ in self.unreadable}.union(self.unchecked)
         return [*self.unreadable, *(each for each in self.draft.findings if each[0] not in failed)]
 
     def warnings(self) -> tuple[str, ...]:
-        return tuple(printable(redact(f"{place}: {message}")) for place, message in self.draft.warnings)
+        in_order = sorted(self.draft.warnings, key=lambda each: not each[1].startswith(LOUD))
+        return tuple(printable(redact(f"{place}: {message}")) for place, message in in_order)
 
     def connector(self, registry: Registry) -> Connector:
         """Raises `RegistryError`, with a property's name as the place of each problem."""
@@ -120,6 +130,14 @@ def _filled(config: Config, unfilled: Container[str]) -> tuple[Config, list[Prop
             if not _SURROGATE.search(key) and key not in (NAME, CLASS, TASKS):
                 properties[key] = _SURROGATE.sub("?", text)
     return properties, findings
+
+
+def _unknown_providers(config: Config, names: list[str]) -> Iterator[PropertyFinding]:
+    for name in names:
+        try:
+            access.check_placeholders(config[name])
+        except ValueError as error:
+            yield printable(name), str(error)
 
 
 def _require_unicode(text: str) -> str:

@@ -1,6 +1,7 @@
 """From a file to a `Registry` or the list of its problems."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,14 @@ def default_path() -> Path:
 
 
 def is_connector(data: object) -> bool:
-    return isinstance(data, dict) and ("connector.class" in data or isinstance(data.get("config"), dict))
+    """Whether this is a connector's config, or Kubernetes resources among which there may be some."""
+    return is_resource(data) or (
+        isinstance(data, dict) and ("connector.class" in data or isinstance(data.get("config"), dict))
+    )
+
+
+def is_resource(data: object) -> bool:
+    return isinstance(data, dict) and "apiVersion" in data and "kind" in data
 
 
 def read_document(path: Path) -> Document:
@@ -42,8 +50,11 @@ def _read(document: Document, suffix: str) -> Any:
     if suffix == ".json" or (suffix not in (".yaml", ".yml") and looks_like_json(document.text)):
         return read_json(document)
     # Imported late, so that a JSON registry does not pay for the YAML parser.
+    from mongezium.registry.kubernetes_text import read_resources
     from mongezium.registry.yaml_text import read_yaml
 
+    if all(re.search(rf"^[\"']?{key}[\"']? *:", document.text, re.M) for key in ("apiVersion", "kind")):
+        return read_resources(document)
     return read_yaml(document)
 
 

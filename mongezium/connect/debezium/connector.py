@@ -122,7 +122,7 @@ _KNOWN = {
 
 
 def _translate(config: Config) -> Draft:
-    reader = Reader(config, Draft())
+    reader = Reader(config, Draft(from_debezium=True))
     _sort_out(reader)
     read_connection(reader)
     captured = read_collections(reader)
