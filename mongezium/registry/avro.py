@@ -127,15 +127,11 @@ def combination_problems(mapping: "Mapping", info: ValidationInfo) -> Iterator[F
     """For a mapping with `encoding: avro`: its other settings that mean nothing beside that."""
     schema, debezium = mapping.avro.document_schema, mapping.debezium
     flat = "For typed fields at the top level, use `format: full_document` with `avro.schema`."
-    if mapping.format == "change_stream":
-        yield ("encoding",), "`format: change_stream` has no Avro form. Use `encoding: json`, or another format."
     if mapping.format == "full_document" and schema is None:
         yield (
             ("encoding",),
             "In Avro, `format: full_document` needs `avro.schema`. `mongezium avro-schema` proposes one.",
         )
-    if debezium.unwrap:
-        yield ("debezium", "unwrap"), f"An unwrapped document would need a new Avro schema for each shape. {flat}"
     if debezium.value_schema:
         yield ("debezium", "valueSchema"), "JsonConverter's wrapper has no place in Avro. Remove it."
     if debezium.key_schema and mapping.avro.key:
@@ -147,6 +143,10 @@ def combination_problems(mapping: "Mapping", info: ValidationInfo) -> Iterator[F
         yield ("debezium", "keyString"), "A key is a string or Avro. Remove this, or `avro.key`."
     if not installed():
         yield ("encoding",), " ".join(NOT_INSTALLED)
+    elif schema is not None and mapping.format == "change_stream":
+        yield ("avro", "schema"), "`format: change_stream` takes its schema from `changeStream.valueSchema`. Move it."
+    elif schema is not None and mapping.converted:
+        yield ("avro", "schema"), "The schema of a transformed record follows from its transforms. Remove this."
     elif schema is not None and mapping.format == "debezium":
         yield ("avro", "schema"), f"Debezium's envelope holds documents as JSON strings. Remove the schema. {flat}"
     elif schema is not None:

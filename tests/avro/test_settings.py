@@ -23,9 +23,9 @@ def typed(*fields, **options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"format": "change_stream"}, "has no Avro form"),
+        (typed(format="change_stream"), "changeStream.valueSchema"),
         ({"format": "full_document"}, "needs `avro.schema`"),
-        ({"format": "debezium", "debezium": {"unwrap": {}}}, "unwrapped"),
+        (typed(format="debezium", debezium={"unwrap": {}}), "follows from its transforms"),
         ({"format": "debezium", "debezium": {"valueSchema": True}}, "wrapper"),
         (typed(format="debezium"), "JSON strings"),
         ({"avro": {"schema": {"type": "string"}}}, "Expected a record"),

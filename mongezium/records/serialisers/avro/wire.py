@@ -16,9 +16,34 @@ from mongezium.records import json_format
 from mongezium.records.base import Binding, Change, Encoded, Format, SchemaStore
 from mongezium.records.serialisers.avro.binary import Schema, record, string
 
-_PREFIX_BYTES = 5
+PREFIX_BYTES = 5
 # No registry gives out a negative id. It is for records that are compared and never sent.
 _UNREGISTERED = b"\0\xff\xff\xff\xff"
+
+
+def store_of(binding: Binding) -> SchemaStore:
+    if binding.schemas is None:
+        cause = f"{binding.namespace}: `encoding: avro` needs a Schema Registry."
+        raise Fault("schema_registry_missing", cause, 'Add "schemaRegistry": {"url": ...} to the registry.')
+    return binding.schemas
+
+
+def unregistered(subject: str) -> Fault:
+    return Fault(
+        "schema_unregistered",
+        f"Subject {subject} lacks this mapping's schema, and `avro.autoRegister` is false.",
+        "Register what `mongezium avro-schema NAME --subjects` prints, or set it to true.",
+    )
+
+
+def fetched(store: SchemaStore, prefix: bytes) -> str | None:
+    """The schema that a record starting so was written with, if the registry has one."""
+    try:
+        return store.fetch(int.from_bytes(prefix)) if prefix[1] < 0x80 else None
+    except Fault as fault:
+        if fault.code != "schema_unknown":
+            raise
+        return None
 
 
 class Subject:
@@ -42,18 +67,14 @@ class Subject:
 
     def require(self) -> None:
         if not self.look_up():
-            raise Fault(
-                "schema_unregistered",
-                f"Subject {self._name} lacks this mapping's schema, and `avro.autoRegister` is false.",
-                "Register what `mongezium avro-schema NAME --subjects` prints, or set it to true.",
-            )
+            raise unregistered(self._name)
 
     def describe(self) -> tuple[str, Schema]:
         return self._name, json.loads(self._text)
 
     def decode(self, data: bytes) -> Any:
         """In today's schema where Avro can resolve it, so that a field added since does not set records apart."""
-        if len(data) < _PREFIX_BYTES or data[0] != 0 or (writer := self._writer(data[:_PREFIX_BYTES])) is None:
+        if len(data) < PREFIX_BYTES or data[0] != 0 or (writer := self._writer(data[:PREFIX_BYTES])) is None:
             raise ValueError("the record is not Avro with a schema of this Schema Registry")
         try:
             try:
@@ -69,12 +90,7 @@ class Subject:
 
     def _writer(self, prefix: bytes) -> Any:
         if prefix not in self._writers:
-            try:
-                text = self._store.fetch(int.from_bytes(prefix)) if prefix[1] < 0x80 else None
-            except Fault as fault:
-                if fault.code != "schema_unknown":
-                    raise
-                text = None
+            text = fetched(self._store, prefix)
             self._writers[prefix] = text and _readable_or_none(text)
         return self._writers[prefix]
 
@@ -83,17 +99,15 @@ class AvroFormat(Format):
     """The Avro form of a JSON format, whose keys it keeps unless `avro.key` is set."""
 
     def __init__(self, binding: Binding, schema: Schema, key_schema: Schema | None = None) -> None:
-        if binding.schemas is None:
-            cause = f"{binding.namespace}: `encoding: avro` needs a Schema Registry."
-            raise Fault("schema_registry_missing", cause, 'Add "schemaRegistry": {"url": ...} to the registry.')
+        store = store_of(binding)
         self._json = json_format(binding)
         self.blind_spot = self._json.blind_spot
         self._options = binding.mapping.avro
-        self._values = Subject(binding.schemas, f"{binding.topic}-value", schema)
+        self._values = Subject(store, f"{binding.topic}-value", schema)
         self._keys = None
         if self._options.key:
             key_schema = key_schema or record("mongezium.Key", id="string")
-            self._keys = Subject(binding.schemas, f"{binding.topic}-key", key_schema)
+            self._keys = Subject(store, f"{binding.topic}-key", key_schema)
         self._prepared = False
 
     def subjects(self) -> dict[str, Schema]:
@@ -169,7 +183,7 @@ def _without_conversion(node: Schema) -> Schema:
 
 
 def _decoded(data: bytes, writer: Any, reader: Any) -> Any:
-    source = BytesIO(data[_PREFIX_BYTES:])
+    source = BytesIO(data[PREFIX_BYTES:])
     found = schemaless_reader(source, writer, reader)
     if source.read(1):
         raise ValueError("bytes are left over")
