@@ -90,6 +90,8 @@ class DebeziumOptions(Settings):
     """The release of Debezium whose records to write, such as `2.5`. By default, the newest."""
     transaction_topic: Annotated[Text, AfterValidator(names.checked_name)] | None = None
     """Where a record goes as each transaction begins and ends. Its changes then say their place in it."""
+    context_headers: bool = False
+    """Its `extended.headers.enabled`: write the `__debezium.context.*` headers."""
     schema_name_adjustment: Adjustment = "none"
     """Its `schema.name.adjustment.mode`."""
     field_name_adjustment: Adjustment = "none"
@@ -98,7 +100,7 @@ class DebeziumOptions(Settings):
     @property
     def converted(self) -> bool:
         """Whether these options need Kafka Connect's data model, as `transforms` do."""
-        return self.transaction_topic is not None
+        return self.transaction_topic is not None or self.context_headers
 
     @model_validator(mode="after")
     def _check_key(self) -> Self:

@@ -3,31 +3,42 @@
 import json
 import re
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records import keys
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
+from mongezium.records.formats.debezium import annotations, older
 from mongezium.records.formats.debezium import schemas as debezium_schemas
-from mongezium.records.formats.debezium.schemas import Schema, as_jackson, constant, wrapped
-from mongezium.registry.names import filled_topic
+from mongezium.records.formats.debezium.naming import schema_name, server_name
+from mongezium.records.formats.debezium.release import Release
+from mongezium.records.formats.debezium.schemas import Schema, as_jackson, constant, quoted, wrapped
 
-# The release whose records these are, in the shape that consumers parse, and still honest about the writer.
-VERSION = "3.6.3.Mongezium"
+__all__ = ["VERSION", "Debezium", "schema_name", "server_name"]
+
+VERSION = Release().label
 
 _NULL = b"null"
 _ENDING = re.compile(rb',"op":"(.)","ts_ms":\d+,"transaction":null}}?\Z')
+# Places among `Debezium.columns`.
+_OPERATION, _WHOLE_KEY, _IDENTIFIER, _BEFORE, _AFTER, _UPDATED = range(1, 7)
+_QUOTED = (Style.DEBEZIUM_RELAXED_QUOTED, Style.DEBEZIUM_STRICT_QUOTED, Style.JAVA_RELAXED_QUOTED)
 
 
 class Debezium(Format):
     def __init__(self, binding: Binding) -> None:
         self._binding = binding
         self._options = options = binding.mapping.debezium
+        self.release = release = Release.of(options.version)
+        self.with_before = options.before and release.has("before")
         self.server_name = server_name(binding)
         self._schema_name = schema_name(binding)
         self._whole_key = binding.key_style is Style.DOCUMENT_KEY
+        self._cuts_keys = annotations.cuts_keys(binding.mapping)
         self._key_template = wrapped(b'{"id":%b}', self.key_schema() if options.key_schema else None)
         self._null_id = b'"null"'
         if options.key_string:
@@ -36,8 +47,9 @@ class Debezium(Format):
         if not options.after:
             self.blind_spot = "its updates carry no document"
         # Debezium's key has only the id, so the document key is spelled only where it is needed.
-        self.key_columns: list[Column] = [
-            (("documentKey",), Style.DOCUMENT_KEY if self._whole_key else Style.TYPE),
+        whole_key = Style.DOCUMENT_KEY if self._whole_key else Style.DEBEZIUM_RELAXED if self._cuts_keys else Style.TYPE
+        self._key_columns: list[Column] = [
+            (("documentKey",), whole_key),
             (("documentKey", "_id"), Style.DEBEZIUM_RELAXED if options.key_string else Style.DEBEZIUM_RELAXED_QUOTED),
         ]
         self._columns = self.columns(Style.DEBEZIUM_STRICT_QUOTED, Style.JAVA_RELAXED_QUOTED)
@@ -47,8 +59,8 @@ class Debezium(Format):
         return [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
-            *self.key_columns,
-            (("fullDocumentBeforeChange",), documents if self._options.before else Style.TYPE),
+            *self._key_columns,
+            (("fullDocumentBeforeChange",), documents if self.with_before else Style.TYPE),
             (("fullDocument",), documents),
             (("updateDescription", "updatedFields"), updates),
             (("updateDescription", "removedFields"), Style.PLAIN),
@@ -58,24 +70,33 @@ class Debezium(Format):
             (("lsid",), documents),
             (("txnNumber",), Style.INT),
             (("incomplete",), Style.INT),
+            ((annotations.REPLICA_SET,), Style.TEXT),
+            ((annotations.TRANSACTION, "total_order"), Style.INT),
+            ((annotations.TRANSACTION, "data_collection_order"), Style.INT),
             ((), Style.DAMAGED),
         ]
+
+    def rows(self, events: list[bytes], columns: list[Column]) -> Iterable[Sequence[Any]]:
+        """The cells of `columns`, spelled as the release spells them."""
+        rows = extract(events, columns)
+        return (self._as_older(list(row), columns) for row in rows) if self.release.bare_exponents else rows
 
     def key_schema(self) -> Schema:
         return debezium_schemas.key_schema(self._schema_name, with_document_key=self._whole_key)
 
     def value_schema(self) -> Schema:
-        return debezium_schemas.value_schema(self._schema_name)
+        return debezium_schemas.value_schema(self._schema_name, self.release)
 
     def encode(self, events: list[bytes]) -> Encoded:
         encoded = Encoded()
         now = b"%d" % (time.time_ns() // 1_000_000)
-        with_before, with_after = self._options.before, self._options.after
+        with_before, with_after = self.with_before, self._options.after
+        whole_seconds = self.release.whole_seconds
         # This loop runs once per record, so the usual event goes through it without a call to a helper.
         for (
             token, operation, whole_key, identifier, before, after, updated, removed, truncated,
-            cluster, wall, lsid, txn, incomplete, damaged,
-        ) in extract(events, self._columns):  # fmt: skip
+            cluster, wall, lsid, txn, incomplete, replica_set, total_order, collection_order, damaged,
+        ) in self.rows(events, self._columns):  # fmt: skip
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
                 raise not_a_change(self._binding.namespace, operation)
             op, template = self._templates[operation]
@@ -100,10 +121,13 @@ class Debezium(Format):
             elif wall is None:
                 ms, order, wall = (cluster >> 32) * 1000, cluster & 0xFFFFFFFF, _NULL
             else:
-                ms, order, wall = wall, cluster & 0xFFFFFFFF, b"%d" % wall
+                ms, order, wall = (cluster >> 32) * 1000 if whole_seconds else wall, cluster & 0xFFFFFFFF, b"%d" % wall
             lsid, txn = (_NULL, _NULL) if lsid is None or txn is None else (lsid, b"%d" % txn)
+            block = _NULL if total_order is None else _transaction_block(lsid, txn, total_order, collection_order)
+            rs = _replica_set(replica_set) if replica_set else b'""'
+            us, ns = ms * 1000, ms * 1_000_000
             encoded.values.append(
-                template % (before, after, update, ms, ms * 1000, ms * 1_000_000, order, lsid, txn, wall, now)
+                template % (before, after, update, ms, us, ns, rs, order, lsid, txn, wall, now, block)
             )
             encoded.keys.append(key)
             encoded.tokens.append(token)
@@ -112,17 +136,10 @@ class Debezium(Format):
 
     def document_key(self, key: bytes) -> bytes:
         with suppress(ValueError, RecursionError):
-            match _struct_members(key) if self._options.key_string else _payload(key):
-                case {"id": str(identifier), "documentKey": str(whole)}:
-                    fields = rawbson.elements(keys.document_key(whole.encode(), Style.DOCUMENT_KEY))
-                case {"id": str(identifier)}:
-                    fields = {}
-                case _:
-                    raise ValueError
-            # The id's own type is kept, since `3` and `3.0` are two record keys.
-            document = rawbson.document(fields | {"_id": keys.parsed(identifier)})
-            [cells] = extract([rawbson.document({"documentKey": b"\x03" + document})], self.key_columns)
-            if self.key(*cells) == key:
+            document = self._named_by(key)
+            event = rawbson.document({"operationType": rawbson.raw("delete"), "documentKey": b"\x03" + document})
+            [row] = self.rows([event], self._columns)
+            if self.key(row[_WHOLE_KEY], row[_IDENTIFIER]) == key:
                 return document
         raise ValueError(f"{key[:200]!r} is not a record key that `format: debezium` writes with these options")
 
@@ -146,45 +163,99 @@ class Debezium(Format):
         if self._whole_key and not _is_only_id(whole_key):
             if self._options.key_string:
                 return self._key_template % (b"%b,documentKey=%b" % (members, whole_key))
-            members += b',"documentKey":' + as_jackson(json.dumps(whole_key.decode(), ensure_ascii=False).encode())
+            members += b',"documentKey":' + quoted(whole_key.decode())
         return self._key_template % members
 
+    def _named_by(self, key: bytes) -> bytes:
+        if not self._options.key_string:
+            members = _payload(key)
+        elif self._cuts_keys:
+            members = {"id": _struct_body(key)}
+        else:
+            members = _struct_members(key)
+        match members:
+            case {"id": str(identifier), "documentKey": str(whole)}:
+                fields = rawbson.elements(keys.document_key(whole.encode(), Style.DOCUMENT_KEY))
+            case {"id": str(identifier)} if self._cuts_keys:
+                return older.uncut(identifier)
+            case {"id": str(identifier)}:
+                fields = {}
+            case _:
+                raise ValueError
+        # The id's own type is kept, since `3` and `3.0` are two record keys.
+        return rawbson.document(fields | {"_id": keys.parsed(identifier)})
+
+    def _as_older(self, row: list[Any], columns: list[Column]) -> list[Any]:
+        if self._cuts_keys and row[_WHOLE_KEY] and row[_OPERATION] != "read":
+            # Respelled first, since the cut may fall inside a string.
+            cut = older.cut_id(older.with_bare_exponents(row[_WHOLE_KEY], quoted=False))
+            row[_IDENTIFIER] = cut if self._options.key_string else quoted(cut.decode())
+            spelled: tuple[int, ...] = (_BEFORE, _AFTER, _UPDATED)
+        else:
+            spelled = (_IDENTIFIER, _BEFORE, _AFTER, _UPDATED)
+        for place in spelled:
+            if isinstance(text := row[place], bytes) and b"E+" in text:
+                row[place] = older.with_bare_exponents(text, quoted=columns[place][1] in _QUOTED)
+        return row
+
     def _template(self, op: str) -> bytes:
-        source = b"".join(
-            (
-                b'{"version":%b,"connector":"mongodb","name":%b,' % (constant(VERSION), constant(self.server_name)),
-                b'"ts_ms":%%d,"snapshot":"%b","db":%b,' % (constant(op == "r"), constant(self._binding.db)),
-                b'"sequence":null,"ts_us":%%d,"ts_ns":%%d,"collection":%b,' % constant(self._binding.collection),
-                b'"ord":%d,"lsid":%b,"txnNumber":%b,"wallTime":%b}',
-            )
-        )
-        envelope = (
-            b'{"before":%%b,"after":%%b,"updateDescription":%%b,"source":%b,"op":%b,"ts_ms":%%b,"transaction":null}'
-        ) % (source, constant(op))
-        return wrapped(envelope, self.value_schema() if self._options.value_schema else None)
+        source = {
+            "version": constant(self.release.label),
+            "connector": b'"mongodb"',
+            "name": constant(self.server_name),
+            "ts_ms": b"%d",
+            "snapshot": b'"true"' if op == "r" else b'"false"',
+            "db": constant(self._binding.db),
+            "sequence": _NULL,
+            "ts_us": b"%d",
+            "ts_ns": b"%d",
+            "rs": b"%b",
+            "collection": constant(self._binding.collection),
+            "ord": b"%d",
+            **dict.fromkeys(("h", "tord", "stxnid"), _NULL),
+            **dict.fromkeys(("lsid", "txnNumber", "wallTime"), b"%b"),
+        }
+        envelope = {
+            **dict.fromkeys(("before", "after"), b"%b"),
+            **dict.fromkeys(("patch", "filter"), _NULL),
+            "updateDescription": b"%b",
+            "source": _object(source, self.release),
+            "op": constant(op),
+            **dict.fromkeys(("ts_ms", "transaction"), b"%b"),
+        }
+        return wrapped(_object(envelope, self.release), self.value_schema() if self._options.value_schema else None)
 
 
-def server_name(binding: Binding) -> str:
-    """Debezium's `topic.prefix`, which is `source.name` and starts the names of the schemas."""
-    prefix = binding.topic.removesuffix(_topic_suffix(binding))
-    return binding.mapping.debezium.server_name or (
-        prefix if prefix not in ("", binding.topic) else binding.mapping.name
+def _object(members: dict[str, bytes], release: Release) -> bytes:
+    """A template takes the same values in every release. One that the release lacks is written with no width."""
+    text, comma = b"", b""
+    for name, value in members.items():
+        if release.has(name):
+            text, comma = b'%b%b"%b":%b' % (text, comma, name.encode(), value), b","
+        else:
+            text += {b"%b": b"%.0b", b"%d": b"%.0a"}.get(value, b"")
+    return b"{%b}" % text
+
+
+_replica_set = lru_cache(maxsize=64)(quoted)
+
+
+def _transaction_block(lsid: bytes, txn: bytes, total_order: int, collection_order: int) -> bytes:
+    return b'{"id":%b:%b","total_order":%d,"data_collection_order":%d}' % (
+        lsid[:-1],
+        txn,
+        total_order,
+        collection_order,
     )
 
 
-def schema_name(binding: Binding) -> str:
-    """The topic that Debezium would choose, wherever a transform then sends the record."""
-    return server_name(binding) + _topic_suffix(binding)
-
-
-def _topic_suffix(binding: Binding) -> str:
-    template = binding.mapping.debezium.topic_delimiter.join(("", "{db}", "{collection}"))
-    return filled_topic(template, binding.db, binding.collection)
+def _struct_body(key: bytes) -> str:
+    return key.decode().removeprefix("Struct{id=").removesuffix("}")
 
 
 def _struct_members(key: bytes) -> dict[str, str]:
     """The id is JSON, so its end can be found whatever it holds."""
-    text = key.decode().removeprefix("Struct{id=").removesuffix("}")
+    text = _struct_body(key)
     _, end = json.JSONDecoder().raw_decode(text)
     whole = text[end:].removeprefix(",documentKey=")
     return {"id": text[:end]} | ({"documentKey": whole} if whole else {})

@@ -4,9 +4,9 @@ import json
 import time
 from typing import Any, cast
 
-from mongezium.codec.transcode import Style, extract
+from mongezium.codec.transcode import Style
 from mongezium.records.base import OPS, Binding, Change, Encoded, not_a_change
-from mongezium.records.formats.debezium.format import VERSION, Debezium
+from mongezium.records.formats.debezium.format import Debezium
 from mongezium.records.formats.debezium.schemas import as_jackson
 from mongezium.records.serialisers.avro.binary import (
     NULL,
@@ -21,14 +21,16 @@ from mongezium.records.serialisers.avro.binary import (
 from mongezium.records.serialisers.avro.wire import AvroFormat
 
 _RENAMED = {"int32": "int", "int64": "long"}
+_NAMELESS = "io.confluent.connect.avro.ConnectDefault"
 
 
 def from_connect(schema: Schema, enclosing: str = "") -> object:
     made: Schema = {"type": _RENAMED.get(schema["type"], schema["type"])}
     notes = {key: schema[key] for key in ("version", "parameters", "default", "name") if key in schema}
     if schema["type"] == "struct":
-        notes["name"] = legal_full_name(schema["name"])
-        namespace, _, name = notes["name"].rpartition(".")
+        if "name" in schema:
+            notes["name"] = legal_full_name(schema["name"])
+        namespace, _, name = notes.get("name", _NAMELESS).rpartition(".")
         made = {"type": "record", "name": name} | ({} if namespace == enclosing else {"namespace": namespace})
         made["fields"] = [_field(each, namespace) for each in schema["fields"]]
     elif schema["type"] == "array":
@@ -55,17 +57,18 @@ class AvroDebezium(AvroFormat):
         value, key = (cast(Schema, from_connect(each)) for each in (debezium.value_schema(), debezium.key_schema()))
         super().__init__(binding, value, key)
         self._whole_key = len(key["fields"]) > 1
-        self._with_before, self._with_after = binding.mapping.debezium.before, binding.mapping.debezium.after
-        self._templates = {name: (op, _template(op, debezium.server_name, binding)) for name, op in OPS.items()}
+        self._with_before, self._with_after = debezium.with_before, binding.mapping.debezium.after
+        self._templates = {name: (op, _template(op, debezium, binding)) for name, op in OPS.items()}
         self._columns = debezium.columns(Style.DEBEZIUM_STRICT, Style.JAVA_RELAXED)
 
     def _encode(self, events: list[bytes], prefix: bytes) -> Encoded:
         encoded = Encoded()
         now = long(time.time_ns() // 1_000_000)
+        whole_seconds = self._debezium.release.whole_seconds
         for (
             token, operation, whole_key, identifier, before, after, updated, removed, truncated,
-            cluster, wall, lsid, txn, incomplete, damaged,
-        ) in extract(events, self._columns):  # fmt: skip
+            cluster, wall, lsid, txn, incomplete, replica_set, _, _, damaged,
+        ) in self._debezium.rows(events, self._columns):  # fmt: skip
             if operation not in self._templates or whole_key is None or token is None or cluster is None:
                 raise not_a_change(self._namespace, operation)
             op, template = self._templates[operation]
@@ -78,13 +81,14 @@ class AvroDebezium(AvroFormat):
                 encoded.damaged.append(key)
             if op == "r":
                 wall = None
-            ms = (cluster >> 32) * 1000 if wall is None else wall
+            ms = (cluster >> 32) * 1000 if wall is None or whole_seconds else wall
             parts = (
                 prefix,
                 optional_string(before) if has_before else NULL,
                 optional_string(after) if has_after else NULL,
                 NULL if updated is None else _update_description(updated, removed, truncated),
                 *(long(ms), long(ms * 1000), long(ms * 1_000_000)),
+                string(replica_set.encode()) if replica_set else b"\0",
                 long(-1 if op == "r" else cluster & 0xFFFFFFFF),
                 b"\0\0" if lsid is None or txn is None else optional_string(lsid) + PRESENT + long(txn),
                 NULL if wall is None else PRESENT + long(wall),
@@ -108,17 +112,28 @@ class AvroDebezium(AvroFormat):
         return self._debezium.read(json.dumps(record).encode())
 
 
-def _template(op: str, server_name: str, binding: Binding) -> bytes:
+def _template(op: str, debezium: Debezium, binding: Binding) -> bytes:
+    """A mapping with transaction metadata is written by the converter, so here `transaction` is always null."""
+    release = debezium.release
+
     def constant(*texts: str) -> bytes:
         return b"".join(string(each.encode()) for each in texts).replace(b"%", b"%%")
 
+    def given(field: str, branch: bytes = b"") -> bytes:
+        return branch + b"%b" if release.has(field) else b"%.0b"
+
+    def nulls(*fields: str) -> bytes:
+        return NULL * sum(map(release.has, fields))
+
+    fine_time = b"" if release.is_before(2, 6, 2) else PRESENT
     return b"".join(
         (
-            b"%b%b%b%b",  # The prefix, before, after, updateDescription
-            constant(VERSION, "mongodb", server_name),
+            b"%b" + given("before") + b"%b" + nulls("patch", "filter") + b"%b",  # The prefix, after, updateDescription
+            constant(release.label, "mongodb", debezium.server_name),
             b"%b\0" + constant(json.dumps(op == "r"), binding.db),  # ts_ms, snapshot, db
-            b"\0\2%b\2%b" + constant(binding.collection),  # sequence, ts_us, ts_ns, collection
-            b"%b%b%b",  # ord, lsid with txnNumber, wallTime
+            nulls("sequence") + given("ts_us", fine_time) + given("ts_ns", fine_time) + given("rs"),
+            constant(binding.collection) + b"%b" + nulls("h", "tord", "stxnid"),  # collection, ord
+            b"%b" + given("wallTime"),  # lsid with txnNumber
             b"\2" + constant(op) + b"\2%b\0",  # op, ts_ms, transaction
         )
     )

@@ -1,0 +1,30 @@
+"""The names that Debezium gives to a server and to a collection's schemas."""
+
+from mongezium.records.base import Binding
+from mongezium.records.formats.debezium.adjustment import adjusted_schema_name
+from mongezium.registry.names import legal_in_topic
+
+
+def server_name(binding: Binding) -> str:
+    """Debezium's `topic.prefix`, which is `source.name` and starts the names of the schemas."""
+    prefix = binding.topic.removesuffix(_topic_suffix(binding))
+    return binding.mapping.debezium.server_name or (
+        prefix if prefix not in ("", binding.topic) else binding.mapping.name
+    )
+
+
+def schema_name(binding: Binding) -> str:
+    """From the topic that Debezium would choose, wherever a transform then sends the record."""
+    options, prefix = binding.mapping.debezium, server_name(binding)
+    # A name that was taken from the topic is escaped already.
+    if options.server_name and binding.mapping.topic_escapes == "unicode":
+        prefix = legal_in_topic(prefix, "unicode")
+    return adjusted_schema_name(prefix + _topic_suffix(binding), options.schema_name_adjustment, options.version)
+
+
+def _topic_suffix(binding: Binding) -> str:
+    mapping = binding.mapping
+    parts = ("", binding.db, binding.collection)
+    if mapping.topic_escapes == "unicode":
+        return legal_in_topic(mapping.debezium.topic_delimiter.join(parts), "unicode")
+    return mapping.debezium.topic_delimiter.join(map(legal_in_topic, parts))
