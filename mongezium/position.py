@@ -97,6 +97,8 @@ class Snapshot:
     query: bytes | None = None
     # When set, keys last written before this token are deleted if their document is gone.
     sweep_before: str | None = None
+    # When set, documents inserted after this token are left to the stream.
+    since: str | None = None
 
     @property
     def whole(self) -> bool:
@@ -147,6 +149,8 @@ class Position:
     landmarks: Landmarks = field(default_factory=Landmarks)
     # Its UUIDs before it was moved or resharded, newest first. A move shows before it is complete, and may fail.
     former: tuple[bytes, ...] = ()
+    # With `snapshot: initial_only`: no change after this token has been sent.
+    skipped_from: Token | None = None
 
     @property
     def uuids(self) -> tuple[bytes, ...]:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NoReturn
 
 from mongezium.capture.encode import Encoder, Output
+from mongezium.capture.encode_chain import outgoing
 from mongezium.capture.feed import Batch, Feed
 from mongezium.delivery.destinations import Destinations
 from mongezium.delivery.record import Record, add_record
 from mongezium.errors import Fault
-from mongezium.kafka.headers import TOKEN_HEADER, token_headers
 from mongezium.mongo.connection import Connections
 from mongezium.records import Binding, Encoded
 from mongezium.registry import Registry
@@ -68,13 +68,12 @@ class PipelineEncoder(Encoder):
 
     def _run(self, batch: Batch, encoded: Encoded, stop: int) -> Outcome:
         """The pipeline's outcome for the events before `stop`."""
-        tokens = token_headers(encoded.tokens, self._feed.spec.mapping.format)
-        inputs = [
-            Record(encoded.keys[index], value, ((TOKEN_HEADER, tokens[index]),), index)
-            for index, value in encoded.records()
-            if index < stop
-        ]
-        return self._deliverable(self._pipeline.run(inputs, self._halts), self._checkpoint_bytes(batch))
+        own = self._feed.spec.topic
+        records = [(topic, record) for topic, record in outgoing(encoded, self._feed) if record.origin < stop]
+        outcome = self._pipeline.run([record for topic, record in records if topic == own], self._halts)
+        # The marks of transactions, which are not the stages' business.
+        outcome.sent += [(topic, record) for topic, record in records if topic != own]
+        return self._deliverable(outcome, self._checkpoint_bytes(batch))
 
     def _deliverable(self, outcome: Outcome, checkpoint_bytes: int) -> Outcome:
         own, kept = self._feed.spec.topic, Outcome(rejected=outcome.rejected)

@@ -46,6 +46,8 @@ class FeedState:
         self._readers = readers
         self._replay: Iterator[None] = iter(())
         self._absent_at: int | None = None
+        # Until a run that was opened has committed. That is when `snapshot: always` takes its snapshot.
+        self._starting = True
         # Remembered until a restart, since the proof of it leaves the oplog sooner than the position does.
         self._lost: LostHistory | None = None
 
@@ -58,6 +60,8 @@ class FeedState:
         restarted = spec.commands.restart != earlier.commands.restart
         if restarted:
             self._lost = None
+        if restarted or spec.target == "STOPPED":
+            self._starting = True
         if self.removed or spec != earlier or restarted:
             self.removed = False
             self.retries.start_over()
@@ -78,7 +82,7 @@ class FeedState:
 
     def begin_opening(self) -> Opening:
         self.step = Step.OPENING
-        return Opening(self.spec, self.stats, self._lost, self._absent_at, self.retries.fault)
+        return Opening(self.spec, self.stats, self._lost, self._absent_at, self.retries.fault, self._starting)
 
     def finish_opening(self, opening: Opening) -> None:
         self.step, self._absent_at = Step.WAITING, opening.absent_at
@@ -101,6 +105,11 @@ class FeedState:
             self.step = Step.DRAINING
         if self.step is Step.RUNNING and feed.sending.has_committed:
             self.retries.succeed()
+            if feed.start.epoch:
+                self._starting = False
+            elif self.spec.mapping.snapshot == "always":
+                # It came from the spool, and snapshots begin only as a feed is opened.
+                feed.drain()
         # Its checkpoint must not be read again while a commit could still move it.
         if self.step is Step.DRAINING and not self._readers.holds(feed) and not feed.unsent:
             self._close(feed)

@@ -7,6 +7,7 @@ from functools import partial
 from mongezium.capture.buffer.backlog import Backlog
 from mongezium.capture.commit import FeedCommit, reconcile
 from mongezium.capture.encode import Encoder
+from mongezium.capture.encode_chain import ChainEncoder
 from mongezium.capture.feed import Batch, Feed
 from mongezium.delivery.session import GiveUp, Session
 from mongezium.delivery.task import Loop
@@ -39,7 +40,7 @@ class Publisher(Loop):
         self._registry = registry
         self._backlog = backlog
         self._opened = opened
-        # Those with a pipeline, which holds connections. A plain encoder is made for each commit.
+        # Those that hold connections or know other topics. A plain encoder is made for each commit.
         self._encoders: dict[Feed, Encoder] = {}
         self._in_hand: list[Feed] = []
         self._in_doubt: dict[Feed, FeedCommit] = {}
@@ -97,11 +98,12 @@ class Publisher(Loop):
         doubted = {each.feed for each in batches if each.feed.sending.epoch != epoch and not each.feed.discarded}
         if not doubted:
             return
-        topics = self._store.topics({feed.spec.topic for feed in doubted}, None)
-        wanted = {feed.spec.id: topic for feed in doubted if not isinstance(topic := topics[feed.spec.topic], Fault)}
+        described = self._store.topics({name for feed in doubted if (name := feed.spec.own_topic)}, None)
+        topics = {feed: feed.spec.topic_among(described) for feed in doubted}
+        wanted = {feed.spec.id: topic for feed, topic in topics.items() if not isinstance(topic, Fault)}
         found = self._store.read_fenced(wanted, self.session.transactional_id, self.beat) if wanted else {}
         for feed in doubted:
-            result = found.get(feed.spec.id) or topics[feed.spec.topic]
+            result = found.get(feed.spec.id) or topics[feed]
             if isinstance(result, StoredState):
                 reconcile(feed, result, self._in_doubt.pop(feed, None))
                 feed.sending.epoch = epoch
@@ -135,13 +137,17 @@ class Publisher(Loop):
     def _encoder(self, feed: Feed) -> Encoder:
         # A feed from the spool has not been opened, which would have done this.
         feed.format.prepare()
-        if not feed.spec.mapping.pipeline:
-            return Encoder(feed, self._store.cluster.settings.client_limit)
-        if feed not in self._encoders:
+        if feed in self._encoders:
+            return self._encoders[feed]
+        if feed.spec.mapping.pipeline:
             from mongezium.capture.encode_pipeline import PipelineEncoder
 
             encoder = PipelineEncoder(feed, self._registry(), self._store, partial(self._stage_waits, feed))
             self._encoders[feed], feed.sending.batch_limit = encoder, encoder.batch_limit
+        elif feed.spec.mapping.converted:
+            self._encoders[feed] = ChainEncoder(feed, self._store)
+        else:
+            return Encoder(feed, self._store.cluster.settings.client_limit)
         return self._encoders[feed]
 
     def _commit(self, commits: list[FeedCommit]) -> None:
@@ -165,11 +171,11 @@ class Publisher(Loop):
 
     def _discard_refused(self, commits: list[FeedCommit], refusal: TopicRefused) -> bool:
         """Returns whether any feed wrote to that topic. The others can then go on."""
-        feeds = [commit.feed for commit in commits if refusal.topic in (commit.feed.spec.topic, *commit.extras)]
+        feeds = [commit.feed for commit in commits if refusal.topic in (commit.feed.spec.own_topic, *commit.extras)]
         topic = self._store.topics({refusal.topic}, None)[refusal.topic]
         for feed in feeds:
             # A limit that was lowered a moment ago is no reason to wait for an operator.
-            feed.discard(refusal if topic == feed.topic or refusal.topic != feed.spec.topic else None)
+            feed.discard(refusal if topic == feed.topic or refusal.topic != feed.spec.own_topic else None)
         return bool(feeds)
 
     def _close_session(self) -> None:

@@ -1,9 +1,12 @@
 """What one feed is asked to do."""
 
+from collections import abc
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from mongezium.capture.digests import revision_of, shape_of
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import Topic
 from mongezium.position import FeedId
 from mongezium.records import Binding, Format, format_for
 from mongezium.registry import CreateTopics, Mapping, MongoSettings
@@ -11,6 +14,7 @@ from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.partitions import SourcePartition
 from mongezium.state.commands import FeedCommands
 from mongezium.state.kinds import Target
+from mongezium.state.routed import no_topic
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class FeedSpec:
     create_topics: CreateTopics | None = field(default=None, compare=False)
     shares_topic: bool = field(default=False, compare=False)
     commands: FeedCommands = field(default=FeedCommands(), compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mapping", self.mapping.for_collection(self.db, self.collection))
 
     def new_format(self) -> Format:
         schemas = None
@@ -65,6 +72,14 @@ class FeedSpec:
         # A slow stage holds up its whole group.
         group = self.mapping.cursor_group or (f"{group}.{self.mapping.name}" if self.mapping.pipeline else group)
         return group if self.mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{self.mapping.slices}"
+
+    @cached_property
+    def own_topic(self) -> str | None:
+        """The topic whose records carry its checkpoints. A routed feed has none, and `topic` only names it."""
+        return None if self.mapping.routed else self.topic
+
+    def topic_among(self, described: abc.Mapping[str, Topic | Fault]) -> Topic | Fault:
+        return described[self.own_topic] if self.own_topic else no_topic(self.topic)
 
     @cached_property
     def dead_letter_topic(self) -> str | None:

@@ -192,7 +192,7 @@ class CaptureTask(Task[CaptureSpec]):
     def _review_topics(self) -> None:
         """A producer does not notice that a topic was deleted, recreated or changed, so look now and then."""
         feeds = [state.feed for state in self._states.values() if state.feed]
-        names = {name for feed in feeds for name in (feed.spec.topic, feed.spec.dead_letter_topic) if name}
+        names = {name for feed in feeds for name in (feed.spec.own_topic, feed.spec.dead_letter_topic) if name}
         topics: dict[str, Topic | Fault] = {}
 
         def describe() -> None:
@@ -202,7 +202,7 @@ class CaptureTask(Task[CaptureSpec]):
 
         def compare() -> None:
             for feed in feeds if topics else ():
-                topic, dead_letters = topics[feed.spec.topic], topics.get(feed.spec.dead_letter_topic or "")
+                topic, dead_letters = feed.spec.topic_among(topics), topics.get(feed.spec.dead_letter_topic or "")
                 if isinstance(topic, Fault) or isinstance(dead_letters, Fault) or topic.id != feed.topic.id:
                     feed.discard()
                 else:

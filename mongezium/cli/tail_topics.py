@@ -37,6 +37,9 @@ class Selection:
         parts = [each for each in registry.parts if each.name in names or not names]
         if silent := [each.name for each in parts if each.name in names and not each.to_topic]:
             raise typer.BadParameter(f'Part "{silent[0]}" has no `toTopic`. Name a part that has one.')
+        for each in (each for each in named if each.routed):
+            hint = f"Each record of {each.name} names its own topic. Name the topics to follow."
+            print(printable(hint), file=sys.stderr)
         self._wanted = set(names) - {each.name for each in named} - {each.name for each in parts}
         self._wanted |= {each.to_topic for each in parts if each.to_topic}
         for name in self._wanted - {topic for each in registry.parts for topic in written_by(each)}:
@@ -46,7 +49,7 @@ class Selection:
                     or "none"
                 )
                 raise typer.BadParameter(printable(f'No mapping or mapped topic is named "{name}". Mappings: {known}.'))
-        self._mappings = named
+        self._mappings = [each for each in named if not each.routed]
         self._formats: dict[str, list[Format]] = {}
 
     def topics(self) -> set[str]:
@@ -81,11 +84,13 @@ class Selection:
 
 
 def _could_write(mapping: Mapping, topic: str) -> bool:
+    if mapping.routed or topic == mapping.debezium.transaction_topic:
+        return True
     if mapping.namespace_pattern is None:
         db, _, collection = (mapping.namespace or "").partition(".")
         return topic == mapping.topic_for(db, collection)
     pattern = r"[a-zA-Z0-9._-]+".join(map(re.escape, PLACEHOLDER.split(mapping.topic)[::2]))
-    return bool(mapping.topic_rewrites or expressions.fullmatch(pattern, topic))
+    return bool(mapping.topic_rewrites or "topic" in mapping.effects or expressions.fullmatch(pattern, topic))
 
 
 def records(selection: Selection, from_beginning: bool) -> Iterator[list[Message]]:

@@ -1,5 +1,6 @@
 """The topics that a task writes to, and the check of each record before it is sent."""
 
+import re
 import time
 from functools import cached_property
 
@@ -8,11 +9,13 @@ from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
 from mongezium.registry import CreateTopics
 from mongezium.registry.names import delay_topic, own_topics
+from mongezium.registry.problems import quoted
 from mongezium.state.changelog import changelog_topic
 from mongezium.state.checkpoint_store import CheckpointStore
 from mongezium.state.delays import TOPIC_HEADER, delay_topic_settings
 
 _FRESH_SECONDS = 5.0
+_TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 # Kafka's framing of a batch and a record, the names of our headers, and a gap header.
 _FRAMING_BYTES = 384
 
@@ -86,6 +89,9 @@ class Destinations:
             return _reserved(name)
         if name == self._delay_topic:
             return self._delays()
+        if not _TOPIC_NAME.fullmatch(name):
+            cure = "Use at most 249 of a-z, A-Z, 0-9, dots, underscores and hyphens."
+            return Fault("topic_refused", f"{quoted(name)} is not a legal name for a topic.", cure)
         return self._store.topics({name}, self._create)[name]
 
 

@@ -16,10 +16,14 @@ class Record(NamedTuple):
     origin: int
     # None leaves it to the key.
     partition: int | None = None
+    # In milliseconds. None is the moment at which it is sent.
+    timestamp: int | None = None
 
 
 def add_record(records: Records, record: Record) -> None:
     records.headers[len(records.keys)] += record.headers
+    if record.timestamp is not None:
+        records.timestamps[len(records.keys)] = record.timestamp
     records.add(record.key, record.value)
     if record.partition is not None:
         records.partitions[-1] = record.partition

@@ -51,6 +51,8 @@ class Records:
     partitions: list[int] = field(default_factory=list)
     # By index: the further headers of the few records that have any.
     headers: dict[int, Headers] = field(default_factory=lambda: defaultdict(list))
+    # By index: the time in milliseconds of those that a transform has given one.
+    timestamps: dict[int, int] = field(default_factory=dict)
 
     def add(self, key: bytes | None, value: bytes | None, token: bytes | None = None) -> None:
         """One more record, for the client to place unless `spread` follows."""
@@ -61,6 +63,7 @@ class Records:
 
     def extend(self, more: "Records") -> None:
         self.headers.update({len(self.keys) + index: headers for index, headers in more.headers.items()})
+        self.timestamps.update({len(self.keys) + index: time for index, time in more.timestamps.items()})
         self.keys += more.keys
         self.values += more.values
         self.tokens += more.tokens
@@ -245,7 +248,7 @@ class Writer:
 
     def _produce(self, records: Records, which: slice, waiting: Waiting) -> None:
         produce, topic = self._producer.produce, records.topic
-        more = records.headers
+        more, times = records.headers, records.timestamps
         columns = range(len(records.keys)), records.values, records.keys, records.partitions, records.tokens
         rows: Iterable[Any] = zip(*(column[which] for column in columns), strict=True)
         for index, value, key, partition, token in rows:
@@ -253,11 +256,13 @@ class Writer:
             headers: Headers = [(TOKEN_HEADER, token)] if token else []
             if index in more:
                 headers += more[index]
+            # To the client, 0 is now.
+            timestamp = times.get(index, 0) if times else 0
             try:
-                produce(topic, value, key, partition, headers=headers)
+                produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
             except BufferError:
                 self._flush(waiting)
-                produce(topic, value, key, partition, headers=headers)
+                produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
 
     def _flush(self, waiting: Waiting) -> None:
         while self._producer.flush(_SLICE_SECONDS):

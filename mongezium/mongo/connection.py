@@ -78,11 +78,12 @@ class Connections:
 @contextmanager
 def pinned() -> Iterator[None]:
     """Keep this thread's commands on one server: a cursor exists only where it was opened."""
-    _pin.active, _pin.address = True, None
+    nested = getattr(_pin, "active", False)
+    _pin.active, _pin.address = True, _pin.address if nested else None
     try:
         yield
     finally:
-        _pin.active = False
+        _pin.active = nested
 
 
 class Member(NamedTuple):

@@ -17,7 +17,9 @@ _FORMATS = {
 
 def format_for(binding: Binding) -> Format:
     """What makes a mapping's records. Only one with transforms or converters builds them as objects first."""
-    return _made("chain:Chain", binding) if binding.mapping.converted else template_format(binding)
+    mapping = binding.mapping
+    made = _made("chain:Chain", binding) if mapping.converted else template_format(binding)
+    return _made("formats.renames:Renames", made, binding) if mapping.fields and mapping.fields.rename else made
 
 
 def template_format(binding: Binding) -> Format:

@@ -108,6 +108,12 @@ class Encoded:
             if self.tombstones and op == "d" and index not in self.refused:
                 yield index, None
 
+    def refuse(self, index: int, fault: Fault) -> None:
+        self.refused.setdefault(index, fault)
+        self.values[index] = None
+        if self.written:
+            self.written = [each for each in self.written if each.origin != index]
+
     def without(self, indexes: Collection[int]) -> "Encoded":
         if not indexes:
             return self

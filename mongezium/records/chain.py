@@ -1,53 +1,110 @@
 """The way of a record with transforms or converters: source, each transform in turn, then the converters."""
 
+import json
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
 from mongezium.errors import Fault
+from mongezium.records import json_format
 from mongezium.records.base import Binding, Change, Encoded, Format, Written
-from mongezium.records.data import DataError, Record
+from mongezium.records.data import DataError, Datum, Record
+from mongezium.records.keys import key_text
 from mongezium.records.serialisers import converter_for
-from mongezium.records.serialisers.headers import simple_header
+from mongezium.records.serialisers.headers import header_writer
 from mongezium.records.sources import source_for
 from mongezium.records.transforms import transform_for
 from mongezium.registry.transforms.base import TransformSettings
 from mongezium.registry.transforms.predicates import HasHeaderKey, RecordIsTombstone
 
 
+class _Unfit(Exception):
+    """A step could not take a record. The text names the step."""
+
+
 class Chain(Format):
     def __init__(self, binding: Binding) -> None:
         mapping = binding.mapping
+        self._binding = binding
         self._source = source_for(binding)
         self._transforms = [transform_for(each, binding) for each in mapping.chain]
         self._keys = converter_for(mapping.converter("key"), "key", binding)
         self._values = converter_for(mapping.converter("value"), "value", binding)
+        self._header = header_writer(mapping.converters and mapping.converters.header, binding)
+        self._own_values = "value" not in mapping.effects and not mapping.change_stream.converted
+        self.blind_spot = self._source.format.blind_spot
+        if mapping.effects - {"topic"}:
+            self.blind_spot = "transforms change or leave out its records"
+        elif not self._own_values or self._values.settings.type != "json" or self._keys.settings.type == "avro":
+            self.blind_spot = "its converters write records that cannot be read back as changes"
+
+    def prepare_to_compare(self) -> None:
+        self._keys.comparing = self._values.comparing = True
 
     def encode(self, events: list[bytes]) -> Encoded:
         encoded = self._source.format.encode(events)
-        encoded.written = []
+        written = []
         for index, record in self._source.records(events, encoded):
             try:
-                if result := self._transformed(record):
-                    key, value = (
-                        self._keys.write(result.topic, result.key),
-                        self._values.write(result.topic, result.value),
-                    )
-                    headers = tuple((name, simple_header(datum)) for name, datum in result.headers)
-                    encoded.written.append(Written(index, result.topic, key, value, headers, result.timestamp))
-            except DataError as error:
-                encoded.refused[index] = Fault("transform_failed", str(error), "")
+                if index not in encoded.refused and (result := self._transformed(record)):
+                    written.append(self._converted(index, result))
+            except _Unfit as reason:
+                encoded.refuse(index, self._fault(encoded.keys[index], reason))
+        # An event's records are sent together or not at all.
+        encoded.written = [each for each in written if each.origin not in encoded.refused]
         return encoded
 
     def document_key(self, key: bytes) -> bytes:
-        raise ValueError("this key names no document")
+        """A dead letter has the key from before the transforms, so that spelling is always taken."""
+        with suppress(ValueError):
+            return self._source.format.document_key(key)
+        if "key" in self._binding.mapping.effects:
+            raise ValueError(f"{key[:200]!r} comes from a transform. Give the key as it was before the transforms")
+        if self._keys.settings.type == "string" and self._binding.mapping.format == "debezium":
+            return self._with_string_keys.document_key(key)
+        return self._source.format.document_key(_as_json(self._keys.read(key)))
 
     def read(self, value: bytes) -> Change:
-        return Change(None, None, self._values.read(value).value)
+        datum = self._values.read(value)
+        if self._own_values:
+            with suppress(ValueError):
+                return self._source.format.read(_as_json(datum))
+        return Change(None, None, datum.value)
+
+    @cached_property
+    def _with_string_keys(self) -> Format:
+        mapping = self._binding.mapping
+        options = mapping.debezium.model_copy(update={"key_string": True, "key_schema": False})
+        return json_format(replace(self._source.binding, mapping=mapping.model_copy(update={"debezium": options})))
 
     def _transformed(self, record: Record) -> Record | None:
         for transform in self._transforms:
             if _applies(transform.settings, record):
-                if (result := transform.apply(record)) is None:
+                try:
+                    result = transform.apply(record)
+                except DataError as error:
+                    raise _Unfit(f"the transform {transform.settings.type}: {error}") from None
+                if result is None:
                     return None
                 record = result
         return record
+
+    def _converted(self, origin: int, record: Record) -> Written:
+        topic = record.topic
+        try:
+            key, value = self._keys.write(topic, record.key), self._values.write(topic, record.value)
+            headers = tuple((name, self._header(topic, datum)) for name, datum in record.headers)
+        except DataError as error:
+            raise _Unfit(f"its converter: {error}") from None
+        return Written(origin, topic, key, value, headers, record.timestamp)
+
+    def _fault(self, key: bytes, reason: _Unfit) -> Fault:
+        return Fault(
+            "transform_failed",
+            f"{self._binding.namespace}: the record for key {key_text(key)[:200]} does not fit {reason}.",
+            "Correct that step, or give it a predicate; the mapping then goes on from this record. "
+            "Or set `onError: dead_letter` to go on without it.",
+        )
 
 
 def _applies(settings: TransformSettings, record: Record) -> bool:
@@ -57,3 +114,13 @@ def _applies(settings: TransformSettings, record: Record) -> bool:
         case HasHeaderKey(name=name):
             return (name in dict(record.headers)) != settings.negate
     return bool(settings.applies_to(record.topic))
+
+
+def _as_json(datum: Datum) -> bytes:
+    """As the source's format wrote it. A source that gives text gives JSON in that text."""
+    written = datum.json
+    if written and not written.startswith(b'"'):
+        return written
+    if isinstance(datum.value, str):
+        return datum.value.encode()
+    return json.dumps(datum.value, separators=(",", ":"), ensure_ascii=False, default=str).encode()

@@ -15,10 +15,11 @@ from mongezium.registry.partitions import DEFAULT_MOST, ManifestSource, SourcePa
 from mongezium.registry.pipelines import Pipeline
 from mongezium.registry.problems import Finding
 from mongezium.registry.rewrites import Rewrite, rewritten
-from mongezium.registry.selection import OPERATIONS, EventPipeline, Fields, Filter, Operation
+from mongezium.registry.selection import OPERATIONS, Fields, Filter, Operation
+from mongezium.registry.server_stages import EventPipeline, SnapshotPipeline, reshapes
 from mongezium.registry.starts import StartAt
 from mongezium.registry.transforms import AnyTransform, routed_topic
-from mongezium.registry.transforms.base import TransformSettings
+from mongezium.registry.transforms.base import Effect, TransformSettings
 from mongezium.registry.transforms.outbox import OutboxOption
 from mongezium.registry.values import Count, Settings, Text, is_spelling_of, reject, scalar_text
 
@@ -28,6 +29,8 @@ _OPTIONS_OF = (
     ("changeStream", "format", "change_stream"),
     ("avro", "encoding", "avro"),
 )
+# An outbox needs no images. Its `topic` only tells its feed from others.
+_OUTBOX_DEFAULTS = {"format": "debezium", "topic": "outbox.{db}.{collection}", "images": "when_available"}
 
 
 class Mapping(Settings):
@@ -55,7 +58,7 @@ class Mapping(Settings):
     """When existing documents are copied to the topic."""
     snapshot_filter: Filter | None = None
     """A MongoDB query. Only documents that match it are copied; changes are sent for all."""
-    snapshot_pipeline: EventPipeline = ()
+    snapshot_pipeline: SnapshotPipeline = ()
     """Aggregation stages that MongoDB runs on each document of a snapshot."""
     snapshot_chunk_size: Count | None = None
     """The most documents in one snapshot chunk. By default, sized automatically."""
@@ -105,6 +108,9 @@ class Mapping(Settings):
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterator[Finding]:
+        if data.get("outbox") not in (None, False, "false"):
+            for key, value in _OUTBOX_DEFAULTS.items():
+                data.setdefault(key, value)
         sources = [key for key in SOURCES if key in data]
         if len(sources) > 1:
             yield (sources[1],), f'Both "{sources[0]}" and "{sources[1]}" are given. Keep one.'
@@ -146,6 +152,20 @@ class Mapping(Settings):
             yield ("pipeline",), "A pipeline's output follows no schema, so it cannot be Avro. Remove one of the two."
         if self.encoding == "avro":
             yield from combination_problems(self, info)
+        yield from self._unfit_for_transforms()
+
+    def _unfit_for_transforms(self) -> Iterator[Finding]:
+        if self.outbox and self.format != "debezium":
+            yield ("format",), 'An outbox\'s messages have a form of their own. Remove "format".'
+        if self.partitioned and ("topic" in self.effects or self.routed):
+            yield ("transforms",), "All source partitions go to one topic. Remove what routes their records."
+        if self.pipeline and self.routed:
+            yield ("pipeline",), 'Transforms route these records. Put the stages in one of "parts", or use $send.'
+        if self.pipeline and self.converters and self.converter("value").type != "json":
+            yield ("pipeline",), "A pipeline reads and writes JSON. Remove it, or the value's converter."
+        renames = any(each and each.rename for each in (self.fields, *(one.fields for one in self.overrides)))
+        if renames and self.format == "change_stream" and reshapes(self.event_pipeline):
+            yield ("fields",), 'The pipeline\'s output is written as it is. Rename fields in "eventPipeline".'
 
     @property
     def partitioned(self) -> bool:
@@ -155,6 +175,21 @@ class Mapping(Settings):
     def chain(self) -> tuple[TransformSettings, ...]:
         """Every transform, in the order in which they apply."""
         return (*(self.outbox.transforms if self.outbox else ()), *self.transforms)
+
+    @property
+    def effects(self) -> frozenset[Effect]:
+        """All that its transforms may do to a record."""
+        return frozenset(effect for each in self.chain for effect in each.effects)
+
+    @property
+    def is_outbox(self) -> bool:
+        """Whether each document is a message, which must not be sent twice even by a snapshot."""
+        return any(each.type == "MongoEventRouter" for each in self.chain)
+
+    @property
+    def heals(self) -> bool:
+        """Whether it takes a snapshot unasked where the stream cannot tell what happened."""
+        return self.snapshot in ("when_needed", "always")
 
     @property
     def converted(self) -> bool:
@@ -180,6 +215,10 @@ class Mapping(Settings):
         """As `converters` has it, or else as the format's own options imply."""
         if given := self.converters and (self.converters.key if role == "key" else self.converters.value):
             return given
+        if self.outbox and (role == "key" or self.encoding == "json") and not (role == "key" and self.avro.key):
+            return (
+                self.outbox.converters.key if role == "key" else self.outbox.converters.value
+            ) or ConverterSettings()
         key, debezium, stream = role == "key", self.debezium, self.change_stream
         wrapping = stream.key_wrapping if key else stream.value_wrapping
         if self.encoding == "avro" and (self.avro.key or not key):
@@ -192,12 +231,20 @@ class Mapping(Settings):
     def matches(self, db: str, collection: str) -> bool:
         """Whether its namespace or pattern captures that collection. No pattern captures MongoDB's own.
 
-        This and `topic_for` raise `expressions.TooSlow`.
+        This, `for_collection` and `topic_for` raise `expressions.TooSlow`.
         """
         namespace = f"{db}.{collection}"
         if self.namespace_pattern is None:
             return namespace == self.namespace
         return not names.is_internal(db, collection) and bool(expressions.fullmatch(self.namespace_pattern, namespace))
+
+    def for_collection(self, db: str, collection: str) -> Self:
+        """With the `overrides` that match it applied."""
+        mapping = self.model_copy(update={"overrides": ()}) if self.overrides else self
+        for each in self.overrides:
+            if expressions.fullmatch(each.namespace_pattern, f"{db}.{collection}"):
+                mapping = mapping.model_copy(update=each.changes(mapping.fields))
+        return mapping
 
     def topic_for(self, db: str, collection: str) -> str:
         return routed_topic(self.topic_before_transforms(db, collection), self.chain)

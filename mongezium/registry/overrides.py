@@ -1,6 +1,6 @@
 """Settings that apply to only some of a mapping's collections."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
@@ -20,3 +20,9 @@ class Override(Settings):
     """These paths are added to those of the mapping."""
     snapshot: SnapshotMode | None = None
     snapshot_filter: Filter | None = None
+
+    def changes(self, fields: Fields | None) -> dict[str, Any]:
+        """The settings that it gives a mapping which has these `fields`."""
+        merged = fields.plus(self.fields) if fields and self.fields else self.fields
+        given = {"fields": merged, "snapshot": self.snapshot, "snapshot_filter": self.snapshot_filter}
+        return {name: value for name, value in given.items() if value is not None}

@@ -37,9 +37,15 @@ def _checked_path(path: str) -> str:
     return path
 
 
+def _checked_name(name: str) -> str:
+    if "." in name or name.startswith("$"):
+        raise ValueError(f"{quoted(name)} is not a field's name. A field keeps its place, so give only its new name.")
+    return name
+
+
 Filter = Annotated[dict[str, Any], PlainValidator(_checked_filter, json_schema_input_type=dict[str, Any])]
-EventPipeline = tuple[dict[str, Any], ...]
-Paths = tuple[Annotated[Text, AfterValidator(_checked_path)], ...]
+Path = Annotated[Text, AfterValidator(_checked_path)]
+Paths = tuple[Path, ...]
 
 
 class Fields(Settings):
@@ -51,8 +57,17 @@ class Fields(Settings):
     """Send all but these."""
     mask: Paths = ()
     """Send "***" in place of these values."""
-    rename: dict[Annotated[Text, AfterValidator(_checked_path)], Text] = Field(default_factory=dict)
+    rename: dict[Path, Annotated[Text, AfterValidator(_checked_name)]] = Field(default_factory=dict)
     """The new name of the field at each path, applied in turn and after the other three."""
+
+    @property
+    def hides(self) -> bool:
+        return self.include is not None or bool(self.exclude or self.mask)
+
+    def plus(self, more: "Fields") -> "Fields":
+        both = None if self.include is None and more.include is None else (*(self.include or ()), *(more.include or ()))
+        paths = {"include": both, "exclude": (*self.exclude, *more.exclude), "mask": (*self.mask, *more.mask)}
+        return self.model_copy(update=paths | {"rename": self.rename | more.rename})
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterator[Finding]:

@@ -110,7 +110,9 @@ def pack_position(position: Position) -> dict[str, Any]:
             "total": snapshot.total,
             "query": _text(snapshot.query),
             "sweep": snapshot.sweep_before,
-        }
+        } | ({"since": snapshot.since} if snapshot.since else {})
+    if position.skipped_from:
+        fields["skippedFrom"] = _text(position.skipped_from.raw)
     if gap := position.gap:
         fields["gap"] = {"start": gap.start, "end": gap.end, "reason": gap.reason, "count": position.gaps}
     if position.former:
@@ -123,7 +125,7 @@ def pack_position(position: Position) -> dict[str, Any]:
 def unpack_position(fields: dict[str, Any]) -> Position:
     snapshot, gap, landmarks = fields.get("snapshot"), fields.get("gap"), fields.get("landmarks")
     return Position(
-        token=Token.of(bson.decode(b64decode(fields["token"]))),
+        token=_token(fields["token"]),
         collection=_bytes(fields["collection"]),
         generation=fields["generation"],
         number=fields["number"],
@@ -138,12 +140,18 @@ def unpack_position(fields: dict[str, Any]) -> Position:
             snapshot["total"],
             _bytes(snapshot["query"]),
             snapshot["sweep"],
+            snapshot.get("since"),
         ),
         gap=gap and Gap(gap["start"], gap["end"], gap["reason"]),
         gaps=gap["count"] if gap else 0,
         landmarks=_landmarks(landmarks) if landmarks else Landmarks(),
         former=tuple(map(b64decode, fields.get("former", ()))),
+        skipped_from=_token(fields["skippedFrom"]) if "skippedFrom" in fields else None,
     )
+
+
+def _token(text: str) -> Token:
+    return Token.of(bson.decode(b64decode(text)))
 
 
 def _landmarks(fields: dict[str, Any]) -> Landmarks:

@@ -92,12 +92,12 @@ class CheckpointStore:
         `in_steps` gives a passing fault to a feed whose search is long, so that the others need not wait for it.
         The `thorough` feeds are searched for even if this deployment knows that it never ran them.
         """
-        tails = {topic.name: self._tail(topic) for topic in feeds.values()}
+        tails = {(topic.name, topic.id): self._tail(topic) for topic in feeds.values()}
         faults: dict[str, Fault] = {}
         with RangeReader(self.cluster.settings) as reader:
             state = _stored_by_base(self.state.read(reader))
             for feed, topic in feeds.items():
-                tail = tails[topic.name]
+                tail = tails[topic.name, topic.id]
                 tail.feeds.add(feed)
                 if feed not in thorough and self._is_newcomer(feed, topic):
                     tail.newcomers.add(feed)
@@ -111,7 +111,7 @@ class CheckpointStore:
                         tail.offer(checkpoint)
             read_tails(self.cluster, reader, tails.values(), alive, in_steps)
         self._searches |= {tail.topic.id: tail for tail in tails.values() if tail.topic.id and not tail.fault}
-        return {feed: faults.get(feed) or _found(feed, tails[topic.name]) for feed, topic in feeds.items()}
+        return {feed: faults.get(feed) or _found(feed, tails[topic.name, topic.id]) for feed, topic in feeds.items()}
 
     def bases(self) -> set[str]:
         """Every collection and topic that the state topic has a checkpoint for."""

@@ -145,6 +145,11 @@ class Lineage(TypedDict):
     partitions: list[dict[str, Any]]
 
 
+class Routed(TypedDict):
+    # The id of the state topic that holds the feed's position.
+    state: str | None
+
+
 class Places(TypedDict):
     order: list[str]
 
@@ -179,6 +184,7 @@ RETIRED      = Kind("control", "retired",      Flag)            # connector
 RESET        = Kind("control", "reset",        Reset)           # topic|namespace
 REQUEST      = Kind("control", "request",      Request)         # number/topic|namespace
 LINEAGE      = Kind("control", "lineage",      Lineage)         # topic
+ROUTED       = Kind("control", "routed",       Routed)          # topic|namespace
 PLACES       = Kind("control", "places",       Places)          # `groups`
 LOG_LEVEL    = Kind("control", "logger",       LogLevel)        # logger
 REPORT       = Kind("control", "worker",       Report)          # worker

@@ -12,6 +12,7 @@ from typing import Any
 from mongezium.buckets import Buckets
 from mongezium.capture.spec import FeedSpec
 from mongezium.errors import Fault
+from mongezium.records.documents import blind_spot
 from mongezium.verify.deployment import Deployment
 from mongezium.verify.documents import Documents
 from mongezium.verify.evidence import ABSENT, ANYONE, KINDS, Difference, Seen, Sighting, by_key, judge
@@ -41,12 +42,12 @@ class Comparison:
         self._deployment = deployment
         self._feeds = feeds
         self._options = options
+        for spec in feeds:
+            if reason := blind_spot(spec.mapping) or spec.new_format().blind_spot:
+                cause = f"The topic of {spec.mapping.name} cannot be compared with its collection: {reason}."
+                raise Fault("not_verifiable", cause, "To leave it out, name the others with --mapping.")
         self._topic = deployment.topic(feeds[0].topic)
         self._replay = Replay(deployment.cluster, self._topic)
-        for spec in feeds:
-            if blind_spot := "a pipeline makes its records" if spec.mapping.pipeline else spec.new_format().blind_spot:
-                cause = f"The topic of {spec.mapping.name} cannot be compared with its collection: {blind_spot}."
-                raise Fault("not_verifiable", cause, "To leave it out, name the others with --mapping.")
         self._records = RecordReader(feeds)
         self._sources = [Documents(deployment.connections[spec.mongo], spec) for spec in feeds]
         self._reports = {
@@ -171,6 +172,8 @@ class Comparison:
             yield "The collection does not exist, so it counts as empty."
         if counts["missing"] and self._feeds[index].mapping.snapshot == "never":
             yield "With `snapshot: never`, a document reaches the topic only once it changes."
+        if counts["missing"] and self._feeds[index].mapping.snapshot_filter:
+            yield "A document that `snapshotFilter` left out reaches the topic only once it changes."
         if counts["missing"] and self._replay.truncated:
             yield "The topic's oldest records have been deleted. Set cleanup.policy=compact to keep every key."
         if any(counts[kind] for kind in KINDS) and self._feeds[index].mapping.dead_letter_topic:

@@ -71,7 +71,9 @@ class Documents:
         if documents:
             events = self._maker.reads(documents, [value for (value,) in extract(documents, _ID)])
             encoded = self._format.encode(self._filter.reads(events))
-            for key, value in zip(encoded.keys, encoded.values, strict=True):
+            records = dict(enumerate(zip(encoded.keys, encoded.values, strict=True)))
+            records |= {each.origin: (each.key or b"", each.value) for each in encoded.written or ()}
+            for key, value in records.values():
                 # A document that the format refuses is on no topic, so it must differ from every record.
                 yield key, _REFUSED if value is None else digest_of(self._format, value)
 

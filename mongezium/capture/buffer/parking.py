@@ -13,9 +13,12 @@ from mongezium.capture.feed import Batch, Feed
 from mongezium.capture.read.events import later_than
 from mongezium.capture.read.projection import Projection
 from mongezium.codec import rawbson
+from mongezium.codec.transcode import Style, extract
 from mongezium.position import Token
 
 log = logging.getLogger(__name__)
+
+_SHOWN = ((("shown",), Style.TYPE),)
 
 
 @dataclass
@@ -60,13 +63,16 @@ class Parking:
     def replay(self, feed: Feed) -> Iterator[Batch]:
         """Move a newly opened feed through its parked changes. Raises `Damaged` where they are of no more use."""
         # `fields` may have been edited since they were read.
-        projection = Projection(feed.spec.mapping.fields) if feed.spec.mapping.fields else None
+        fields = feed.spec.mapping.fields
+        projection = Projection(fields) if fields and fields.hides else None
         for payload in self._of(feed.spec.id).frames.scan():
             stored, events = decode_batch(payload)
             at, end = feed.position.token, stored.end
             if at.covers(end.token.data):
                 continue
             _require_next(feed, stored)
+            if stored.checkpoint.shape != feed.spec.shape and _is_piped(feed, events):
+                raise Damaged("its `eventPipeline` may have changed")
             # A snapshot goes on from the checkpoint, and reads its documents again.
             events = later_than(events, at) if events and stored.kind == "changes" else []
             if projection:
@@ -101,10 +107,16 @@ class Parking:
         return self._parked[feed]
 
 
+def _is_piped(feed: Feed, events: list[bytes]) -> bool:
+    return bool(feed.spec.mapping.event_pipeline) or any(kind for (kind,) in extract(events, _SHOWN))
+
+
 def _require_next(feed: Feed, stored: StoredBatch) -> None:
     if stored.topic.id != feed.topic.id:
         raise Damaged("they were read for an earlier topic of that name")
     if stored.end.generation != feed.position.generation or not stored.share.skips_all_of(feed.start.share):
         raise Damaged("the feed's offsets or slices have changed")
+    if stored.end.skipped_from != feed.position.skipped_from:
+        raise Damaged("its `snapshot` has changed to or from `initial_only`")
     if not feed.position.token.covers(stored.start.token.data):
         raise Damaged("they do not follow on from its checkpoint")

@@ -6,6 +6,7 @@ from typing import Any, Self
 from mongezium.capture.read.events import DOCUMENT, Event, as_delete, as_insert
 from mongezium.capture.read.matching import Filter
 from mongezium.capture.read.projection import Projection
+from mongezium.capture.read.server_stages import EventStages, SnapshotStages
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
@@ -16,6 +17,9 @@ from mongezium.records import key_style
 from mongezium.records.documents import sends_partial_updates
 from mongezium.registry import Mapping
 from mongezium.registry.queries import extended_json
+from mongezium.registry.selection import OPERATIONS
+
+_OPERATION = ((("operationType",), Style.TEXT),)
 
 
 @dataclass(frozen=True)
@@ -26,20 +30,42 @@ class EventFilter:
     conditions: list[Any] = field(default_factory=list)
     filter: Filter | None = None
     projection: Projection | None = None
+    # What it must also meet to be copied.
+    snapshot_conditions: list[Any] = field(default_factory=list)
+    skipped: frozenset[str] = frozenset()
+    event_stages: EventStages | None = None
+    snapshot_stages: SnapshotStages | None = None
+    # As MongoDB's connector does: `eventPipeline` sees snapshots too, and its output is written as it is.
+    shows_output: bool = False
 
     @classmethod
     def of(cls, client: Client, db: str, collection: str, mapping: Mapping) -> Self:
+        namespace = f"{db}.{collection}"
         fields = key_fields(client, db, collection) if mapping.key == "documentKey" else ("_id",)
-        projection = Projection(mapping.fields) if mapping.fields else None
+        projection = Projection(mapping.fields) if mapping.fields and mapping.fields.hides else None
         if projection and (hidden := next(filter(projection.hides, fields), None)):
-            cause = f"{db}.{collection}: `fields` hides `{hidden}`, which `key: documentKey` puts in every key."
+            cause = f"{namespace}: `fields` hides `{hidden}`, which `key: documentKey` puts in every key."
             raise Fault("key_field_hidden", cause, "Send that field, or use `key: id`.")
-        if not mapping.filter:
-            return cls(key_style(mapping), fields, projection=projection)
-        query, found = extended_json(mapping.filter), inspect_collections(client, db, [collection]).get(collection)
-        sieve = Filter(client, db, query, found.collation if found else None, sends_partial_updates(mapping))
-        sieve.check(f"{db}.{collection}")
-        return cls(key_style(mapping), fields, [query], sieve, projection)
+        query, copied = (extended_json(each) if each else None for each in (mapping.filter, mapping.snapshot_filter))
+        sieve = None
+        if query:
+            found = inspect_collections(client, db, [collection]).get(collection)
+            sieve = Filter(client, db, query, found.collation if found else None, sends_partial_updates(mapping))
+            sieve.check(namespace)
+        if copied:
+            Filter(client, db, copied, None, False).check(namespace, "snapshotFilter")
+        return cls(
+            key_style(mapping),
+            fields,
+            [query] if query else [],
+            sieve,
+            projection,
+            [copied] if copied else [],
+            frozenset(OPERATIONS).difference(() if mapping.snapshot == "initial_only" else mapping.operations),
+            EventStages(client, namespace, mapping) if mapping.event_pipeline else None,
+            SnapshotStages(client, namespace, mapping) if mapping.snapshot_pipeline else None,
+            mapping.format == "change_stream",
+        )
 
     @property
     def ids_repeat(self) -> bool:
@@ -57,7 +83,27 @@ class EventFilter:
 
     def changes(self, events: list[bytes]) -> list[bytes]:
         events = self._keyed(events)
-        return self._hidden(self.filter.changes(events) if self.filter else events)
+        events = self._wanted(self.filter.changes(events) if self.filter else events)
+        # A stage may test a hidden field, unless its output goes to the topic whole.
+        return self._piped(self._hidden(events)) if self.shows_output else self._hidden(self._piped(events))
+
+    def copied(self, events: list[bytes]) -> list[bytes]:
+        """The last step for a snapshot's chunk, which has reads or a sweep's deletes."""
+        events = self._wanted(self.snapshot_stages.applied(events) if self.snapshot_stages else events)
+        if self.shows_output or not self.event_stages:
+            return self._piped(events)
+        rows = list(zip(events, extract(events, _OPERATION), strict=True))
+        deletes = [event for event, (operation,) in rows if operation == "delete"]
+        return self._piped(deletes) + [event for event, (operation,) in rows if operation != "delete"]
+
+    def _wanted(self, events: list[bytes]) -> list[bytes]:
+        if not self.skipped:
+            return events
+        rows = zip(events, extract(events, _OPERATION), strict=True)
+        return [event for event, (operation,) in rows if operation not in self.skipped]
+
+    def _piped(self, events: list[bytes]) -> list[bytes]:
+        return self.event_stages.applied(events) if self.event_stages else events
 
     def _hidden(self, events: list[bytes]) -> list[bytes]:
         return (

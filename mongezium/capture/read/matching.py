@@ -1,22 +1,15 @@
 """A mapping's `filter` on the stream. MongoDB judges each image, so the verdict is the one that a snapshot gets."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
-
-from bson.raw_bson import RawBSONDocument
-from more_itertools import constrained_batches
-from pymongo.errors import OperationFailure
 
 from mongezium.capture.read.events import DOCUMENT, as_delete, as_insert, as_replace
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
-from mongezium.mongo.connection import Client, cursor_replies, raw_command
+from mongezium.mongo.connection import Client
+from mongezium.mongo.given import aggregate, refusal
 
-_COMMAND_BYTES = 8 << 20
-# How MongoDB refuses a query: BadValue, FailedToParse, TypeMismatch, InvalidPipelineOperator, and unnamed assertions.
-_REFUSALS = frozenset({2, 9, 14, 168})
 _IMAGES = (
     (("operationType",), Style.TEXT),
     (("fullDocumentBeforeChange",), Style.RAW),
@@ -33,19 +26,14 @@ class Filter:
         """`partial_updates` says that the record of an update holds only the fields that changed."""
         self._client = client
         self._db = db
-        self._query = query
+        self._stages = [{"$match": query}]
         self._options = {"collation": collation} if collation else {}
         self._deciding = {name.encode() for name in _fields_read(query)} if partial_updates else set()
 
-    def check(self, namespace: str) -> None:
-        try:
-            self._ask([])
-        except OperationFailure as error:
-            details = error.details or {}
-            if error.code not in _REFUSALS and not details.get("codeName", "").startswith("Location"):
-                raise
-            cause = f"{namespace}: MongoDB refuses its `filter`: {str(details.get('errmsg'))[:300].rstrip('.')}."
-            raise Fault("filter_invalid", cause, "Write it as for find().") from None
+    def check(self, namespace: str, setting: str = "filter") -> None:
+        if reason := refusal(self._client, self._db, self._stages, **self._options):
+            cause = f"{namespace}: MongoDB refuses its `{setting}`: {reason}."
+            raise Fault("filter_invalid", cause, "Write it as for find().")
 
     def changes(self, events: list[bytes]) -> list[bytes]:
         """A document that leaves the filter is deleted, and one that enters it is inserted."""
@@ -73,20 +61,13 @@ class Filter:
 
     def _matching(self, images: set[bytes]) -> set[bytes]:
         # The images come back whole: any label on them could change what the query sees.
-        lots = constrained_batches(images, _COMMAND_BYTES, strict=False)
-        matching = {DOCUMENT + each for lot in lots for each in self._ask(lot)}
+        documents = (each[1:] for each in images)
+        found = aggregate(self._client, self._db, documents, self._stages, **self._options)
+        matching = {DOCUMENT + each for each in found}
         if not matching <= images:
             cause = f"MongoDB altered a document of database {self._db} while it applied `filter`."
             raise Fault("filter_failed", cause, "Nothing is lost. Report this, with MongoDB's version.")
         return matching
-
-    def _ask(self, images: Sequence[bytes]) -> list[bytes]:
-        given = RawBSONDocument(rawbson.document({"$literal": rawbson.array(images)}))
-        pipeline = [{"$documents": given}, {"$match": self._query}]
-        command: dict[str, Any] = {"aggregate": 1, "pipeline": pipeline, "cursor": {"batchSize": len(images) + 1}}
-        with self._client.start_session(causal_consistency=False) as session:
-            run = partial(raw_command, self._client, self._db, session=session)
-            return [each for _, found in cursor_replies(run, command | self._options) for each in found]
 
 
 def _fields_read(query: object) -> Iterator[str]:

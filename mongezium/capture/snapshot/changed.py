@@ -6,8 +6,9 @@ from typing import NamedTuple
 from mongezium.capture.read.events import DOCUMENT
 from mongezium.codec.transcode import Style, extract
 from mongezium.records import key_style
-from mongezium.records.documents import shows_document
+from mongezium.records.documents import may_lose_records, shows_document
 from mongezium.registry import Mapping
+from mongezium.registry.server_stages import reshapes
 
 _KEYS_PER_QUERY = 500
 # A cluster time is unsigned, and SQLite's integers are not.
@@ -38,8 +39,9 @@ class ChangedKeys:
 
     def __init__(self, mapping: Mapping) -> None:
         self._mapping = mapping
-        # A pipeline may drop any record, and an update with its two images may be too large where a read is not.
-        self._all_arrive = not mapping.pipeline and mapping.on_error != "dead_letter"
+        self._all_arrive = not may_lose_records(mapping)
+        # The images are then not the documents that a snapshot sends.
+        self._reshaped = reshapes(mapping.event_pipeline)
         self._columns = (
             (("documentKey",), key_style(mapping)),
             (("operationType",), Style.TEXT),
@@ -88,5 +90,5 @@ class ChangedKeys:
         settled = ended or (shown and self._all_arrive)
         # A document that was looked up may be newer than the partial updates that are still to come.
         looked_up = incomplete or (operation == "update" and mapping.images == "lookup")
-        kept = None if settled or (looked_up and not shown) else image
+        kept = None if settled or self._reshaped or (looked_up and not shown) else image
         return key, at - _SHIFT, (at if settled else 0) - _SHIFT, transaction is not None, kept

@@ -10,12 +10,13 @@ from bson import Binary
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import ExecutionTimeout
 
-from mongezium.capture.read.events import DOCUMENT, EventMaker, find_by_keys
+from mongezium.capture.read.events import EventMaker, find_by_keys
 from mongezium.capture.read.filter import EventFilter
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.mongo.catalog import inspect_collections
 from mongezium.mongo.connection import Client, raw_command, reply_time, timestamp
+from mongezium.mongo.given import aggregate
 from mongezium.mongo.slicing import Share
 from mongezium.mongo.stream import BatchSizer
 from mongezium.position import Snapshot, Token
@@ -91,7 +92,7 @@ class Source:
                 return Chunk([], after_copy, token.time - 1, server_time)
             total = self.client[self.db][self.name].estimated_document_count() // self.share.slices
             snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0], total=total)
-        wanted = [*self.share.of_documents(), *self.event_filter.conditions]
+        wanted = [*self.share.of_documents(), *self.event_filter.conditions, *self.event_filter.snapshot_conditions]
         if snapshot.query:
             wanted.append(RawBSONDocument(snapshot.query))
         documents, server_time, scanned_to = self._scan(snapshot, wanted, token)
@@ -177,12 +178,7 @@ class Source:
     def _mine(self, document_keys: list[bytes]) -> list[bytes]:
         if not document_keys or not (mine := self.share.of_documents()):
             return document_keys
-        given = RawBSONDocument(
-            rawbson.document({"$literal": rawbson.array(DOCUMENT + each for each in document_keys)})
-        )
-        pipeline = [{"$documents": given}, {"$match": {"$and": mine}}]
-        command = {"aggregate": 1, "pipeline": pipeline, "cursor": {"batchSize": len(document_keys) + 1}}
-        return split(raw_command(self.client, self.db, command), ("cursor", "firstBatch"))
+        return aggregate(self.client, self.db, document_keys, [{"$match": {"$and": mine}}])
 
     def _with_whole_tie(self, documents: list[bytes], wanted: list[Any], token: Token) -> tuple[list[bytes], int]:
         """The next chunk starts after the last id, so every shard's document with that id must be in this one."""

@@ -18,6 +18,7 @@ from pymongo.errors import OperationFailure
 from mongezium.capture.snapshot.changed import ChangedKeys
 from mongezium.capture.snapshot.chunks import Chunk, Source
 from mongezium.capture.snapshot.faults import ReadFault
+from mongezium.capture.snapshot.streamed import StreamedInserts
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import Fault
@@ -97,6 +98,8 @@ class SnapshotReader:
         self._key = (("documentKey",), source.event_filter.key_style)
         self._changed = ChangedKeys(mapping)
         self._held = HeldChunks()
+        since = Token.of({"_data": snapshot.since}) if snapshot.since else None
+        self._streamed = StreamedInserts(source.client, source.db, source.name, since) if since else None
         # The next chunk to send, while one of its keys is in the middle of a transaction.
         self._due: Chunk | None = None
         # An update whose document was looked up puts a state on the topic that the stream has yet to reach.
@@ -136,6 +139,8 @@ class SnapshotReader:
     def close(self) -> None:
         self._held.clear()
         self._changed.close()
+        if self._streamed:
+            self._streamed.close()
 
     def _try_later(self, fault: ReadFault) -> None:
         self.refused = self.refused[0] if self.refused else time.monotonic(), fault
@@ -171,7 +176,9 @@ class SnapshotReader:
         events = self._up_to_date(self._due, token)
         if events is None:
             return None
-        chunk, self._due = replace(self._due, events=events), None
+        if self._streamed and events:
+            events = self._streamed.without_them(events, token)
+        chunk, self._due = replace(self._due, events=self._source.event_filter.copied(events)), None
         self._unsent, self.eager = chunk.remaining, True
         if self._keys and not self._held.oldest:
             self._keys.ahead = False

@@ -65,6 +65,10 @@ class SweepScan(threading.Thread):
 
     def run(self) -> None:
         backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
+        mapping = self._feed.spec.mapping
+        if mapping.routed or "key" in mapping.effects:
+            self._note("Transforms make its keys or topics, so no delete is sent for documents that vanished.")
+            self._chunks = iter([])
         while self._chunks is None and not self._feed.ending:
             try:
                 self._chunks = self._in_chunks(self._replay())

@@ -35,6 +35,8 @@ class Circumstances:
     absent_at: int | None = None
     # Where the mapping stood on the topic that it had before.
     earlier: Position | None = None
+    # It has not run since the worker took it on, or since it was told to restart.
+    starting: bool = False
 
     @property
     def now(self) -> Token:
@@ -43,18 +45,36 @@ class Circumstances:
 
 def starting_position(given: Circumstances) -> Position:
     _require_lineage(given)
-    position = _last_position(given)
+    position = _with_mode(given, _last_position(given))
     request = next_request(given.spec, position)
-    healing = given.spec.mapping.snapshot == "when_needed" or bool(request and request.whole)
+    healing = given.spec.mapping.heals or bool(request and request.whole)
     # A snapshot that a drop cut short is owed for the collection that took its place.
     healing = healing or (position.collection is None and position.snapshot is not None)
-    if given.lost and given.lost.token.data == position.token.data:
+    if given.lost and given.lost.token.data == position.token.data and position.skipped_from:
+        # None of what the oplog has lost would have been sent.
+        position = replace(position, token=given.now, landmarks=Landmarks())
+    elif given.lost and given.lost.token.data == position.token.data:
         position = _after_break(given, position, given.now, given.lost.reason, healing)
     elif position.collection is None and not (given.collection is None and position.snapshot):
         position = _after_break(given, position, position.token, "its collection was dropped or replaced", healing)
     if position.collection and (request := next_request(given.spec, position)):
         log.info("%s: taking a snapshot, as asked.", given.spec.namespace)
         position = replace(position, request=request.id, snapshot=_snapshot_for(request, position.token))
+    snapshot = position.snapshot
+    if given.spec.mapping.is_outbox and snapshot and snapshot.stage == "copy" and snapshot.since is None:
+        position = replace(position, snapshot=replace(snapshot, since=position.token.data))
+    return position
+
+
+def _with_mode(given: Circumstances, position: Position) -> Position:
+    mode = given.spec.mapping.snapshot
+    if mode == "initial_only":
+        return replace(position, skipped_from=position.skipped_from or position.token)
+    if position.skipped_from:
+        log.info("%s: sending the changes that `snapshot: initial_only` left out.", given.spec.namespace)
+        position = replace(position, token=position.skipped_from, skipped_from=None, landmarks=Landmarks())
+    if mode == "always" and given.starting and position.collection and not position.snapshot:
+        return replace(position, snapshot=Snapshot())
     return position
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -29,7 +30,9 @@ from mongezium.registry import MongoSettings
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import CheckpointStore, StoredState
 from mongezium.state.commands import Reset
+from mongezium.state.compacted import CompactedTopic
 from mongezium.state.listings import absent_at
+from mongezium.state.routed import Whereabouts
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,8 @@ class Opening:
     lost: LostHistory | None
     absent_at: int | None
     last_fault: Fault | None
+    # It has not run since the worker took it on, or since it was told to restart.
+    starting: bool = False
     feed: Feed | None = None
     fault: Fault | None = None
     server: catalog.Server | None = None
@@ -93,11 +98,11 @@ class Opener:
             return
         topics: dict[str, Topic | Fault] = {}
         for create, each in groupby((opening.spec for opening in openings), lambda spec: spec.create_topics):
-            names = {name for spec in each for name in (spec.topic, spec.dead_letter_topic) if name}
+            names = {name for spec in each for name in (spec.own_topic, spec.dead_letter_topic) if name}
             topics |= self.store.topics(names, create)
         wanted = {}
         for opening in openings:
-            topic = topics[opening.spec.topic]
+            topic = opening.spec.topic_among(topics)
             if isinstance(topic, Fault):
                 opening.fault = topic
             elif isinstance(dead_letters := topics.get(opening.spec.dead_letter_topic or ""), Fault):
@@ -121,10 +126,20 @@ class Opener:
             try:
                 if isinstance(result, Fault):
                     raise result
+                if result and opening.spec.mapping.routed:
+                    self._guard_position(opening.spec, result)
                 if result:
                     opening.feed = self._feed(opening, result, elsewhere.get(source_of(opening.spec.base), {}))
             except Fault as fault:
                 opening.fault = fault
+
+    def _guard_position(self, spec: FeedSpec, found: StoredState) -> None:
+        cluster = self.store.cluster
+        with closing(CompactedTopic(cluster, cluster.settings.control_topic)) as control:
+            whereabouts = Whereabouts(control, self.store.state)
+            if not found.siblings and not spec.commands.reset:
+                whereabouts.require_new(spec.base, spec.mapping.name)
+            whereabouts.remember(spec.base, spec.mapping.name)
 
     def _feed(self, opening: Opening, found: StoredState, elsewhere: dict[str, list[Checkpoint]]) -> Feed:
         """`elsewhere` is what is stored about the collection, by base, for a feed that has no checkpoint."""
@@ -133,6 +148,7 @@ class Opener:
         uuid = opening.collection.uuid if opening.collection else None
         stored = resumable(spec.identity, found)
         given = Circumstances(spec, found, stored.position if stored else None, uuid, server, opening.lost)
+        given = replace(given, starting=opening.starting)
         recreated, start = spec.base in elsewhere, start_token(spec.mapping)
         # A feed whose topic was recreated starts as it first did. One whose topic changed is of no new collection.
         if not (start if recreated else has_streamed(spec, elsewhere)):
@@ -148,7 +164,8 @@ class Opener:
         checkpoint = replace(
             stored,
             writer=self.writer,
-            partitions=min(stored.partitions, topic.partitions),
+            # A feed that is routed, or was, has no count of its own.
+            partitions=min(filter(None, (stored.partitions, topic.partitions)), default=0),
             cluster_id=self.store.cluster.id,
             topic_id=topic.id,
             shape=spec.shape,
@@ -157,6 +174,9 @@ class Opener:
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )
         note_partitions(spec, opening.stats, checkpoint, topic)
+        opening.stats.notes.pop("mode", None)
+        if position.skipped_from:
+            opening.stats.notes["mode"] = "With `snapshot: initial_only`, no change is sent."
         if opening.stats.committed_at is None:
             # The stream says nothing while MongoDB scans its way through what was written meanwhile.
             behind = seconds_of(server.time) - seconds_of(position.token.time)

@@ -13,7 +13,7 @@ from mongezium.registry.connector import Connector
 from mongezium.registry.expressions import TooSlow
 from mongezium.registry.names import own_topics
 from mongezium.state.commands import Commands
-from mongezium.worker.desired.overlaps import hides, narrowed, skips_pipeline
+from mongezium.worker.desired.overlaps import hides, narrowed, skipped_setting
 
 Namespace = tuple[str, str]
 
@@ -151,15 +151,21 @@ def _may_cover(connector: Connector, spec: FeedSpec) -> bool:
 
 def _with_overlaps(desired: DesiredFeeds, spec: FeedSpec, senders: Iterable[registry.Mapping]) -> FeedSpec | None:
     mapping = spec.mapping
-    others = [each for each in senders if each.name != mapping.name]
-    if piped := next((each for each in others if skips_pipeline(mapping, each)), None):
-        desired.faults[mapping.name] = Fault(
-            "overlap_conflict",
-            f"{spec.namespace} is not sent: {mapping.name} and {piped.name} both map it to topic {spec.topic}, "
-            f"and {mapping.name} would skip the `pipeline` of {piped.name}, which may hide something.",
-            f"Leave it out of one of the two, or begin the pipeline of {mapping.name} with the same stages.",
-        )
+    try:
+        others = [each.for_collection(spec.db, spec.collection) for each in senders if each.name != mapping.name]
+    except TooSlow as fault:
+        desired.faults[mapping.name] = fault
         return None
+    for other in others:
+        if setting := skipped_setting(mapping, other):
+            same = "begin the pipeline of {} with the same stages" if setting == "pipeline" else "give {} the same"
+            desired.faults[mapping.name] = Fault(
+                "overlap_conflict",
+                f"{spec.namespace} is not sent: {mapping.name} and {other.name} both map it to topic {spec.topic}, "
+                f"and {mapping.name} would skip the `{setting}` of {other.name}, which may hide something.",
+                f"Leave it out of one of the two, or {same.format(mapping.name)}.",
+            )
+            return None
     for other in others:
         desired.shadowed[other.name, mapping.name].append(spec.namespace)
         mapping = narrowed(mapping, other)
@@ -174,12 +180,13 @@ def _feeds_of(desired: DesiredFeeds, connector: Connector, namespaces: Iterable[
     for db, collection in sorted(namespaces):
         try:
             topic = mapping.topic_for(db, collection) if mapping.matches(db, collection) else None
+            own = mapping.for_collection(db, collection)
         except TooSlow as fault:
             desired.faults.setdefault(mapping.name, fault)
             continue
         if topic is not None:
             yield FeedSpec(
-                mapping,
+                own,
                 connector.mongo,
                 db,
                 collection,

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from mongezium.registry import Mapping
-from mongezium.registry.selection import Fields
+from mongezium.registry.selection import OPERATIONS, Fields
 
 
 def hides(mapping: Mapping) -> bool:
-    return bool(mapping.fields or mapping.filter or mapping.pipeline)
+    return bool(mapping.fields or mapping.filter or mapping.pipeline or mapping.overrides or _own_ways(mapping))
 
 
 def narrowed(owner: Mapping, other: Mapping) -> Mapping:
@@ -17,10 +17,25 @@ def narrowed(owner: Mapping, other: Mapping) -> Mapping:
     return owner if changes == {"fields": owner.fields, "filter": owner.filter} else owner.model_copy(update=changes)
 
 
-def skips_pipeline(owner: Mapping, other: Mapping) -> bool:
-    """A pipeline can hide anything, and is written for its own mapping's records, so it cannot be passed on."""
+def skipped_setting(owner: Mapping, other: Mapping) -> str | None:
+    """One of the other's that can hide anything, and is written for its own records, so that it cannot be passed on."""
     own, theirs = (each.pipeline.stages if each.pipeline else () for each in (owner, other))
-    return bool(theirs) and (owner.format != other.format or own[: len(theirs)] != theirs)
+    if theirs and (owner.format != other.format or own[: len(theirs)] != theirs):
+        return "pipeline"
+    ways = _own_ways(owner)
+    return next((name for name, way in _own_ways(other).items() if ways.get(name) != way), None)
+
+
+def _own_ways(mapping: Mapping) -> dict[str, object]:
+    """By setting: how else it may hide something."""
+    ways = {
+        "operations": set(OPERATIONS) - set(mapping.operations),
+        "eventPipeline": mapping.event_pipeline,
+        "snapshotPipeline": mapping.snapshot_pipeline,
+        "snapshotFilter": mapping.snapshot_filter,
+        "transforms": [each for each in mapping.chain if each.effects - {"topic"}],
+    }
+    return {name: way for name, way in ways.items() if way}
 
 
 def _filter(own: dict[str, Any] | None, other: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -1,0 +1,64 @@
+"""Keeps an outbox's snapshot from sending again a message that the stream has sent."""
+
+import sqlite3
+
+from pymongo.errors import OperationFailure
+
+from mongezium.capture.read.events import later_than
+from mongezium.codec.transcode import Style, extract
+from mongezium.errors import Fault
+from mongezium.errors.rules import HISTORY_LOST, explain
+from mongezium.mongo.connection import Client
+from mongezium.mongo.stream import Watch, open_cursor
+from mongezium.position import Token
+
+_WAIT_MS = 10
+_COLUMNS = ((("operationType",), Style.TEXT), (("documentKey",), Style.KEY))
+
+
+class StreamedInserts:
+    """The ids inserted since a snapshot began. They are read from the oplog, so a restart forgets none."""
+
+    def __init__(self, client: Client, db: str, collection: str, since: Token) -> None:
+        self._client = client
+        self._namespace = f"{db}.{collection}"
+        self._watch = Watch(db, frozenset({collection}), lookup=True)
+        self._through = since
+        # It moves to disk once it outgrows a cache of 2 MB.
+        self._db = sqlite3.connect("")
+        self._db.executescript("PRAGMA journal_mode = OFF; CREATE TABLE inserted (key BLOB PRIMARY KEY);")
+
+    def without_them(self, events: list[bytes], token: Token) -> list[bytes]:
+        """`token` is one that the feed's own cursor has reached."""
+        try:
+            self._catch_up(token)
+        except OperationFailure as error:
+            if explain(error).code != HISTORY_LOST:
+                raise
+            raise Fault(
+                "outbox_history_lost",
+                f"{self._namespace}: the oplog no longer reaches back to the start of its snapshot, so the messages "
+                "that the stream has sent since cannot be told from those that are still to be copied.",
+                "Run `mongezium snapshot` for the mapping, which sends every message in the collection again.",
+            ) from None
+        return [
+            event
+            for event, (_, key) in zip(events, extract(events, _COLUMNS), strict=True)
+            if not self._db.execute("SELECT 1 FROM inserted WHERE key = ?", (key,)).fetchone()
+        ]
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _catch_up(self, token: Token) -> None:
+        if self._through.covers(token.data):
+            return
+        with open_cursor(self._client, self._watch, self._through) as cursor:
+            while not self._through.covers(token.data):
+                batch = cursor.next_batch(_WAIT_MS)
+                rows = extract(batch.events and later_than(batch.events, self._through), _COLUMNS)
+                with self._db:
+                    keys = [(key,) for operation, key in rows if operation == "insert"]
+                    self._db.executemany("INSERT OR IGNORE INTO inserted VALUES (?)", keys)
+                if not self._through.covers(batch.token.data):
+                    self._through = batch.token

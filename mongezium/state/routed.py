@@ -1,0 +1,50 @@
+"""A routed feed's records each name their own topic, so only the state topic can hold its position."""
+
+from mongezium.errors import Fault
+from mongezium.kafka.cluster import Topic
+from mongezium.state import kinds
+from mongezium.state.compacted import CompactedTopic
+
+
+def no_topic(name: str) -> Topic:
+    """Stands in for a routed feed's own topic. It has no partitions, so nothing is read from it."""
+    return Topic(name, None, 0, None)
+
+
+def require_state_topic(state: CompactedTopic, mapping: str) -> Topic:
+    if state.topic is None:
+        raise Fault(
+            "state_topic_needed",
+            f"{mapping} routes each record to a topic of its own, so its position can only be kept in topic "
+            f"{state.name}, which this Kafka user may not use.",
+            f"Grant it Create, Read, Write, Describe and DescribeConfigs on topic {state.name}.",
+        )
+    return state.topic
+
+
+class Whereabouts:
+    """The control topic remembers which state topic has a position, so that a lost one is not taken for none."""
+
+    def __init__(self, control: CompactedTopic, state: CompactedTopic) -> None:
+        self._control = control
+        self._state = state
+        control.read()
+
+    def require_new(self, base: str, mapping: str) -> None:
+        """For a feed that has no checkpoint."""
+        if self._remembered(base) not in (None, require_state_topic(self._state, mapping).id):
+            raise Fault(
+                "position_lost",
+                f"Topic {self._state.name} has been recreated, and it was the only place that held the position of "
+                f"{mapping}. Starting afresh could repeat or skip changes.",
+                f"Stop the connector. Then give it an offset with PATCH /connectors/{mapping}/offsets, or let it "
+                "start afresh with DELETE on that path, and resume it.",
+            )
+
+    def remember(self, base: str, mapping: str) -> None:
+        if self._remembered(base) != (state_id := require_state_topic(self._state, mapping).id):
+            self._control.write(kinds.ROUTED.put(base, {"state": state_id}))
+
+    def _remembered(self, base: str) -> str | None:
+        stored = self._control.known(kinds.ROUTED.key(base))
+        return kinds.ROUTED.decode(stored, self._control.name)["state"] if stored else None
