@@ -30,7 +30,7 @@ class Chain(Format):
         self._transforms = [transform_for(each, binding) for each in mapping.chain]
         self._keys = converter_for(mapping.converter("key"), "key", binding)
         self._values = converter_for(mapping.converter("value"), "value", binding)
-        self._header = header_writer(mapping.converters and mapping.converters.header, binding)
+        self._header = header_writer(mapping.converters.header if mapping.converters else None, binding)
         self._own_values = "value" not in mapping.effects and not mapping.change_stream.converted
         self.blind_spot = self._source.format.blind_spot
         if mapping.effects - {"topic"}:

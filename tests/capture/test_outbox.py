@@ -38,7 +38,7 @@ def test_kills_during_its_snapshot_and_stream_lose_and_repeat_no_message(rig):
     old = 1500
     collection.insert_many(message(n, KINDS[n % 3]) for n in range(old))
     rig.registry([mapping])
-    rig.start(tripwire("uncommitted")).wait()
+    rig.start(tripwire("uncommitted")).wait(120)
     worker, stop, written = running(rig), threading.Event(), list(range(old))
 
     def write():

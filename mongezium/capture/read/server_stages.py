@@ -13,7 +13,6 @@ from mongezium.errors import Fault
 from mongezium.errors.rules import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.mongo.connection import Client
 from mongezium.mongo.given import aggregate, aggregate_each, refusal
-from mongezium.records.formats.change_stream.shown import as_shown
 from mongezium.registry import Mapping
 from mongezium.registry.queries import extended_json
 from mongezium.registry.server_stages import SPLIT, Stage, name_of, reshapes
@@ -72,6 +71,8 @@ class EventStages:
         """With only the images that the format's own connector would have asked for."""
         mapping = self._mapping
         if mapping.format == "change_stream":
+            from mongezium.records.formats.change_stream.shown import as_shown
+
             return as_shown(mapping, event)
         if mapping.debezium.before and mapping.debezium.after:
             return event
