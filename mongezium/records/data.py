@@ -1,7 +1,7 @@
 """Kafka Connect's data model, on which transforms and converters work."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -27,7 +27,7 @@ class Schema:
     version: int | None = None
     doc: str | None = None
     parameters: tuple[tuple[str, str], ...] = ()
-    default: Any = field(default=None, hash=False)
+    default: Any = None
     # Of a struct, in order.
     fields: tuple[tuple[str, "Schema"], ...] = ()
     # Of an array's elements, or of a map's values.
@@ -38,6 +38,20 @@ class Schema:
     @cached_property
     def by_name(self) -> dict[str, "Schema"]:
         return dict(self.fields)
+
+    @cached_property
+    def types(self) -> frozenset[Type]:
+        """Its own type, and those within it at any depth."""
+        within = (*self.by_name.values(), self.items, self.keys)
+        return frozenset({self.type}).union(*(each.types for each in within if each))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    # Each record looks its schema up in several caches.
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.type, self.optional, self.name, self.version, self.fields, self.items, self.keys))
 
 
 STRING, OPTIONAL_STRING = Schema("string"), Schema("string", optional=True)

@@ -1,9 +1,10 @@
-"""Kafka Connect's SimpleHeaderConverter."""
+"""How the values of headers become bytes."""
 
 from collections.abc import Callable
 
 from mongezium.records.base import Binding
-from mongezium.records.data import Datum
+from mongezium.records.data import DataError, Datum
+from mongezium.records.java.text import connect_string
 from mongezium.records.serialisers import converter_for
 from mongezium.registry.formats.converters import ConverterSettings
 
@@ -12,8 +13,17 @@ def header_writer(settings: ConverterSettings | None, binding: Binding) -> Calla
     """What makes bytes of a topic and a header's value. Without settings, that is SimpleHeaderConverter."""
     if settings is None:
         return lambda topic, datum: simple_header(datum)
-    return converter_for(settings, "value", binding).write
+    converter = converter_for(settings, "value", binding)
+
+    def write(topic: str, datum: Datum) -> bytes | None:
+        try:
+            return converter.write(topic, datum)
+        except DataError as error:
+            raise DataError(f"in one of its headers, {error}") from None
+
+    return write
 
 
 def simple_header(datum: Datum) -> bytes | None:
-    return None if datum.is_null else str(datum.value).encode()
+    """As Kafka Connect's SimpleHeaderConverter."""
+    return None if datum.is_null else connect_string(datum.schema, datum.value).encode(errors="replace")

@@ -1,35 +1,125 @@
 """Kafka Connect's JsonConverter."""
 
 import json
+import math
 from base64 import b64decode, b64encode
+from dataclasses import replace
+from decimal import Decimal
 from functools import lru_cache
+from json.encoder import encode_basestring as quote
 from typing import Any
 
-from mongezium.records.data import Datum, Schema, Type
+from mongezium.records.base import Binding
+from mongezium.records.data import DECIMAL, DataError, Datum, Schema, Type
 from mongezium.records.formats.debezium.schemas import as_jackson
+from mongezium.records.java import numbers
+from mongezium.records.java.values import Float32, in_words
 from mongezium.records.serialisers import Converter
+from mongezium.registry.formats.converters import ConverterSettings, Role
 
 _TYPE_NAMES: dict[Type, str] = {"float32": "float", "float64": "double"}
 _TYPES = {name: kind for kind, name in _TYPE_NAMES.items()}
+# The values of all other types are as Python's JSON parser gives them.
+_CONVERTED = frozenset({"bytes", "float32", "float64", "map"})
+_EXACT = json.JSONDecoder(parse_float=Decimal)
 
 
 class JsonConverter(Converter):
+    def __init__(self, settings: ConverterSettings, role: Role, binding: Binding) -> None:
+        super().__init__(settings, role, binding)
+        self._numeric = settings.decimal_format == "numeric"
+        self._schema_bytes = lru_cache(maxsize=256)(lambda schema: _encoded(self._schema(schema)))
+
     def write(self, topic: str, datum: Datum) -> bytes | None:
-        if datum.schema is None and datum.is_null:
+        schema, payload = datum.schema, datum.json
+        if schema is None and datum.is_null:
             return None
-        payload = datum.json or _text(_node(datum.schema, datum.value))
+        if payload is None or (self._numeric and schema and "bytes" in schema.types):
+            payload = _encoded(self._text(schema, datum.value))
         return (
-            b'{"schema":%b,"payload":%b}' % (_schema_text(datum.schema), payload) if self.settings.schemas else payload
+            b'{"schema":%b,"payload":%b}' % (self._schema_bytes(schema), payload) if self.settings.schemas else payload
         )
 
     def read(self, written: bytes) -> Datum:
-        if not self.settings.schemas:
-            return Datum(None, json.loads(written))
-        match json.loads(written):
-            case {"schema": dict() | None as described, "payload": payload}:
-                schema = schema_of(described) if described else None
-                return Datum(schema, _value(schema, payload))
+        try:
+            if not self.settings.schemas:
+                return Datum(None, json.loads(written))
+            match _EXACT.decode(written.decode()):
+                case {"schema": None}:
+                    return Datum(None, json.loads(written)["payload"])
+                case {"schema": dict() as described, "payload": payload}:
+                    return Datum(schema := schema_of(described), _value(schema, payload))
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError):
+            raise ValueError("the record is not as JsonConverter writes one") from None
         raise ValueError("the record has no `schema` and `payload`")
+
+    def _text(self, schema: Schema | None, value: Any, field: str | None = None) -> str:
+        if type(value) is str:
+            return quote(value)
+        match value:
+            case None:
+                return self._null(schema, field) if schema else "null"
+            case bool():
+                return "true" if value else "false"
+            case int() if not (schema and schema.type in _TYPE_NAMES):
+                return int.__repr__(value)
+            case float() | int():
+                narrow = schema.type == "float32" if schema else isinstance(value, Float32)
+                digits = numbers.float_text(value) if narrow else numbers.double_text(float(value))
+                return digits if math.isfinite(value) else f'"{digits}"'
+            case dict() if schema and schema.type == "struct":
+                members = [f"{quote(name)}:{self._text(each, value.get(name), name)}" for name, each in schema.fields]
+                return "{" + ",".join(members) + "}"
+            case dict():
+                return self._map(schema, value, field)
+            case list():
+                return "[" + ",".join([self._text(schema and schema.items, each, field) for each in value]) + "]"
+            case bytes():
+                return f'"{b64encode(value).decode()}"'
+            case Decimal() if schema and self._numeric:
+                return str(value)
+            case Decimal() if schema and numbers.scale_of(value) == _scale(schema):
+                return self._text(None, numbers.unscaled_bytes(value))
+            case Decimal() if schema:
+                raise DataError(f"{self._place(field)} is a decimal whose scale is not that of its schema")
+        raise DataError(f"{self._place(field)} is {in_words(None, value)}, which JSON takes only with a schema")
+
+    def _null(self, schema: Schema, field: str | None) -> str:
+        if schema.default is not None and self.settings.replace_null_with_default:
+            return self._text(schema, schema.default, field)
+        if not schema.optional:
+            raise DataError(f"{self._place(field)} is null, which its schema does not allow")
+        return "null"
+
+    def _map(self, schema: Schema | None, value: dict[Any, Any], field: str | None) -> str:
+        keys, items = (schema.keys, schema.items) if schema else (None, None)
+        pairs = [(self._text(keys, key, field), self._text(items, each, str(key))) for key, each in value.items()]
+        if keys.type == "string" if keys else all(isinstance(key, str) for key in value):
+            return "{" + ",".join([f"{key}:{each}" for key, each in pairs]) + "}"
+        return "[" + ",".join([f"[{key},{each}]" for key, each in pairs]) + "]"
+
+    def _place(self, field: str | None) -> str:
+        return f"the {self.role}" if field is None else f"the {self.role}'s field {quote(field)}"
+
+    def _schema(self, schema: Schema | None, field: str | None = None) -> str:
+        if schema is None:
+            return "null"
+        members = {"type": quote(_TYPE_NAMES.get(schema.type, schema.type))}
+        if schema.type == "struct":
+            members["fields"] = "[" + ",".join(self._schema(each, name) for name, each in schema.fields) + "]"
+        elif schema.type == "map":
+            members |= {"keys": self._schema(schema.keys), "values": self._schema(schema.items)}
+        elif schema.type == "array":
+            members["items"] = self._schema(schema.items)
+        plain = {"optional": schema.optional, "name": schema.name, "version": schema.version, "doc": schema.doc}
+        members |= {name: self._text(None, each) for name, each in plain.items() if each is not None}
+        if schema.parameters:
+            members["parameters"] = self._text(None, dict(schema.parameters))
+        if schema.default is not None:
+            members["default"] = self._text(schema, schema.default, field)
+        if field is not None:
+            members["field"] = quote(field)
+        return "{" + ",".join(f'"{name}":{each}' for name, each in members.items()) + "}"
 
 
 def lazily(schema: Schema | None, payload: bytes) -> Datum:
@@ -40,61 +130,49 @@ def lazily(schema: Schema | None, payload: bytes) -> Datum:
 def schema_of(described: dict[str, Any]) -> Schema:
     """From the form in which JsonConverter writes a schema."""
     items, keys = described.get("items") or described.get("values"), described.get("keys")
-    return Schema(
+    schema = Schema(
         _TYPES.get(described["type"]) or described["type"],
         described.get("optional", False),
         described.get("name"),
         described.get("version"),
         described.get("doc"),
         tuple(described.get("parameters", {}).items()),
-        described.get("default"),
-        tuple((each["field"], schema_of(each)) for each in described.get("fields", ())),
-        items and schema_of(items),
-        keys and schema_of(keys),
+        fields=tuple((each["field"], schema_of(each)) for each in described.get("fields", ())),
+        items=items and schema_of(items),
+        keys=keys and schema_of(keys),
     )
+    return replace(schema, default=_value(schema, described["default"])) if "default" in described else schema
 
 
 def _parsed(schema: Schema | None, payload: bytes) -> Any:
-    return _value(schema, json.loads(payload))
+    return _value(schema, _EXACT.decode(payload.decode())) if schema else json.loads(payload)
 
 
 def _value(schema: Schema | None, node: Any) -> Any:
-    if schema is None or node is None:
+    if schema is None or node is None or _CONVERTED.isdisjoint(schema.types):
         return node
-    if schema.type == "struct":
-        return {name: _value(each, node.get(name)) for name, each in schema.fields}
-    if schema.type == "array":
-        return [_value(schema.items, each) for each in node]
-    if schema.type in _TYPE_NAMES:
-        return float(node)
-    return b64decode(node) if schema.type == "bytes" else node
+    match schema.type:
+        case "struct":
+            return {name: _value(each, node.get(name)) for name, each in schema.fields}
+        case "array":
+            return [_value(schema.items, each) for each in node]
+        case "map":
+            pairs = node.items() if isinstance(node, dict) else node
+            return {_value(schema.keys, key): _value(schema.items, each) for key, each in pairs}
+        case "float32":
+            return numbers.to_float32(Decimal(node))
+        case "float64":
+            return float(node)
+    if schema.name == DECIMAL:
+        return numbers.decimal_of(b64decode(node), _scale(schema)) if isinstance(node, str) else Decimal(node)
+    return b64decode(node)
 
 
-def _node(schema: Schema | None, value: Any) -> Any:
-    if value is None:
-        return schema and schema.default
-    if schema and schema.type == "struct":
-        return {name: _node(each, value.get(name)) for name, each in schema.fields}
-    if isinstance(value, list):
-        return [_node(schema and schema.items, each) for each in value]
-    return b64encode(value).decode() if isinstance(value, bytes) else value
+def _scale(schema: Schema) -> int:
+    return int(dict(schema.parameters).get("scale", 0))
 
 
-@lru_cache(maxsize=256)
-def _schema_text(schema: Schema | None) -> bytes:
-    return _text(schema and _described(schema))
-
-
-def _described(schema: Schema) -> dict[str, Any]:
-    described: dict[str, Any] = {"type": _TYPE_NAMES.get(schema.type, schema.type)}
-    if schema.type == "struct":
-        described["fields"] = [_described(each) | {"field": name} for name, each in schema.fields]
-    elif schema.items:
-        described["items"] = _described(schema.items)
-    more = {"name": schema.name, "version": schema.version, "doc": schema.doc}
-    more |= {"parameters": dict(schema.parameters) or None, "default": schema.default}  # type: ignore[dict-item]
-    return described | {"optional": schema.optional} | {key: each for key, each in more.items() if each is not None}
-
-
-def _text(node: Any) -> bytes:
-    return as_jackson(json.dumps(node, ensure_ascii=False, separators=(",", ":")).encode())
+def _encoded(text: str) -> bytes:
+    if text.isascii() and "\\u" not in text:
+        return text.encode()
+    return as_jackson(text.encode(errors="backslashreplace"))

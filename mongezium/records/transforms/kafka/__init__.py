@@ -1,10 +1,14 @@
 """Apache Kafka's own transforms."""
 
-from mongezium.records.data import Record
-from mongezium.records.transforms import Transform
-from mongezium.registry.transforms import kafka
+from mongezium.records.transforms.kafka.cast import Cast
+from mongezium.records.transforms.kafka.fields import InsertField, MaskField, ReplaceField, SetSchemaMetadata
+from mongezium.records.transforms.kafka.headers import DropHeaders, HeaderFrom, InsertHeader
+from mongezium.records.transforms.kafka.nesting import ExtractField, Flatten, HoistField, ValueToKey
+from mongezium.records.transforms.kafka.routing import Filter, RegexRouter, TimestampRouter
+from mongezium.records.transforms.kafka.timestamps import TimestampConverter
 
-
-class Filter(Transform[kafka.Filter]):
-    def apply(self, record: Record) -> None:
-        return None
+__all__ = [
+    "Cast", "DropHeaders", "ExtractField", "Filter", "Flatten", "HeaderFrom", "HoistField", "InsertField",
+    "InsertHeader", "MaskField", "RegexRouter", "ReplaceField", "SetSchemaMetadata", "TimestampConverter",
+    "TimestampRouter", "ValueToKey",
+]  # fmt: skip
