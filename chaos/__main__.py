@@ -47,7 +47,11 @@ def _plan(arguments: argparse.Namespace) -> Plan:
     chance = Random(arguments.seed)
     drawn = {name: chance.choice(values) for name, values in _DRAWN.items()}
     deployment = {name: getattr(arguments, name) or value for name, value in drawn.items()}
-    return Plan(deployment, [PLAIN, *chance.choice(plans(arguments.seed)).mappings])
+    mappings = chance.choice(plans(arguments.seed)).mappings
+    if arguments.seed % 2:
+        # The state topic is deleted only where no feed is routed.
+        mappings = [{**each, "transforms": "header"} if each["transforms"] == "routed" else each for each in mappings]
+    return Plan(deployment, [PLAIN, *mappings])
 
 
 def _log_to(folder: Path) -> None:

@@ -56,13 +56,18 @@ class Decoder:
                     raise ValueError("the record has not been through the pipeline")
         if self._debezium.get("valueSchema"):
             body = body["payload"]
-        return _READERS["unwrapped" if "unwrap" in self._debezium else self._format](self._key(key), body)
+        record = _READERS["unwrapped" if "unwrap" in self._debezium else self._format](self._key(key), body)
+        for old, new in self._settings.get("fields", {}).get("rename", {}).items():
+            _rename_back(record, old, new)
+        return record
 
     def _key(self, raw: bytes) -> Key:
         avro = self._settings.get("avro", {}).get("key")
         key = self._avro(raw) if avro else json_util.loads(raw)
         if self._debezium.get("keySchema"):
             key = key["payload"]
+        for transform in self._settings.get("transforms", ()):
+            key = _parsed(key[transform["field"]]) if transform["type"] == "HoistField$Key" else key
         if "unwrap" in self._debezium:
             key = {"_id": key["id"]}
         elif self._format == "debezium":
@@ -76,6 +81,15 @@ class Decoder:
             raise ValueError("the record is not in Confluent's wire format")
         schema = self._schema_of(int.from_bytes(raw[1:5], signed=True))
         return fastavro.schemaless_reader(io.BytesIO(raw[5:]), schema)
+
+
+def _rename_back(record: Record, old: str, new: str) -> None:
+    for document in filter(None, (record.before, record.after, record.changed)):
+        if old in document or old in record.removed:
+            raise ValueError(f"the field {old} has not been renamed")
+        if new in document:
+            document[old] = document.pop(new)
+    record.removed = [old if each == new else each for each in record.removed]
 
 
 def _envelope(key: Key, body: Document) -> Record:

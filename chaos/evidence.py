@@ -66,6 +66,8 @@ class Reader:
         subject.inputs += value is not None
         if subject.promise.fields and any(SECRET.encode() in each for each in (key, value, *headers.values()) if each):
             subject.flaws["leaked"].append(f"{_place(message)} holds a hidden value")
+        if subject.promise.marked and headers.get("marked") != b"yes":
+            raise ValueError("the record has not been through the transforms")
         record = self._decoders[subject].decode(key, value)
         record.partition, record.offset = message.partition(), message.offset()
         record.token, record.gap = headers["resumeToken"], "mongezium.gap" in headers

@@ -154,7 +154,10 @@ def snapshot_requested(scene: Scene, chance: Random) -> bool:
 
 @fault("topics", weight=0.6)
 def internal_topic_deleted(scene: Scene, chance: Random) -> bool:
-    topics = [f"{scene.name}.{each}" for each in chance.choice((["state"], ["control"], ["state", "control"]))]
+    # docs/reference/guarantees.md: a routed feed has its position nowhere else.
+    routed = any(each.promise.routed for each in scene.subjects)
+    chosen = ["control"] if routed else chance.choice((["state"], ["control"], ["state", "control"]))
+    topics = [f"{scene.name}.{each}" for each in chosen]
     # docs/how-to/operations.md: only a running worker can write the control topic again.
     scene.connectors_at_risk |= f"{scene.name}.control" in topics
     with suppress(KafkaException):

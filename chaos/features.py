@@ -18,13 +18,27 @@ def _record(name: str, **fields: object) -> Settings:
 _TYPED = _record(
     "Order",
     **dict.fromkeys(("_id", "note", "secret"), "string"),
-    **dict.fromkeys(("region", "v", "total"), "long"),
+    **dict.fromkeys(("region", "v", "total", "sum"), "long"),
     open="boolean",
     at={"type": "long", "logicalType": "timestamp-millis"},
     inner=_record("Inner", n="long", secret="string"),
 )
 _UNWRAP = {"rewriteDeletes": True, "rewriteWithId": True, "addFields": ["op"]}
 _MONGO_KAFKA = {"fullDocument": "default", "fullDocumentBeforeChange": "off", "formatter": "DefaultJson"}
+_MARK = {"type": "InsertHeader", "header": "marked", "valueLiteral": "yes"}
+# A router with this predicate could give each record another topic, so the feed has none of its own.
+_ROUTER = {
+    "type": "RegexRouter",
+    "regex": "(.+)",
+    "replacement": "$1",
+    "predicate": {"type": "HasHeaderKey", "name": "marked"},
+}
+# They take every event and document apart, and change none.
+_SERVER_STAGES = {
+    "eventPipeline": [{"$match": {"ns.db": {"$exists": True}}}, {"$unset": "fullDocument.absent"}],
+    "snapshotPipeline": [{"$unset": "absent"}],
+    "snapshotFilter": {"v": {"$gt": 0}},
+}
 
 # What each value adds to a mapping. `setup` is not sent to the worker: it tells the run what to put around the mapping.
 MAPPING: dict[str, dict[str, Settings]] = {
@@ -59,10 +73,21 @@ MAPPING: dict[str, dict[str, Settings]] = {
         "include": {"fields": {"include": _OPEN_FIELDS}},
         "exclude": {"fields": {"exclude": _SECRETS}},
         "mask": {"fields": {"mask": _SECRETS}},
+        "override": {
+            "fields": {"rename": {"total": "sum"}},
+            "overrides": [{"namespacePattern": ".+", "fields": {"exclude": _SECRETS}}],
+        },
+    },
+    "operations": {"all": {}, "no_deletes": {"operations": ["insert", "update", "replace"]}},
+    "server_stages": {"no": {}, "yes": _SERVER_STAGES},
+    "transforms": {
+        "no": {},
+        "header": {"transforms": [_MARK]},
+        "routed": {"transforms": [_MARK, {"type": "HoistField$Key", "field": "hoisted"}, _ROUTER]},
     },
     "key": {"id": {}, "documentKey": {"key": "documentKey"}},
     "tombstone": {"yes": {"tombstone": True}, "no": {}},
-    "snapshot": {"initial": {}, "when_needed": {"snapshot": "when_needed"}, "never": {"snapshot": "never"}},
+    "snapshot": {"initial": {}, **{mode: {"snapshot": mode} for mode in ("when_needed", "never", "always")}},
     "pipeline": {"no": {}, "yes": {"pipeline": [{"$set": {"piped": True}}]}},
     "slices": {"1": {}, "2": {"slices": 2}},
     "source": {
@@ -90,6 +115,8 @@ ILLEGAL = [
     ("format: unwrapped", "key: documentKey"),
     ("pipeline: yes", "encoding: avro avro_keys avro_typed"),
     ("pipeline: yes", "made: http"),
+    ("transforms: routed", "pipeline: yes"),
+    ("transforms: routed", "source: manifest"),
     ("part: yes", "encoding: avro avro_keys avro_typed"),
 ]
 

@@ -63,6 +63,9 @@ def judge(promise: Promise, act: Act, view: View, actual: Iterable[Document]) ->
     _check_contents(promise, act, found)
     view = _replayed(view, act.records, found)
     wanted = {promise.key_of(each): promise.shown(each) for each in actual if promise.selects(each)}
+    if not promise.deletes or (promise.routed and excused):
+        # No delete is sent, or no sweep makes up for those that were lost with the history.
+        view.documents = {key: each for key, each in view.documents.items() if key in wanted}
     if act.snapshot:
         copied = {record.key for record in act.records if record.after}
         found[WAITING] += [f"{key} was never sent whole" for key in wanted if key not in copied]

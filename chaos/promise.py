@@ -1,7 +1,7 @@
 """What the documentation promises of one mapping: which records each write is owed, and what they may hold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from chaos.decoding import Document, Key, Record
@@ -44,10 +44,13 @@ def version_of(record: Record) -> int | None:
 class Promise:
     def __init__(self, settings: Settings, sharded: bool = False) -> None:
         self.tombstones = bool(settings.get("tombstone"))
-        self.heals = settings.get("snapshot") == "when_needed"
+        self.heals = settings.get("snapshot") in ("when_needed", "always")
+        self.deletes = "delete" in settings.get("operations", ["delete"])
+        self.marked = "transforms" in settings
+        self.routed = len(settings.get("transforms", ())) > 1
         self.images = "images" not in settings or bool(settings.get("setup", {}).get("images"))
         self.keyed_by_region = sharded and settings.get("key") == "documentKey"
-        self.fields: dict[str, list[str]] = settings.get("fields", {})
+        self.fields: dict[str, list[str]] = settings.get("overrides", [settings])[0].get("fields", {})
         self._filter: Document = settings.get("filter", {})
         self._sharded = sharded
 
@@ -79,6 +82,13 @@ class Promise:
 
     def owed(self, turn: int, write: Write, excused: bool, replaced: bool = False) -> Iterator[Owed]:
         """`replaced` says that the collection may be another by the time that the write is read."""
+        for each in self._owed_with_deletes(turn, write, excused, replaced):
+            if self.deletes or "d" not in each.ops:
+                yield each
+            elif each.ops != "d":
+                yield replace(each, optional=True)
+
+    def _owed_with_deletes(self, turn: int, write: Write, excused: bool, replaced: bool) -> Iterator[Owed]:
         before, after, partial = write
         # docs/reference/selection.md: without a pre-image, the document is taken to have matched.
         was = self.selects(before) if self.images else before is not None

@@ -40,7 +40,7 @@ class FeedCommit:
         if self.fault or not self._follows(batch):
             return
         output = self._encoder.encode(batch)
-        self._announce_gap(output.records, batch.start)
+        self._announce_gap(output, batch.start)
         self._records.extend(output.records)
         for topic, records in output.extras.items():
             self.extras.setdefault(topic, Records(topic)).extend(records)
@@ -77,17 +77,20 @@ class FeedCommit:
             self.feed.discard()
         return False
 
-    def _announce_gap(self, records: Records, start: Position) -> None:
-        if start.gap and start.gaps > self.checkpoint.gaps_announced and records.keys:
+    def _announce_gap(self, output: Output, start: Position) -> None:
+        if not start.gap or start.gaps <= self.checkpoint.gaps_announced:
+            return
+        spec = self.feed.spec
+        routed = [records for topic, records in output.extras.items() if topic != spec.dead_letter_topic]
+        for records in (each for each in ([output.records] if spec.own_topic else routed) if each.keys):
             records.headers[0].append((GAP_HEADER, json.dumps(start.gap.describe())))
             self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)
 
     def _log(self) -> None:
         spec, start, end = self.feed.spec, self._start or self.feed.position, self.checkpoint.position
         if not self.feed.sending.has_committed:
-            log.info(
-                "%s: %s to topic %s.", spec.namespace, "snapshot and stream" if start.snapshot else "stream", spec.topic
-            )
+            where = f"topic {spec.topic}" if spec.own_topic else "the topics that its records name"
+            log.info("%s: %s to %s.", spec.namespace, "snapshot and stream" if start.snapshot else "stream", where)
         if start.snapshot and not end.snapshot and end.collection:
             log.info("%s: the snapshot is complete.", spec.namespace)
         for key in [key for output in self._outputs for key in output.counted.damaged][:10]:

@@ -163,9 +163,6 @@ class Mapping(Settings):
             yield ("pipeline",), 'Transforms route these records. Put the stages in one of "parts", or use $send.'
         if self.pipeline and self.converters and self.converter("value").type != "json":
             yield ("pipeline",), "A pipeline reads and writes JSON. Remove it, or the value's converter."
-        renames = any(each and each.rename for each in (self.fields, *(one.fields for one in self.overrides)))
-        if renames and self.format == "change_stream" and reshapes(self.event_pipeline):
-            yield ("fields",), 'The pipeline\'s output is written as it is. Rename fields in "eventPipeline".'
 
     @property
     def partitioned(self) -> bool:

@@ -37,8 +37,8 @@ class Whereabouts:
                 "position_lost",
                 f"Topic {self._state.name} has been recreated, and it was the only place that held the position of "
                 f"{mapping}. Starting afresh could repeat or skip changes.",
-                f"Stop the connector. Then give it an offset with PATCH /connectors/{mapping}/offsets, or let it "
-                "start afresh with DELETE on that path, and resume it.",
+                f"Run `mongezium snapshot {mapping}` to send every document again. Or stop the connector, set its "
+                f"offset at /connectors/{mapping}/offsets, and resume it.",
             )
 
     def remember(self, base: str, mapping: str) -> None:

@@ -137,7 +137,7 @@ class Opener:
         cluster = self.store.cluster
         with closing(CompactedTopic(cluster, cluster.settings.control_topic)) as control:
             whereabouts = Whereabouts(control, self.store.state)
-            if not found.siblings and not spec.commands.reset:
+            if not (found.siblings or spec.commands.reset or any(each.whole for each in spec.commands.requests)):
                 whereabouts.require_new(spec.base, spec.mapping.name)
             whereabouts.remember(spec.base, spec.mapping.name)
 

@@ -99,8 +99,11 @@ class Renames(Wrapper):
         fields = rawbson.elements(event)
         for rename in self._renames:
             fields |= {name: rename.in_value(fields[name]) for name in _IMAGES if name in fields}
-            if description := fields.get("updateDescription"):
+            if (description := fields.get("updateDescription", b""))[:1] == _DOCUMENT:
                 fields["updateDescription"] = rename.in_description(description)
+        if shown := fields.get("shown"):
+            # What `eventPipeline` made of the event.
+            fields["shown"] = _DOCUMENT + self._renamed(shown[1:])
         return rawbson.document(fields)
 
 

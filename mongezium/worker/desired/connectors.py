@@ -73,4 +73,6 @@ def _route(connector: Connector) -> object:
         with suppress(Fault):
             return mapping.namespace, mapping.topic_for(*mapping.namespace.split(".", 1))
     source = mapping.namespace or (mapping.namespace_pattern and (mapping.namespace_pattern, connector.mongo.url))
-    return source, mapping.topic, tuple((each.pattern, each.replacement) for each in mapping.topic_rewrites)
+    rewrites = tuple((each.pattern, each.replacement) for each in mapping.topic_rewrites)
+    routers = tuple(each.model_dump_json() for each in mapping.chain if "topic" in each.effects)
+    return source, mapping.topic, rewrites, routers
