@@ -1,1 +1,1 @@
-"""Comparisons with the real connectors, on a real Kafka Connect."""
+"""Runs connector configs on real Kafka Connect and on Mongezium, and compares what they write."""
