@@ -105,9 +105,12 @@ def test_a_struct_says_what_the_plain_event_does(wrapping):
             struct.read(foreign)
 
 
-@pytest.mark.parametrize("options", [{"keyWrapping": "struct"}, {"valueWrapping": "struct", "documentOnly": True}])
-def test_a_struct_is_refused_for_what_its_schema_does_not_describe(options):
-    with pytest.raises(ValueError, match="This struct holds"):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"keyWrapping": "struct"}, "This struct holds"), ({"inferSchema": True}, "This describes a struct")],
+)
+def test_a_struct_is_refused_for_what_its_schema_does_not_describe(options, message):
+    with pytest.raises(ValueError, match=message):
         stream(formatter="DefaultJson", **options)
 
 

@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.change_stream.struct import STRUCTS, Structs
-from mongezium.records.formats.change_stream.text import Keys, Values, unwrapped
+from mongezium.records.formats.change_stream.text import Keys, Values, has_old_exponents, unwrapped
 from mongezium.registry.selection import OPERATIONS
+
+if TYPE_CHECKING:
+    from mongezium.records.formats.change_stream.rewriting import Rewriter
 
 _NULL = b"null"
 _NOWHERE = ("",)
@@ -41,12 +45,15 @@ class ChangeStream(Format):
 
     def __init__(self, binding: Binding) -> None:
         self.blind_spot = _blind_spot(binding)
-        self._namespace = binding.namespace
+        self._binding, self._namespace = binding, binding.namespace
         self._options = options = binding.mapping.change_stream
         self._keys, self._values = Keys(binding), Values(binding)
         self._structs = Structs(binding, self._values.style) if options.value_wrapping in STRUCTS else None
         self._templates = {operation: (op, self._template(operation, binding)) for operation, op in OPS.items()}
-        self._before_mode = "off" if options.document_only else options.full_document_before_change
+        # A pipeline, or a key's schema, may use the pre-image although the value does not hold it.
+        hidden = options.document_only and not (binding.mapping.event_pipeline or options.key_schema)
+        self._before_mode = "off" if hidden else options.full_document_before_change
+        self._old_exponents = has_old_exponents(options)
         self._optional = {name: self._values.template(text) for name, text in _OPTIONAL.items()}
         unwanted = {"fullDocumentBeforeChange": self._before_mode == "off", "collectionUUID": not options.expanded}
         paths = _PARTS if self._structs else _PARTS + _DETAILS
@@ -56,6 +63,7 @@ class ChangeStream(Format):
             *self._keys.columns,
             (("collectionUUID",), Style.TYPE),
             (("incomplete",), Style.INT),
+            (("shown",), Style.TYPE),
             *((_NOWHERE if unwanted.get(path) else tuple(path.split(".")), self._values.style) for path in paths),
             *(self._structs.columns if self._structs else ()),
             ((), Style.DAMAGED),
@@ -64,18 +72,22 @@ class ChangeStream(Format):
     def encode(self, events: list[bytes]) -> Encoded:
         encoded, key_of, parts_of = Encoded(), self._keys.key, self._values.parts
         event_of = self._structs.event if self._structs else self._event
+        reshaped: list[int] = []
         for row in extract(events, self._columns):
-            token, operation, document_key, token_key, from_stream, looked_up = row[:6]
-            parts = parts_of(row[6:-1])
+            token, operation, document_key, token_key, from_stream, looked_up, shown = row[:7]
+            parts = parts_of(row[7:-1])
             name, whole_key, cluster, after, before = parts[:5]
             if operation not in self._templates or name is None or whole_key is None or cluster is None:
                 raise not_a_change(self._namespace, operation)
             op, template = self._templates[operation]
             key, lacking = key_of(document_key, token_key, op == "r"), None
-            if op in "ud":
+            if op in "ud" and not shown:
                 after, before, lacking = self._images(operation, after, before, looked_up)
             if template is None:
                 value = None
+            elif shown:
+                value = None
+                reshaped.append(len(encoded.keys))
             elif lacking and lacking[1] == "required" and from_stream:
                 # MongoDB never saw a sweep's delete, so no image can be required of that.
                 value, encoded.refused[len(encoded.keys)] = None, self._refusal(key, lacking[0])
@@ -95,7 +107,19 @@ class ChangeStream(Format):
             encoded.values.append(value)
             encoded.tokens.append(token)
             encoded.ops.append(op)
+        for index in reshaped:
+            self._rewriter.reshape(encoded, index, events[index])
+        if self._old_exponents:
+            for index, (key, value) in enumerate(zip(encoded.keys, encoded.values, strict=True)):
+                if b"E+" in key or (value and b"E+" in value):
+                    self._rewriter.respell(encoded, index, events[index])
         return encoded
+
+    @cached_property
+    def _rewriter(self) -> "Rewriter":
+        from mongezium.records.formats.change_stream.rewriting import Rewriter
+
+        return Rewriter(self._binding)
 
     def document_key(self, key: bytes) -> bytes:
         return self._keys.document_key(key)
@@ -171,6 +195,7 @@ def _blind_spot(binding: Binding) -> str | None:
     options = binding.mapping.change_stream
     spots = {
         "its keys are resume tokens": options.token_as_key,
+        "its events pass through a pipeline": bool(binding.mapping.event_pipeline),
         "it leaves out some operations": set(options.operations) != set(OPERATIONS),
         "its updates carry no document": options.full_document == "default",
         "its deletes leave no record": options.document_only and not binding.mapping.tombstone,

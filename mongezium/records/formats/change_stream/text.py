@@ -1,6 +1,7 @@
 """How `change_stream` spells its records: compactly, or as MongoDB's source connector and its converters do."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records import keys
 from mongezium.records.base import Binding
 from mongezium.records.formats.change_stream.struct import KEY_WRAPPERS, STRUCTS
+from mongezium.registry.formats.change_stream import ChangeStreamOptions
+from mongezium.registry.formats.versions import is_before
 
 _STYLES = {
     "DefaultJson": (Style.JAVA_STRICT, Style.JAVA_STRICT_QUOTED),
@@ -25,6 +28,22 @@ _WRAPPERS = {
 }
 _KEY_WRAPPERS = _WRAPPERS | KEY_WRAPPERS
 _EXACT: Any = json_util.JSONOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_MS)
+_STRING_OR_PLUS = re.compile(rb'("\$numberDouble": "-?[0-9.]+E|[0-9]E)\+|("[^"\\]*(?:\\.[^"\\]*)*")')
+
+
+def bare_style(binding: Binding) -> Style:
+    formatter = binding.mapping.change_stream.formatter
+    return binding.json_style if formatter == "none" else _STYLES[formatter][0]
+
+
+def has_old_exponents(options: ChangeStreamOptions) -> bool:
+    """Before 3.0, the connector's driver writes the double 1.0E+7 as 1.0E7."""
+    return options.formatter != "none" and is_before(options.version, 3, 0)
+
+
+def respelled(text: bytes, options: ChangeStreamOptions) -> bytes:
+    """JSON of the formatter's style, as the connector's version writes it."""
+    return _STRING_OR_PLUS.sub(rb"\1\2", text) if b"E+" in text and has_old_exponents(options) else text
 
 
 class Values:
@@ -85,7 +104,8 @@ class Keys:
             fields = json_util.loads(text, json_options=_EXACT)
             document = bson.encode({"": fields})[6:-1]
             # Spelling it again is the whole check.
-            if "_id" in fields and extract([document], [((), self.style)]) == [(text,)] and self._is_certain(fields):
+            [(again,)] = extract([document], [((), self.style)])
+            if "_id" in fields and respelled(again, self._options) == text and self._is_certain(fields):
                 return document
         except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, BSONError):
             pass

@@ -1,0 +1,71 @@
+"""The schema that the connector infers from one document, with `output.schema.infer.value`."""
+
+from dataclasses import replace
+
+from mongezium.codec.rawbson import Kind, walk
+from mongezium.records.data import DECIMAL, OPTIONAL_STRING, TIMESTAMP, Schema
+from mongezium.records.formats.change_stream.conversion import decimal_of, members_of
+from mongezium.registry.formats.versions import is_before
+
+_ROOT = "default"
+# Of a null, and of an empty array's elements. It equals a string's, and gives way to any schema that it meets.
+_UNKNOWN = replace(OPTIONAL_STRING)
+_SCALARS: dict[int, Schema] = {
+    Kind.BOOL: Schema("boolean", True),
+    Kind.INT32: Schema("int32", True),
+    Kind.INT64: Schema("int64", True),
+    Kind.DOUBLE: Schema("float64", True),
+    Kind.BINARY: Schema("bytes", True),
+    **dict.fromkeys((Kind.DATE, Kind.TIMESTAMP), Schema("int64", True, TIMESTAMP, 1)),
+    Kind.NULL: _UNKNOWN,
+}
+
+
+class Inference:
+    def __init__(self, version: str | None) -> None:
+        self._merges = not is_before(version, 1, 9)
+
+    def schema(self, document: bytes) -> Schema:
+        """Raises `Mismatch` for a decimal that Java's cannot hold."""
+        return replace(self._schema(_ROOT, Kind.DOCUMENT, document), optional=False)
+
+    def _schema(self, path: str, kind: int, data: bytes) -> Schema:
+        if kind == Kind.DOCUMENT:
+            prefix = "" if path == _ROOT else f"{path}_"
+            members = members_of(data).items()
+            return _struct(path, {key: self._schema(key if key == "_id" else prefix + key, *it) for key, it in members})
+        if kind == Kind.ARRAY:
+            return Schema("array", True, path, items=self._items([self._schema(path, *it[1:]) for it in walk(data)]))
+        if kind == Kind.DECIMAL:
+            scale = -int(decimal_of(data, path).as_tuple().exponent)
+            return Schema("bytes", True, DECIMAL, 1, parameters=(("scale", str(scale)),))
+        return _SCALARS.get(kind, OPTIONAL_STRING)
+
+    def _items(self, schemas: list[Schema]) -> Schema:
+        if not self._merges:
+            return schemas[0] if schemas and all(each == schemas[0] for each in schemas) else OPTIONAL_STRING
+        merged = _UNKNOWN
+        for each in schemas:
+            merged = _merged(merged, each)
+        return merged
+
+
+def _merged(first: Schema, second: Schema) -> Schema:
+    """Values that have no schema in common become JSON strings."""
+    if first is _UNKNOWN:
+        return second
+    if second is _UNKNOWN or first == second:
+        return first
+    if first.items and second.items:
+        return replace(first, items=_merged(first.items, second.items))
+    if first.type == second.type == "struct":
+        ours, theirs = first.by_name, second.by_name
+        shared = {name: _merged(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()}
+        return _struct(first.name, ours | theirs | shared)
+    return OPTIONAL_STRING
+
+
+def _struct(name: str | None, fields: dict[str, Schema]) -> Schema:
+    # Java compares names by their UTF-16 units.
+    order = sorted(fields, key=lambda field: (field != "_id", field.encode("utf-16-be")))
+    return Schema("struct", True, name, fields=tuple((field, fields[field]) for field in order))
