@@ -25,7 +25,7 @@ def day_of(year: int, month: int = 1, day: int = 1) -> int:
     years, month = divmod(12 * (year - 1) + month - 1, 12)
     cycles, rest = divmod(years, 400)
     gregorian = date(rest + 1, month + 1, 1).toordinal() + cycles * _DAYS_IN_400_YEARS - _EPOCH + day - 1
-    if gregorian >= _FIRST_GREGORIAN_DAY:
+    if year >= 1582 and gregorian >= _FIRST_GREGORIAN_DAY:
         return gregorian
     cycles, rest = divmod(years, 4)
     in_cycle = date(2001 + rest, month + 1, 1).toordinal() - _MODEL_YEARS

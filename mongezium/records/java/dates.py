@@ -48,7 +48,7 @@ class DateFormat:
             end = at + part.width if _is_number(part) and _is_number(following) else len(text)
             if end > len(text):
                 raise ValueError("the text ends early")
-            letter, value, at = _read(part, text[:end], len(text) - len(text[at:].lstrip(" \t")))
+            letter, value, at = _read(part, text[:end], at)
             # Of two fields that disagree, the later counts.
             fields.pop(letter, None)
             fields[letter] = value
@@ -93,6 +93,8 @@ def _written(field: DateField, fields: dict[str, int]) -> str:
 def _read(field: DateField, text: str, at: int) -> tuple[str, int, int]:
     """The letter under which the field's value is kept, that value, and where it ends."""
     letter, width = field
+    if _is_number(field) or letter in "zZX":
+        at = len(text) - len(text[at:].lstrip(" \t"))
     if letter in "zZX":
         zone = _matched(_ISO_ZONES[width - 1] if letter == "X" else _ZONE, text, at)
         minutes = int(zone["hours"] or 0) * 60 + int(zone.groupdict().get("minutes") or 0)
@@ -112,7 +114,8 @@ def _read(field: DateField, text: str, at: int) -> tuple[str, int, int]:
     elif (letter, value) in (("k", 24), ("h", 12)):
         value = 0
     elif letter == "u":
-        value %= 7
+        # Sunday is 7 but begins the week, and what is beyond 1 to 7 is in another week.
+        value = value % 7 + (value - 1) // 7 * 7
     return {"L": "M", "k": "H", "h": "K", "u": "E"}.get(letter, letter), value, digits.end()
 
 

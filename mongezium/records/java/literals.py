@@ -10,6 +10,7 @@ from mongezium.records.data import DATE, DECIMAL, NULL, STRING, TIME, TIMESTAMP,
 from mongezium.records.java import numbers
 from mongezium.records.java.text import ISO_DATE, ISO_TIME, ISO_TIMESTAMP
 from mongezium.records.java.values import DAY, boxed
+from mongezium.registry.transforms.spelling import BLANKS
 
 _TOKEN = re.compile(r'[:,{}\[\]"]|(?:\\.?|[^\\:,{}\[\]"])+', re.S)
 _WORDS = {"null": NULL, "true": Datum(Schema("boolean"), True), "false": Datum(Schema("boolean"), False)}
@@ -25,7 +26,7 @@ _WIDENING: tuple[Type, ...] = ("int8", "int16", "int32", "int64", "float32", "fl
 def parse_literal(text: str) -> Datum:
     """Whatever follows a number, a date, an array or a map is dropped, as in Java: `10:30` is 10."""
     tokens = _TOKEN.findall(text)
-    if len(tokens) <= 1 or tokens[0].strip() not in _WORDS:
+    if len(tokens) <= 1 or tokens[0].strip(BLANKS) not in _WORDS:
         with suppress(ValueError, RecursionError):
             return _Parser(tokens).value(nested=False)
     return Datum(STRING, text)
@@ -44,7 +45,7 @@ class _Parser:
             return self._array()
         if self._take("{"):
             return self._map()
-        token = self._next().strip()
+        token = self._next().strip(BLANKS)
         if token in _WORDS:
             return _WORDS[token]
         if token[:1].isdecimal():
@@ -86,7 +87,7 @@ class _Parser:
         return Datum(Schema("map", keys=keys, items=items), dict(zip(key_values, values, strict=True)))
 
     def _take(self, expected: str) -> bool:
-        if len(self._rest) > 1 and self._rest[-1].isspace():
+        if len(self._rest) > 1 and not self._rest[-1].strip(BLANKS):
             self._rest.pop()
         return self._rest[-1:] == [expected] and bool(self._rest.pop())
 
@@ -119,17 +120,22 @@ def _number(number: Decimal) -> Datum:
 
 def _aligned(elements: list[Datum]) -> tuple[Schema | None, list[Any]]:
     """The one schema that fits them all, if there is one, and their values in it."""
-    schemas = {each.schema for each in elements if each.schema}
-    numeric = bool(schemas) and schemas <= set(map(Schema, _WIDENING))
-    if (numeric or len({each.type for each in schemas}) == 1) and any(each.is_null for each in elements):
-        raise ValueError("the elements' schema allows no null")
-    if numeric:
-        widest = max(schemas, key=lambda each: _WIDENING.index(each.type))
-        widen = {"float32": lambda value: numbers.to_float32(float(value)), "float64": float}.get(widest.type, int)
-        return widest, [widen(each.value) for each in elements]
-    if len(schemas) == 1:
-        return schemas.pop(), [each.value for each in elements]
+    schemas = [each.schema for each in elements if each.schema]
+    types = {each.type for each in schemas}
+    if len(types) == 1 or (types and types <= set(_WIDENING)):
+        # The widest, and of those the last.
+        common = max(reversed(schemas), key=lambda each: _WIDENING.index(each.type) if len(types) > 1 else 0)
+        if any(each.schema is None or (each.schema.name and not common.name) for each in elements):
+            raise ValueError("a null or a date does not fit the others")
+        if all(each == common or (each.type in _WIDENING and not each.name) for each in schemas):
+            return common, [_widened(each.value, common) for each in elements]
     return None, [_without_schema(each) for each in elements]
+
+
+def _widened(value: Any, schema: Schema) -> Any:
+    if schema.type == "float32":
+        return numbers.to_float32(float(value))
+    return float(value) if schema.type == "float64" else value
 
 
 def _without_schema(datum: Datum) -> Any:

@@ -5,6 +5,8 @@ import re
 import struct
 from decimal import ROUND_HALF_EVEN, ROUND_UP, Context, Decimal, InvalidOperation
 
+from mongezium.registry.transforms.spelling import BLANKS
+
 BITS = {"int8": 8, "int16": 16, "int32": 32, "int64": 64}
 
 _INTEGER = re.compile(r"[+-]?\d+")
@@ -14,7 +16,6 @@ _FLOAT = re.compile(
     r"|(?P<hex>[+-]?0[xX](?:[0-9a-fA-F]++\.?[0-9a-fA-F]*+|\.[0-9a-fA-F]++)[pP][+-]?\d++))[fFdD]?",
     re.ASCII,
 )
-BLANKS = "".join(map(chr, range(33)))
 
 
 def parse_integer(text: str, bits: int) -> int:

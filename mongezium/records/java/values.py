@@ -45,7 +45,7 @@ _IN_WORDS: dict[Type | None, str] = {
 
 def boxed(schema: Schema | None, value: Any) -> Any:
     """A scalar in a form that needs no schema."""
-    if schema is None or value is None:
+    if schema is None or not isinstance(value, int | float):
         return value
     if schema.name in (DATE, TIME, TIMESTAMP):
         return Instant(value * DAY if schema.name == DATE else value)

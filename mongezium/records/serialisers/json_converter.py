@@ -93,6 +93,8 @@ class JsonConverter(Converter):
 
     def _map(self, schema: Schema | None, value: dict[Any, Any], field: str | None) -> str:
         keys, items = (schema.keys, schema.items) if schema else (None, None)
+        if schema and not keys:
+            raise DataError(f"{self._place(field)} is a map whose keys have no one type")
         pairs = [(self._text(keys, key, field), self._text(items, each, str(key))) for key, each in value.items()]
         if keys.type == "string" if keys else all(isinstance(key, str) for key in value):
             return "{" + ",".join([f"{key}:{each}" for key, each in pairs]) + "}"

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator
 from mongezium.registry.problems import quoted
 from mongezium.registry.values import Scalar
 
+# What Java trims from the ends of a text.
+BLANKS = "".join(map(chr, range(33)))
 _DATE_LETTERS = "GyYMLwWDdFEuaHkKhmsSzZX"
 _DATE_TOKEN = re.compile(r"(?P<letter>[a-zA-Z])(?P=letter)*|''|'(?P<quoted>(?:[^']|'')*+)'|[^a-zA-Z']")
 # A step in backticks ends at the first unescaped backtick that a dot or the end follows.
@@ -33,9 +35,10 @@ def _filled(text: str) -> str:
 
 
 # Kafka Connect trims every option.
-Trimmed = Annotated[Scalar, AfterValidator(str.strip)]
+Trimmed = Annotated[Scalar, AfterValidator(lambda text: text.strip(BLANKS))]
+_Entry = Annotated[Scalar, AfterValidator(str.strip)]
 Filled = Annotated[Trimmed, AfterValidator(_filled)]
-Names = Annotated[tuple[Trimmed, ...], BeforeValidator(_split, json_schema_input_type=list[str] | str)]
+Names = Annotated[tuple[_Entry, ...], BeforeValidator(_split, json_schema_input_type=list[str] | str)]
 SomeNames = Annotated[Names, AfterValidator(_some)]
 
 
@@ -44,9 +47,7 @@ def _joined(given: object) -> object:
 
 
 # Each entry is `left:right`. YAML and JSON may have an object instead.
-Pairs = Annotated[
-    tuple[Trimmed, ...], BeforeValidator(_joined, json_schema_input_type=list[str] | dict[str, str] | str)
-]
+Pairs = Annotated[tuple[_Entry, ...], BeforeValidator(_joined, json_schema_input_type=list[str] | dict[str, str] | str)]
 
 
 def field_path(text: str) -> tuple[str, ...]:

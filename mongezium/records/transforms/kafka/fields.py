@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from mongezium.records.data import DATE, DECIMAL, TIME, TIMESTAMP, DataError, Datum, Record, Schema
+from mongezium.records.data import TIMESTAMP, DataError, Datum, Record, Schema
 from mongezium.records.java import numbers
 from mongezium.records.java.maps import hash_ordered
 from mongezium.records.java.values import Instant, boxed, in_words, type_of
@@ -92,17 +92,17 @@ class ReplaceField(PartTransform[kafka.ReplaceField]):
             kept = {new_names.get(name, name): each for name, each in fields.items() if self.settings.keeps(name)}
             return Datum(None, hash_ordered(kept, len(fields)))
         schema = self.new_schema(datum.schema)
+        # Java fills a field from the one that is renamed to it, even if it had that name already.
+        for name, old in self._old_names.items():
+            if name in schema.by_name:
+                source, target = self.field_schema(datum.schema, old), schema.by_name[name]
+                if fields[old] is not None and source is not target and _shape(source) != _shape(target):
+                    raise DataError(f"{self.place(old)} is renamed to {quoted(name)}, which has another type")
         return struct(schema, {name: fields[self._old_names.get(name, name)] for name in schema.by_name})
 
     def change_schema(self, schema: Schema) -> Schema:
         kept = ((name, each) for name, each in schema.fields if self.settings.keeps(name))
-        changed = struct_schema(schema, ((self._new_names.get(name, name), each) for name, each in kept))
-        # Java fills a field from the one that is renamed to it, even if it had that name already.
-        for name, each in changed.fields:
-            old = self._old_names.get(name, name)
-            if _shape(self.field_schema(schema, old)) != _shape(each):
-                raise DataError(f"{self.place(old)} is renamed to {quoted(name)}, which has another type")
-        return changed
+        return struct_schema(schema, ((self._new_names.get(name, name), each) for name, each in kept))
 
     @cached_property
     def _new_names(self) -> dict[str, str]:
@@ -119,19 +119,15 @@ def _shape(schema: Schema) -> Schema:
 
 class SetSchemaMetadata(PartTransform[kafka.SetSchemaMetadata]):
     def change(self, datum: Datum, record: Record) -> Datum:
-        if datum.schema is None:
-            if datum.is_null:
-                return datum
-            raise DataError(f"its {self.role} has no schema")
+        if datum.schema is None and datum.is_null:
+            return datum
+        if datum.schema is None or datum.schema.type != "struct":
+            raise DataError(f"its {self.role} {'is no struct' if datum.schema else 'has no schema'}")
         schema = self.new_schema(datum.schema)
-        if datum.is_null or schema.type != "struct":
-            return Datum(schema, datum.value)
-        return struct(schema, self.fields(datum))
+        return Datum(schema, None) if datum.is_null else struct(schema, self.fields(datum))
 
     def change_schema(self, schema: Schema) -> Schema:
         name, version = self.settings.schema_name, self.settings.schema_version
-        if name not in (None, schema.name) and {name, schema.name} & {DATE, DECIMAL, TIME, TIMESTAMP}:
-            raise DataError(f"the name of its {self.role}'s schema says whether that is a date or a decimal")
         return replace(
             schema, name=schema.name if name is None else name, version=schema.version if version is None else version
         )

@@ -29,6 +29,9 @@ class ExtractField(PartTransform[kafka.ExtractField]):
 class HoistField(PartTransform[kafka.HoistField]):
     def change(self, datum: Datum, record: Record) -> Datum:
         fields = {self.settings.field: datum.value}
+        if datum.schema and datum.schema.type == "struct" and not datum.is_null:
+            # InsertField can leave a required field unset, and Java looks again here.
+            struct(datum.schema, self.fields(datum))
         return struct(self.new_schema(datum.schema), fields) if datum.schema else Datum(None, fields)
 
     def change_schema(self, schema: Schema) -> Schema:

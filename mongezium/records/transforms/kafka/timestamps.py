@@ -6,7 +6,7 @@ from typing import Any
 
 from mongezium.records.data import DATE, TIME, TIMESTAMP, DataError, Datum, Record, Schema
 from mongezium.records.java.dates import DateFormat
-from mongezium.records.java.numbers import clamped, wrapped
+from mongezium.records.java.numbers import clamped
 from mongezium.records.java.values import DAY, Instant, boxed, in_words, type_of
 from mongezium.records.transforms.kafka.base import PartTransform, struct, struct_schema, updated_map
 from mongezium.registry.problems import quoted
@@ -51,10 +51,12 @@ class TimestampConverter(PartTransform[kafka.TimestampConverter]):
             return self._format.format(millis)
         if target == "unix":
             return _in_unit(millis, "milliseconds", self.settings.unix_precision)
+        if target == "Date" and clamped(millis // DAY, 32) != millis // DAY:
+            raise DataError(f"{self.place(self.settings.field or None)} is millions of years away, and fits no Date")
         millis = {"Date": millis - millis % DAY, "Time": millis % DAY, "Timestamp": millis}[target]
         if schema is None:
             return Instant(millis)
-        return wrapped(millis // DAY, 32) if target == "Date" else millis
+        return millis // DAY if target == "Date" else millis
 
     def _millis(self, schema: Schema | None, value: Any) -> int | None:
         kind, pattern, place = type_of(schema, value), self.settings.format, self.settings.field or None
