@@ -1,66 +1,77 @@
-"""A connector's `transforms` and `predicates`."""
+"""A connector's `transforms` and `predicates`.
+
+The mapping's `topicRewrites`, `tombstone` and `debezium.unwrap` take as many of the first transforms as they can say
+exactly, since they need no data model. The others become its `transforms`.
+"""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
+from mongezium.connect.options import append, read_options, written
+from mongezium.connect.outbox import read_outbox
 from mongezium.connect.plugin import Draft
 from mongezium.connect.reading import Reader
-from mongezium.connect.unwrap import read_unwrap
+from mongezium.connect.unwrap import read_new_record_state, read_unwrap
 from mongezium.registry import expressions, java_regex, names
+from mongezium.registry.formats.versions import is_before
 from mongezium.registry.problems import quoted
+from mongezium.registry.transforms import TRANSFORMS, debezium, kafka, outbox, routed_topic
+from mongezium.registry.transforms.base import TransformSettings
+from mongezium.registry.transforms.lookup import Model, Table, unknown_type, validator
+from mongezium.registry.transforms.predicates import PREDICATES
 
-_CONNECT = "org.apache.kafka.connect.transforms."
-_ROUTER, _FILTER = f"{_CONNECT}RegexRouter", f"{_CONNECT}Filter"
-_TOPIC_MATCHES, _IS_TOMBSTONE = f"{_CONNECT}predicates.TopicNameMatches", f"{_CONNECT}predicates.RecordIsTombstone"
-_UNWRAP = "io.debezium.connector.mongodb.transforms.ExtractNewDocumentState"
-_OF_ANY = ("type", "predicate", "negate", "plugin.version")
-_SUPPORTED = "Supported: RegexRouter, Debezium's ExtractNewDocumentState, and Filter with RecordIsTombstone."
-
-
-@dataclass(frozen=True)
-class _Predicate:
-    # In Java's syntax. None stands for RecordIsTombstone.
-    topics: str | None
-    negated: bool
+# Debezium's transforms that run a script, and the nearest thing to each.
+_SCRIPTED = {
+    "io.debezium.transforms.Filter": "`cursor.pipeline` with a $match, `skipped.operations`, or a mapping's `filter`",
+    "io.debezium.transforms.ContentBasedRouter": "MongoEventRouter, or `$send` in a mapping's `pipeline`",
+}
+_NO_TOMBSTONES = {"type": "Filter", "predicate": {"type": "RecordIsTombstone"}}
 
 
 def read_transforms(reader: Reader) -> None:
-    aliases = reader.items("transforms")
     for kind in ("transforms", "predicates"):
         listed = tuple(f"{each}." for each in reader.items(kind))
         for name in reader.under(f"{kind}."):
             if not name.startswith(listed):
-                reader.warn(f"{kind}.{name}", f"`{kind}` does not list this one, so it has no effect.")
-    for alias in aliases:
+                reader.warn_ignored(f"{kind}.{name}", f"`{kind}` does not list this one, so it has no effect.")
+    # MongoDB's connector has versions of its own, which say nothing of Debezium's transforms.
+    version = reader.version if reader.draft.mapping.get("format") == "debezium" else None
+    for alias in reader.items("transforms"):
         prefix = f"transforms.{alias}."
-        kind, predicate = reader.required(f"{prefix}type"), _predicate(reader, prefix)
-        if _is(kind, _ROUTER):
-            _route(reader, prefix, predicate)
-        elif _is(kind, _UNWRAP) and reader.draft.mapping.get("format") == "debezium":
-            _unwrap(reader, prefix, predicate)
-        elif _is(kind, _FILTER) and predicate == _Predicate(None, negated=False):
-            _drop_tombstones(reader, prefix)
-        elif kind:
-            reader.refuse(
-                f"{prefix}type", f"{quoted(kind)} would change the records, and cannot run here. {_SUPPORTED}"
-            )
+        found, condition = _class(reader, prefix, TRANSFORMS, "transform"), _condition(reader, prefix)
+        if found is None:
+            continue
+        name, model = found
+        if model is debezium.ExtractNewDocumentState:
+            if (needed := _unless_settled(reader, prefix, condition)) is not None:
+                read_unwrap(prefix, reader.under(prefix), reader.draft, version, needed, _is_first(reader))
+        elif model is debezium.ExtractNewRecordState:
+            read_new_record_state(reader, prefix, version, condition)
+        elif model is outbox.MongoEventRouter:
+            read_outbox(reader, prefix, version, condition)
+        else:
+            fixed = {"type": name, **condition}
+            if model is debezium.ByLogicalTableRouter and is_before(version, 2, 0):
+                fixed["schemaNameAdjustmentMode"] = reader.text(f"{prefix}schema.name.adjustment.mode", "avro")
+            if settings := read_options(reader, prefix, model, fixed):
+                _add(reader, settings)
 
 
 def known_topics(draft: Draft) -> list[str] | None:
-    """A draft's topics after its rewrites so far, if they can be told without listing collections."""
+    """A draft's topics after its rewrites and transforms so far, if they can be told without listing collections."""
     mapping = draft.mapping
     template = str(mapping.get("topic", ""))
     namespaces = [mapping["namespace"]] if mapping.get("namespace") else draft.namespaces or ()
     topics = [names.filled_topic(template, *each.partition(".")[::2]) for each in namespaces] or [template]
-    if any(map(names.PLACEHOLDER.search, topics)):
+    routers = _routers(mapping)
+    if any(map(names.PLACEHOLDER.search, topics)) or any(each.routes_each_record for each in routers):
         return None
     for each in mapping.get("topicRewrites", ()):
         topics = [
             match.expand(each["replacement"]) if (match := expressions.fullmatch(each["pattern"], topic)) else topic
             for topic in topics
         ]
-    return topics
+    return [routed_topic(topic, routers) for topic in topics]
 
 
 def matches_every_topic(python_patterns: list[str], draft: Draft) -> bool | None:
@@ -74,7 +85,8 @@ def matches_every_topic(python_patterns: list[str], draft: Draft) -> bool | None
 
 def _matches_by_its_start(python_pattern: str, mapping: dict[str, Any]) -> bool | None:
     stem = python_pattern.removeprefix("^").removesuffix("$")
-    start = "" if mapping.get("topicRewrites") else names.PLACEHOLDER.split(mapping.get("topic", ""))[0]
+    renamed = mapping.get("topicRewrites") or _routers(mapping)
+    start = "" if renamed else names.PLACEHOLDER.split(mapping.get("topic", ""))[0]
     # One entry for each character that the pattern begins with.
     steps = re.findall(r"\\\W|.", stem[:-2]) if re.fullmatch(r"(?:\\\W|[\w.-])*\.\*", stem) else None
     if steps is None:
@@ -84,81 +96,58 @@ def _matches_by_its_start(python_pattern: str, mapping: dict[str, Any]) -> bool 
     return True if len(steps) <= len(start) else None
 
 
-def _is(given: str, class_name: str) -> bool:
-    return given in (class_name, class_name.rpartition(".")[2])
+def _routers(mapping: dict[str, Any]) -> list[TransformSettings]:
+    chain = map(validator(TRANSFORMS, "transform"), mapping.get("transforms", ()))
+    return [each for each in chain if "topic" in each.effects]
 
 
-def _only(reader: Reader, prefix: str, *known: str) -> None:
-    reader.refuse_unknown((prefix + each for each in reader.under(prefix)), [prefix + each for each in known])
+def _class(reader: Reader, prefix: str, table: Table[Model], kind: str) -> tuple[str, type[Model]] | None:
+    given = reader.required(f"{prefix}type")
+    if nearest := _SCRIPTED.get(given):
+        cause = f"{quoted(given)} runs a script, such as Groovy, which cannot run here."
+        reader.refuse(f"{prefix}type", f"{cause} The nearest thing is {nearest}.")
+    elif given and given not in table:
+        reader.refuse(f"{prefix}type", unknown_type(given, table, kind))
+    return table.get(given)
 
 
-def _predicate(reader: Reader, prefix: str) -> _Predicate | None:
+def _condition(reader: Reader, prefix: str) -> dict[str, Any]:
+    """A transform's `predicate` and `negate`, as a registry has them."""
     alias, negated = reader.text(f"{prefix}predicate"), reader.flag(f"{prefix}negate")
-    if not alias:
-        return None
-    if alias not in reader.items("predicates"):
-        reader.refuse(f"{prefix}predicate", f"`predicates` does not list {quoted(alias)}. Add it there.")
-        return None
     own = f"predicates.{alias}."
-    kind = reader.required(f"{own}type")
-    if _is(kind, _IS_TOMBSTONE):
-        return _Predicate(None, negated)
-    if _is(kind, _TOPIC_MATCHES):
-        _only(reader, own, "type", "pattern", "plugin.version")
-        try:
-            java_regex.pattern(reader.required(f"{own}pattern"), capturing=False)
-            return _Predicate(reader.text(f"{own}pattern"), negated)
-        except ValueError as error:
-            reader.refuse(f"{own}pattern", str(error))
-    elif kind:
-        reader.refuse(f"{own}type", f"{quoted(kind)} is not supported. Use TopicNameMatches or RecordIsTombstone.")
+    if alias and alias not in reader.items("predicates"):
+        reader.refuse(f"{prefix}predicate", f"`predicates` does not list {quoted(alias)}. Add it there.")
+    elif alias and (found := _class(reader, own, PREDICATES, "predicate")):
+        predicate = read_options(reader, own, found[1], {"type": found[0]})
+        return {"predicate": written(predicate), "negate": negated} if predicate else {}
+    return {}
+
+
+def _unless_settled(reader: Reader, prefix: str, condition: dict[str, Any]) -> dict[str, Any] | None:
+    """The condition, less one that all of the connector's topics meet. None if none of them does."""
+    pattern = condition.get("predicate", {}).get("pattern")
+    if not pattern or not _is_first(reader):
+        return condition
+    if (matches := matches_every_topic([java_regex.pattern(pattern)], reader.draft)) is None:
+        return condition
+    if matches != condition["negate"]:
+        return {}
+    reader.warn(f"{prefix}predicate", "This holds for none of the connector's topics, so nothing is unwrapped.")
     return None
 
 
-def _route(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
-    _only(reader, prefix, *_OF_ANY, "regex", "replacement")
-    java, place = reader.required(f"{prefix}regex"), f"{prefix}regex"
-    try:
-        pattern = java_regex.pattern(java)
-        whole = java_regex.pattern(java, capturing=False) if re.search(r"\||[*+?}]\?", pattern) else None
-        place = f"{prefix}replacement"
-        replacement = java_regex.replacement(reader.required(place), pattern)
-    except ValueError as error:
-        reader.refuse(place, str(error))
-        return
-    if whole:
-        # RegexRouter tests the whole name but replaces the first match, which here can be shorter.
-        replacement += f"\\g<{re.compile(pattern).groups + 1}>"
-        pattern = f"(?=(?:{whole})$)(?>{pattern})(.*)"
-    if predicate and predicate.topics is None:
-        reader.refuse(f"{prefix}predicate", "A tombstone goes to the topic of its document. Remove the predicate.")
-    elif predicate and predicate.topics:
-        condition = java_regex.pattern(predicate.topics, capturing=False)
-        pattern = f"(?{'!' if predicate.negated else '='}(?:{condition})$)(?:{pattern})"
-    if java and replacement:
-        earlier = reader.draft.mapping.get("topicRewrites", [])
-        reader.set("topicRewrites", [*earlier, {"pattern": pattern, "replacement": replacement}], "transforms")
+def _add(reader: Reader, settings: TransformSettings) -> None:
+    first, mapping = _is_first(reader), reader.draft.mapping
+    if first and isinstance(settings, kafka.RegexRouter) and not settings.routes_each_record:
+        rewrite = settings.rewrite.model_dump()
+        reader.set("topicRewrites", [*mapping.get("topicRewrites", ()), rewrite], "transforms")
+    elif first and written(settings) == _NO_TOMBSTONES:
+        mapping["tombstone"] = False
+    else:
+        append(reader.draft, settings)
 
 
-def _unwrap(reader: Reader, prefix: str, predicate: _Predicate | None) -> None:
-    mapping = reader.draft.mapping
-    if predicate:
-        topics = predicate.topics and java_regex.pattern(predicate.topics)
-        matches = matches_every_topic([topics], reader.draft) if topics else None
-        if matches is None:
-            cause = "A connector unwraps all of its records or none, and this may choose only some."
-            reader.refuse(f"{prefix}predicate", f"{cause} Remove it, or make a connector for each kind.")
-        elif matches == predicate.negated:
-            reader.warn(f"{prefix}predicate", "This holds for none of the connector's topics, so nothing is unwrapped.")
-            return
-    if "unwrap" in mapping.get("debezium", {}):
-        reader.refuse(f"{prefix}type", "An earlier transform has unwrapped the records. Keep one of the two.")
-    own = {name: text for name, text in reader.under(prefix).items() if name not in _OF_ANY}
-    read_unwrap(prefix, own, reader.draft)
-
-
-def _drop_tombstones(reader: Reader, prefix: str) -> None:
-    _only(reader, prefix, *_OF_ANY)
-    if "unwrap" in reader.draft.mapping.get("debezium", {}):
-        reader.refuse(f"{prefix}type", "Remove this, and set `delete.tombstone.handling.mode` of the unwrap transform.")
-    reader.draft.mapping["tombstone"] = False
+def _is_first(reader: Reader) -> bool:
+    """Whether the mapping's other keys can still say a transform. They do not act on a transaction's markers."""
+    marked = reader.text("provide.transaction.metadata").lower() == "true"
+    return not (reader.draft.mapping.get("transforms") or (marked and reader.draft.mapping.get("format") == "debezium"))

@@ -51,19 +51,15 @@ def test_the_options_are_carried_over_and_idle_ones_accepted():
 @pytest.mark.parametrize(
     ("name", "text", "hint"),
     [
-        ("add.headers", "op", "add.fields"),
-        ("route.by.field", "kind", "one topic"),
-        ("field.name.adjustment.mode", "avro", "as they are"),
-        ("flaten.struct", "true", "flatten.struct"),
         ("flatten.struct", "perhaps", "true or false"),
         ("array.encoding", "documnet", "document"),
         (MODE, "rewrit", "rewrite"),
-        ("add.fields", "op,transaction.id", "transaction.id"),
+        ("add.fields", "op,source.lsn", "source.lsn"),
         ("add.fields", "op:a:b", "field:name"),
         ("add.fields", "op,db:op", "__op"),
     ],
 )
-def test_what_would_change_the_output_is_refused_by_name(name, text, hint):
+def test_a_value_that_the_real_transform_cannot_use_is_refused_by_name(name, text, hint):
     [(place, message)] = read({name: text}).findings
     assert place == f"transforms.u.{name}"
     assert hint in message

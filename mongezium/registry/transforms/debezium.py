@@ -1,6 +1,7 @@
 """The settings of Debezium's transforms, but for its outbox router."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -47,6 +48,7 @@ def _split(given: object) -> object:
 WithCommas = BeforeValidator(_split, json_schema_input_type=str | list[str])
 
 
+@lru_cache(maxsize=4096)
 def replaced(regex: str, replacement: str, text: str) -> str | None:
     """As Debezium and Connect rewrite a name: it must match as a whole, and then the first match is replaced."""
     pattern = java_regex.pattern(regex)

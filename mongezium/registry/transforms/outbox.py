@@ -34,7 +34,8 @@ class Placement(NamedTuple):
 
 
 def _checked_placement(entry: str) -> str:
-    Placement.of(entry)
+    if Placement.of(entry).place == "partition":
+        raise ValueError(f"{quoted(entry)} would choose the partition, which here follows from the key. Remove it.")
     return entry
 
 

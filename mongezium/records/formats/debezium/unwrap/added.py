@@ -1,59 +1,54 @@
-"""The fields of Debezium's envelope that `addFields` puts beside a document's own."""
+"""The fields of Debezium's envelope that are put beside a document's own, or into headers."""
 
-import time
+import json
+from dataclasses import replace
+from functools import lru_cache
 
-from mongezium.codec.transcode import Column, Style, extract
-from mongezium.records.base import Binding
-from mongezium.records.formats.debezium.format import VERSION, server_name
-from mongezium.records.formats.debezium.unwrap.values import text
-
-_COLUMNS: list[Column] = [
-    (("clusterTime",), Style.INT),
-    (("wallTime",), Style.INT),
-    (("lsid",), Style.DEBEZIUM_STRICT_QUOTED),
-    (("txnNumber",), Style.INT),
-]
-_STRING, _INT64 = '"type":"string","optional":true', '"type":"int64","optional":true'
-_SNAPSHOT_STATES = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"
-_SCHEMAS = {
-    **dict.fromkeys(("ts_ms", "ts_us", "ts_ns", "txnNumber", "wallTime"), _INT64),
-    "ord": '"type":"int32","optional":true',
-    "snapshot": f'{_STRING},"name":"io.debezium.data.Enum","version":1,"parameters":{{"allowed":"{_SNAPSHOT_STATES}"}}',
-}
+from mongezium.records.data import Datum, Schema
+from mongezium.records.formats.debezium.schemas import as_jackson
+from mongezium.records.formats.debezium.unwrap.values import Fields, Misfit
+from mongezium.registry.formats.versions import is_before
+from mongezium.registry.transforms.debezium import Reference
 
 
-class AddedFields:
-    def __init__(self, binding: Binding, paths: dict[str, str]) -> None:
-        self.names = paths.keys()
-        self.schemas = [
-            f'{{{_SCHEMAS.get(path.removeprefix("source."), _STRING)},"field":{text(name)}}}'
-            for name, path in paths.items()
-        ]
-        self._members = [(text(name), path) for name, path in paths.items()]
-        self._constants = {
-            "source.version": text(VERSION),
-            "source.connector": '"mongodb"',
-            "source.name": text(server_name(binding)),
-            "source.db": text(binding.db),
-            "source.collection": text(binding.collection),
-        }
+def referenced(envelope: Datum, reference: Reference, version: str | None) -> Datum | None:
+    """None if the envelope has no such field. One that its struct lacks is looked for at the top."""
+    assert envelope.schema
+    schema, fields = envelope.schema, envelope.value
+    if (parent := schema.by_name.get(reference.parent or "")) and reference.field in parent.by_name:
+        schema, fields = parent, fields.get(reference.parent) or {}
+    if not (found := schema.by_name.get(reference.field)):
+        return None
+    value = fields.get(reference.field)
+    # Only `snapshot` has a default, which stands for null and which releases since 2.5 do not fill in.
+    if value in (None, found.default):
+        value = found.default if is_before(version, 2, 5) else None
+    return Datum(_optional(found), value)
 
-    def members(self, event: bytes, op: str) -> str:
-        """The JSON members for one event."""
-        [(cluster, wall, lsid, txn)] = extract([event], _COLUMNS)
-        ms = (cluster >> 32) * 1000 if wall is None or op == "r" else wall
-        known = self._constants | {
-            "op": f'"{op}"',
-            "ts_ms": time.time_ns() // 1_000_000,
-            "source.ts_ms": ms,
-            "source.ts_us": ms * 1000,
-            "source.ts_ns": ms * 1_000_000,
-            "source.ord": cluster & 0xFFFFFFFF,
-        }
-        if op == "r":
-            known |= {"source.snapshot": '"true"', "source.ord": -1}
-        elif wall is not None:
-            known["source.wallTime"] = wall
-        if lsid is not None and txn is not None:
-            known |= {"source.lsid": lsid.decode(), "source.txnNumber": txn}
-        return ",".join([f"{name}:{known.get(path, 'null')}" for name, path in self._members])
+
+def added_fields(envelope: Datum, wanted: list[tuple[str, Reference]], version: str | None) -> dict[str, Datum]:
+    added = {}
+    for name, reference in wanted:
+        if (datum := referenced(envelope, reference, version)) is None:
+            raise Misfit("is not in Debezium's envelope", "Take it out of the fields to add.", (reference.field,))
+        added[name] = datum
+    return added
+
+
+def with_added(payload: str, fields: Fields, added: dict[str, Datum]) -> str:
+    """`payload` is the JSON of `fields`."""
+    if not added:
+        return payload
+    if taken := added.keys() & fields.keys():
+        raise Misfit("has the name of one of `addFields`", "Choose another `addFieldsPrefix`.", (min(taken),))
+    members = compact({name: datum.value for name, datum in added.items()})
+    return f"{payload[:-1]}{',' if fields else ''}{members[1:]}"
+
+
+def compact(node: object) -> str:
+    return as_jackson(json.dumps(node, ensure_ascii=False, separators=(",", ":")).encode()).decode()
+
+
+@lru_cache(maxsize=256)
+def _optional(schema: Schema) -> Schema:
+    return replace(schema, optional=True, default=None)

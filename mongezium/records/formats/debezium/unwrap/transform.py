@@ -1,19 +1,26 @@
 """`format: debezium` with `unwrap`: the document alone, as after Debezium's `ExtractNewDocumentState`."""
 
 import json
+from dataclasses import replace
 from typing import NamedTuple
 
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
-from mongezium.records.formats.debezium.format import schema_name
-from mongezium.records.formats.debezium.unwrap.added import AddedFields
-from mongezium.records.formats.debezium.unwrap.json_converter import payload, record_schema
+from mongezium.records.data import Datum, Schema
+from mongezium.records.formats.debezium.format import Debezium, schema_name
+from mongezium.records.formats.debezium.unwrap.added import added_fields, compact, with_added
+from mongezium.records.formats.debezium.unwrap.documents import Parts, Unwrapper
 from mongezium.records.formats.debezium.unwrap.keys import readings, struct_readings, struct_text
-from mongezium.records.formats.debezium.unwrap.values import STRUCT, Converter, Fields, Misfit, flattened
+from mongezium.records.formats.debezium.unwrap.texts import document_in, key_document
+from mongezium.records.formats.debezium.unwrap.values import Misfit
 from mongezium.records.formats.wrapper import Wrapper
+from mongezium.records.serialisers.json_converter import JsonConverter, schema_of
+from mongezium.registry.formats.converters import ConverterSettings
 from mongezium.registry.formats.debezium import DELETED
+from mongezium.registry.formats.versions import is_before
+from mongezium.registry.transforms.debezium import Reference
 
 _COLUMNS: list[Column] = [
     (("_id",), Style.RELAXED),
@@ -23,6 +30,7 @@ _COLUMNS: list[Column] = [
     (("fullDocumentBeforeChange",), Style.RAW),
     (("fullDocument",), Style.RAW),
     (("updateDescription", "updatedFields"), Style.RAW),
+    (("updateDescription", "removedFields"), Style.PLAIN),
     (("incomplete",), Style.INT),
 ]
 
@@ -37,6 +45,7 @@ class _Event(NamedTuple):
     before: bytes | None
     after: bytes | None
     updated: bytes | None
+    removed: bytes | None
     looked_up: int | None
 
 
@@ -50,7 +59,14 @@ class Unwrap(Wrapper):
         self._options = options = debezium.unwrap
         self._namespace = binding.namespace
         self._schema_name = schema_name(binding)
-        self._added = AddedFields(binding, options.added)
+        self._unwrapper = Unwrapper(options, debezium.version)
+        self._cuts_keys = is_before(debezium.version, 2, 5)
+        bare = debezium.model_copy(update={"key_string": False, "key_schema": False, "value_schema": False})
+        self._envelopes = Debezium(replace(binding, mapping=binding.mapping.model_copy(update={"debezium": bare})))
+        self._envelope_schema = schema_of(self._envelopes.value_schema())
+        self._wanted = [(name, Reference.of(path)) for name, path in options.added.items()]
+        self._added_schemas: list[str] = []
+        self._describer = JsonConverter(ConverterSettings(schemas=True), "value", binding)
         if not debezium.after:
             self.blind_spot = "its updates carry only the fields that changed"
         elif not (options.rewrite_deletes or binding.mapping.tombstone):
@@ -58,14 +74,16 @@ class Unwrap(Wrapper):
 
     def encode(self, events: list[bytes]) -> Encoded:
         encoded = Encoded()
+        envelopes = self._envelopes.encode(events) if self._wanted or self._cuts_keys else encoded
         for index, (raw, row) in enumerate(zip(events, extract(events, _COLUMNS), strict=True)):
             event = _Event(*row)
             if event.operation not in OPS or None in (event.token, event.cluster_time, event.identifier):
                 raise not_a_change(self._namespace, event.operation)
             key = value = None
             try:
-                key = self._key(event.identifier)
-                value = self._value(event, raw, key, encoded)
+                cut = key_document(json.loads(envelopes.keys[index])["id"]) if self._is_cut(raw) else None
+                key = self._key(cut or rawbson.document({"id": event.identifier}))
+                value = self._value(event, envelopes.values[index] if self._wanted else None, key, encoded)
             except Misfit as misfit:
                 key = key or extract([raw], [(("documentKey",), Style.KEY)])[0][0]
                 encoded.refused[index] = self._refusal(key, misfit)
@@ -98,60 +116,49 @@ class Unwrap(Wrapper):
     def is_deletion(self, value: bytes) -> bool:
         return Format.is_deletion(self, value)
 
-    def _key(self, identifier: bytes) -> bytes:
-        converter = Converter(self._options.array_encoding, narrow=True, key=True)
-        try:
-            value = converter.value(identifier[0], identifier[1:])
-            if self._debezium.key_string:
-                return struct_text({"id": value}).encode()
-            key = f'{{"id":{payload(value, value)}}}'
-        except Misfit as misfit:
-            cure = "Give the document another `_id`, or remove `unwrap`."
-            raise Misfit(misfit.problem, cure, ("_id", *misfit.path)) from None
-        if self._debezium.key_schema:
-            key = _wrapped(record_schema({"id": value}, None, {}), key)
+    def _is_cut(self, raw: bytes) -> bool:
+        """Whether Debezium's key holds more of the document key than `_id`."""
+        return self._cuts_keys and len(rawbson.elements(rawbson.elements(raw)["documentKey"][1:])) > 1
+
+    def _key(self, document: bytes) -> bytes:
+        fields, key = self._unwrapper.key(document)
+        if self._debezium.key_string:
+            try:
+                key = struct_text(fields)
+            except Misfit as misfit:
+                raise Misfit(misfit.problem, "Give the document another `_id`, or remove `unwrap`.", ("_id",)) from None
+        elif self._debezium.key_schema:
+            key = _wrapped(self._unwrapper.writer.record_schema(fields, None, {}), key)
         return key.encode()
 
-    def _value(self, event: _Event, raw: bytes, key: bytes, encoded: Encoded) -> bytes | None:
-        options, op = self._options, OPS[event.operation]
-        if op == "d" and not options.rewrite_deletes:
+    def _value(self, event: _Event, envelope: bytes | None, key: bytes, encoded: Encoded) -> bytes | None:
+        debezium, deleted = self._debezium, event.operation == "delete"
+        if deleted and not self._options.rewrite_deletes:
             return None
-        fields = self._document(event, key, encoded)
-        if options.rewrite_deletes:
-            fields[DELETED] = "boolean", json.dumps(op == "d")
-            if options.rewrite_with_id and "_id" not in fields:
-                fields |= self._identifier(event)
-        fields, origins = flattened(fields, options.delimiter) if options.flatten else (fields, {})
-        value = payload((STRUCT, fields), (STRUCT, fields))
-        if self._added.names:
-            if taken := self._added.names & fields.keys():
-                raise Misfit("has the name of one of `addFields`", "Choose another `addFieldsPrefix`.", (min(taken),))
-            value = f"{value[:-1]}{',' if fields else ''}{self._added.members(raw, op)}}}"
-        if self._debezium.value_schema:
-            value = _wrapped(record_schema(fields, self._schema_name, origins, self._added.schemas), value)
+        wanted = debezium.before if deleted else debezium.after or event.updated is None
+        before = document_in(event.before) if debezium.before else None
+        after = document_in(event.after) if wanted else None
+        removed = json.loads(event.removed) if event.removed and not after else ()
+        parts = Parts(event.identifier, deleted, before, after, document_in(event.updated), removed)
+        fields, origins, damaged = self._unwrapper.value(parts)
+        if wanted and (event.looked_up or not (before if deleted else after)):
+            encoded.incomplete += 1
+        if damaged:
+            encoded.damaged.append(key)
+        added = self._added(envelope) if envelope else {}
+        value = with_added(self._unwrapper.payload(fields), fields, added)
+        if debezium.value_schema:
+            schema = self._unwrapper.writer.record_schema(fields, self._schema_name, origins, self._added_schemas)
+            value = _wrapped(schema, value)
         return value.encode()
 
-    def _document(self, event: _Event, key: bytes, encoded: Encoded) -> Fields:
-        deleted = event.operation == "delete"
-        wanted = self._debezium.before if deleted else self._debezium.after or event.updated is None
-        image = _document_in(event.before if deleted else event.after) if wanted else None
-        converter = Converter(self._options.array_encoding, narrow=image is None)
-        if image:
-            fields = converter.fields(image)
-        elif deleted:
-            fields = {}
-        else:
-            fields = converter.fields(_document_in(event.updated) or rawbson.document({})) | self._identifier(event)
-            if self._options.flatten:
-                fields = {name.replace(".", self._options.delimiter): value for name, value in fields.items()}
-        if wanted and (event.looked_up or not image):
-            encoded.incomplete += 1
-        if converter.damaged:
-            encoded.damaged.append(key)
-        return fields
-
-    def _identifier(self, event: _Event) -> Fields:
-        return Converter(self._options.array_encoding, narrow=True).fields(rawbson.document({"_id": event.identifier}))
+    def _added(self, envelope: bytes) -> dict[str, Datum]:
+        added = added_fields(Datum(self._envelope_schema, json.loads(envelope)), self._wanted, self._debezium.version)
+        if not self._added_schemas:
+            struct = Schema("struct", fields=tuple((name, each.schema) for name, each in added.items() if each.schema))
+            described = json.loads(self._describer.write("", Datum(struct, {})) or b"")["schema"]["fields"]
+            self._added_schemas = [compact(each) for each in described]
+        return added
 
     def _readings(self, key: bytes) -> list[bytes]:
         try:
@@ -160,20 +167,16 @@ class Unwrap(Wrapper):
             return []
 
     def _gives(self, identifier: bytes, key: bytes) -> bool:
-        return self._key(identifier) == key
+        return self._key(rawbson.document({"id": identifier})) == key
 
     def _refusal(self, key: bytes, misfit: Misfit) -> Fault:
         shown = (key.rpartition(b'"payload":')[2][:-1] if key.startswith(b'{"schema":') else key)[:200]
         return Fault(
             "unwrap_misfit",
             f"{self._namespace}: the document with key {shown.decode(errors='replace')} cannot be unwrapped, "
-            f"because its field {json.dumps('.'.join(misfit.path)[:200])} {misfit.problem}.",
+            f"because {misfit.clause}.",
             f"{misfit.cure} Or set `onError: dead_letter` to go on without this record.",
         )
-
-
-def _document_in(value: bytes | None) -> bytes | None:
-    return value[1:] if value and value[0] == rawbson.Kind.DOCUMENT else None
 
 
 def _wrapped(schema: str, body: str) -> str:

@@ -1,5 +1,6 @@
 """BSON as the Kafka Connect values that `ExtractNewDocumentState` makes of it, and their JSON."""
 
+import json
 import math
 import struct
 from base64 import b64encode
@@ -21,6 +22,8 @@ ARRAY, DATE = "array", "date"
 STRUCT, INDEXED, REGEX = "struct", "indexed", "regex"
 STRUCTS = (STRUCT, INDEXED, REGEX)
 NULL: Value = ("string", "null")
+# The body of an empty array that has a schema and is written as null.
+BLANK = ()
 
 _UNWRITABLE: dict[int, str] = {
     Kind.UNDEFINED: "undefined",
@@ -43,6 +46,10 @@ class Misfit(Exception):
     def inside(self, name: str) -> "Misfit":
         self.path = (name, *self.path)
         return self
+
+    @property
+    def clause(self) -> str:
+        return f"its field {json.dumps('.'.join(self.path)[:200])} {self.problem}"
 
 
 class Converter:
@@ -147,6 +154,6 @@ def flattened(fields: Fields, delimiter: str) -> tuple[Fields, dict[str, str]]:
 def _leaves(fields: Fields, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Value]]:
     for name, value in fields.items():
         if value[0] in STRUCTS:
-            yield from _leaves(value[1], (*path, name))
+            yield from _leaves(value[1] or {}, (*path, name))
         else:
             yield (*path, name), value
