@@ -15,7 +15,7 @@ from peers.addresses import ForeignAddress
 from peers.batch import Stuck, log
 from peers.case import Case
 from peers.cases import chains, debezium, mongo_kafka, samples
-from peers.run import compare
+from peers.run import compare, plugins_for
 from peers.servers import Servers
 
 _TESTDATA = "MONGEZIUM_TESTDATA"
@@ -66,6 +66,8 @@ def main() -> int:
     log.info("Starting the servers for %d cases. Logs go to %s", len(cases), folder)
     verdicts = []
     try:
+        # A version that cannot be had should end the run now.
+        plugins_for(cases)
         with Servers(folder) as servers:
             for verdict in compare(servers, cases):
                 verdicts.append(verdict)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from mongezium.sandbox.connect import DEBEZIUM_VERSION
+from mongezium.sandbox.connect import DEBEZIUM_VERSION, MONGODB_CONNECTOR_VERSION
 
 Config = dict[str, str]
 
 DEBEZIUM = "io.debezium.connector.mongodb.MongoDbConnector"
 MONGO_KAFKA = "com.mongodb.kafka.connect.MongoSourceConnector"
-NEWEST = {DEBEZIUM: DEBEZIUM_VERSION, MONGO_KAFKA: "3.0.1"}
+NEWEST = {DEBEZIUM: DEBEZIUM_VERSION, MONGO_KAFKA: MONGODB_CONNECTOR_VERSION}
 
 STOCK = "org.apache.kafka.connect.transforms."
 UNWRAP = "io.debezium.connector.mongodb.transforms.ExtractNewDocumentState"

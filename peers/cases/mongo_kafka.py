@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from bson import Decimal128, Int64, MaxKey
 
-from mongezium.sandbox.connect import MONGODB_CONNECTOR_VERSION
 from peers.case import MONGO_KAFKA, NEWEST, START, Case, Config
 from peers.cases.parts import MONGO_KAFKA_BASE, chain, converters, step
 from peers.documents import Document
@@ -58,7 +57,7 @@ _VALUE = {"output.format.value": "schema", "output.schema.value": json.dumps(_OR
 
 # Mongezium is told no version for these, as by someone who moves a config over unchanged.
 UNNAMED = [
-    replace(case, named=False, version=MONGODB_CONNECTOR_VERSION, extra=_VALUES)
+    replace(case, named=False, extra=_VALUES)
     for case in (
         _case("bare", _STRINGS, _SINCE),
         _case(
