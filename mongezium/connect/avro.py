@@ -4,6 +4,7 @@ from typing import Any
 
 from mongezium.connect import access
 from mongezium.connect.plugin import Config, Draft
+from mongezium.connect.reading import Reader
 
 _PREFIX = "schema.registry."
 _TOPIC_NAME = "io.confluent.kafka.serializers.subject.TopicNameStrategy"
@@ -33,17 +34,32 @@ _CHOICES = {
 _WITHOUT_EFFECT = {
     *("schemas.enable", "schemas.cache.config", "schemas.cache.size", "max.schemas.per.subject"),
     *("enhanced.avro.schema.support", "scrub.invalid.names", "latest.compatibility.strict"),
+    *("specific.avro.reader", "id.compatibility.strict", "latest.cache.size", "latest.cache.ttl.sec", "plugin.version"),
+    *("http.connect.timeout.ms", "http.read.timeout.ms", "max.retries", "retries.wait.ms", "retries.max.wait.ms"),
 }
+_KNOWN = {*_SECRETS, *_CHOICES, *_WITHOUT_EFFECT, "basic.auth.user.info", *(f"{each}.location" for each in _STORES)}
+# How the names of the converter's other properties start. It ignores any name beyond these.
+_UNSUPPORTED = (
+    *("ssl.", "sasl.", "bearer.", "basic.auth.", "proxy.", "request.header.", "rule.", "context.name.", "avro."),
+    *("use.latest.", "use.schema.", "schema.format", "schema.reflection", "propagate.schema.", "key.schema.id."),
+    *("value.schema.id.", "generalized.sum.", "discard.type.", "allow.optional.", "flatten.singleton."),
+    *("ignore.default.", "reference.subject.", "subject.name."),
+)
 
 
-def read_avro_converter(role: str, properties: Config, draft: Draft) -> None:
-    """`role` is "key" or "value", and `properties` are those under `<role>.converter.`."""
-    converter = f"{role}.converter"
+def read_avro_converter(role: str, properties: Config, draft: Draft, converter: str | None = None) -> None:
+    """`role` is "key" or "value". `properties` are those under `converter`, by default `<role>.converter`."""
+    converter = converter or f"{role}.converter"
+    reader = Reader({f"{converter}.{name}": text for name, text in properties.items()}, draft)
     # The converter takes its client's properties with or without the prefix.
     given = {name.removeprefix(_PREFIX): value.strip() for name, value in properties.items()}
     spelled = {name.removeprefix(_PREFIX): f"{converter}.{name}" for name in properties}
     registry: dict[str, Any] = {}
     for name, value in given.items():
+        if name not in _KNOWN and not name.startswith(_UNSUPPORTED):
+            known = [f"{converter}.{prefix}{each}" for each in _KNOWN for prefix in ("", _PREFIX)]
+            reader.warn_unknown([spelled[name]], known)
+            continue
         try:
             registry |= _settings(name, value, given)
         except ValueError as error:

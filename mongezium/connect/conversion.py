@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mongezium.connect import access
-from mongezium.connect.debezium.connection import URL
+from mongezium.connect.debezium.older import URL
 from mongezium.connect.file import read_configs, registry_data
 from mongezium.connect.masking import is_sensitive, masked
 from mongezium.connect.plugin import NAME, Config, Draft

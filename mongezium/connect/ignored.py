@@ -19,7 +19,7 @@ _HIDES_FIELDS = re.compile(
 )
 _SELECTS_RECORDS = re.compile(r"(?i)pipeline|filter|skip.*(?:operation|message)|select.statement|query$|condition")
 _SELECTS_COLLECTIONS = re.compile(
-    rf"(?i){_LISTING}|(?:^|[._-])(?:databases?|db|dbname|collections?|tables?|namespaces?)(?:[._-]?(?:names?|list))?$"
+    rf"(?i){_LISTING}|(?:^|[._-])(?:databases?|db|dbname|collections?|tables?|namespaces?|capture.(?:target|scope))(?:[._-]?(?:names?|list))?$"
 )
 _OF_WORKER = re.compile(
     r"(?:(?:config|offset|status)\.storage|rest|listeners|internal\.(?:key|value)|plugin\.discovery|group\.id)\b"
@@ -27,6 +27,9 @@ _OF_WORKER = re.compile(
 _OF_SQL = re.compile(
     r"(?:table|column|slot|publication|schema\.history|database\.(?:history|server|hostname|port|user|password|dbname))\b"
     r"|plugin\.name|include\.schema\.changes|(?:decimal|time)\.(?:handling|precision)\.mode"
+)
+_OF_MONGO_KAFKA = re.compile(
+    r"(?:publish\.full|change\.stream|output\.(?:format|schema|json)|copy\.existing|startup)\b"
 )
 _LEAST_LIKENESS = 0.92
 
@@ -38,7 +41,7 @@ def consequence(name: str, draft: Draft, of_transform: bool = False) -> str | No
     if _HIDES_FIELDS.search(name) or (of_transform and re.search(f"(?i){_LISTING}", name)):
         return "It hides no field: what it names will be sent as it is."
     if _SELECTS_RECORDS.search(name):
-        return "It leaves nothing out: the changes and fields that it would drop will be sent."
+        return "It leaves nothing out: whatever it would drop will be sent."
     if _SELECTS_COLLECTIONS.search(name) and not of_transform:
         return f"It selects nothing: {_captured(draft)} will be sent."
     return None
@@ -50,6 +53,8 @@ def hint(name: str, known: Collection[str], given: Container[str]) -> str | None
         return "It is a setting of a Kafka Connect worker."
     if _OF_SQL.match(name):
         return "It is a setting of Debezium's connectors for SQL databases."
+    if _OF_MONGO_KAFKA.match(name) and "mongodb.connection.string" in known:
+        return "It is a setting of MongoDB's own source connector."
     spellings = {folded(each): each for each in known}
     word = folded(name[:200])
     near = [each for each in (word, f"{word}list", f"mongodb{word}") if each in spellings]

@@ -53,6 +53,8 @@ class Draft:
     # The property behind each mapping key, `url` and `createTopics`, where it is spelled otherwise.
     properties: dict[str, str] = field(default_factory=dict)
     findings: list[PropertyFinding] = field(default_factory=list)
+    # What the plugin itself found wrong. Whatever the model then finds in these only follows from that.
+    refused: set[str] = field(default_factory=set)
     # Properties that are accepted, and why they do less here than their author expects.
     warnings: list[PropertyFinding] = field(default_factory=list)
     # The `producer.override.*` properties, by the Java client's names.

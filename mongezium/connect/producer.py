@@ -23,7 +23,10 @@ def shared_producer(draft: Draft, registry: Registry) -> None:
     for name in draft.producer:
         if name == SERVERS and not own.intersection(reader.items(name)):
             cause = "A connector writes to its worker's Kafka, and these are other brokers."
-            reader.refuse(PREFIX + name, f"{cause} Remove this, or run a worker for that cluster.")
+            if draft.properties.get(PREFIX + name) == SERVERS:
+                reader.warn(SERVERS, f"{cause} As in Kafka Connect, this is ignored.")
+            else:
+                reader.refuse(PREFIX + name, f"{cause} Remove this, or run a worker for that cluster.")
         elif name != SERVERS:
             reader.warn(PREFIX + name, "The worker's `stream.producer` is used in place of this.")
 

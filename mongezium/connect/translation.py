@@ -74,6 +74,7 @@ class Translation:
         except (TooSlow, Unusable) as error:
             # It may be put together from several properties, so it is quoted and none of them is blamed.
             raise refusal([(CLASS, str(error))]) from None
+        draft.refused = {name for name, _ in draft.findings}
         draft.properties |= {"tasks": TASKS}
         draft.findings += _check_name(name, config)
         extras = validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
@@ -225,4 +226,5 @@ def report_at(draft: Draft, place: Place, message: str) -> None:
 
 
 def _report(draft: Draft, key: str, message: str) -> None:
-    draft.findings.append((draft.properties.get(key, key), message))
+    if (name := draft.properties.get(key, key)) not in draft.refused:
+        draft.findings.append((name, message))

@@ -79,8 +79,8 @@ def test_a_file_reads_secrets_without_an_allow_list_and_watches_them(file, tmp_p
 
 def test_each_problem_has_its_property_and_line(file, monkeypatch):
     with pytest.raises(RegistryError) as caught:
-        load(file({"snapshot.mode": "always", "topic.prefx": "a"}))
-    assert [(each.place, each.line) for each in caught.value.problems] == [("snapshot.mode", 9), ("topic.prefx", 10)]
+        load(file({"snapshot.mode": "sometimes", "field.renames": "a"}))
+    assert [(each.place, each.line) for each in caught.value.problems] == [("snapshot.mode", 9), ("field.renames", 10)]
     with pytest.raises(RegistryError, match=r":5:3: mongodb\.connection\.string"):
         load(file({"mongodb.connection.string": "localhost"}))
     monkeypatch.delenv("KAFKA_BOOTSTRAP_SERVERS")

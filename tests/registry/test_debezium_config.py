@@ -1,5 +1,6 @@
 """Debezium's and Kafka Connect's properties, as a connector made over HTTP."""
 
+import re
 from urllib.parse import unquote
 
 import pytest
@@ -107,13 +108,17 @@ def test_one_spelled_out_collection_needs_no_listing(written):
     assert make({"collection.include.list": written}).mapping.namespace == "shop.orders"
 
 
-def test_an_excluded_field_is_excluded_from_exactly_its_collections_or_refused():
+def test_an_excluded_field_is_excluded_from_exactly_its_collections():
     one = make({"collection.include.list": "shop.orders", "field.exclude.list": "SHOP.ord*.card.cvv,shop.users.name"})
     assert (one.mapping.fields.exclude, warned(one)) == (("card.cvv",), {"field.exclude.list"})
     every = make({"database.include.list": "shop", "field.exclude.list": "*.*.a,shop.*.b"})
     assert every.mapping.fields.exclude == ("a", "b")
     for scope in ({}, {"database.include.list": "shop"}, {"collection.include.list": "shop.orders,shop.users"}):
-        assert problems(scope | {"field.exclude.list": "shop.orders.card"}).keys() == {"field.exclude.list"}
+        mapping = make(scope | {"field.exclude.list": "SHOP.ord*.card,*.*.a"}).mapping
+        assert mapping.fields.exclude == ("a",)
+        [override] = mapping.overrides
+        assert override.fields.exclude == ("card",)
+        assert [each for each in NAMESPACES if re.fullmatch(override.namespace_pattern, each)] == ["shop.orders"]
 
 
 def test_the_start_is_debeziums():
@@ -195,30 +200,27 @@ def test_tuning_is_accepted_with_a_warning():
         ("topic.prefix", "{db}", "cannot be in a topic"),
         ("mongodb.connection.string", None, ""),
         ("mongodb.connection.string", "mongodb://127.0.0.1/?tlsCAFile=/missing.pem", "MONGEZIUM_ALLOW_FILES"),
-        ("mongodb.password", "${env:SHOP_UNLISTED}", "MONGEZIUM_ALLOW_ENV"),
+        ("mongodb.user", "${env:SHOP_UNLISTED}", "MONGEZIUM_ALLOW_ENV"),
         ("mongodb.ssl.truststore", "/store.p12", "openssl pkcs12"),
-        ("colection.include.list", "a.b", '"collection.include.list"'),
         ("collection.include.list", "shop.(", "cannot be read"),
-        ("snapshot.mode", "initial_only", "stop it once"),
-        ("snapshot.mode", "always", "mongezium snapshot"),
         ("mongodb.user", "\ud800", "surrogate"),
         ("topic.prefix", "${file:\udc00:a}", "surrogate"),
-        ("snapshot.include.collection.list", "shop.a", "all of its collections"),
         ("capture.start.op.time", "1700000000", "4294967296"),
-        ("field.renames", "a.b.c:d", "not supported"),
-        ("skipped.operations", "d", "not supported"),
-        ("provide.transaction.metadata", "true", "not supported"),
+        ("field.renames", "a.b.c", "database.collection.field:newName"),
+        ("snapshot.mode", "custom", "Java class"),
+        ("cursor.pipeline", "[{", "JSON"),
+        ("skipped.operations", "c,delete", "no operation"),
         ("tombstones.on.delete", "no", "false"),
-        ("value.converter", "StringConverter", "JsonConverter"),
+        ("value.converter", "ByteArrayConverter", "structs"),
         ("value.converter", "io.confluent.connect.protobuf.ProtobufConverter", "not supported"),
-        ("value.converter.schema.enable", "false", "schemas.enable"),
         ("topic.creation.default.partitions", "many", "integer"),
         ("producer.override.partitioner.class", "Mine", "partitions"),
         ("producer.override.bootstrap.servers", "127.0.0.1:4", "other brokers"),
     ],
 )
-def test_what_cannot_be_honoured_is_refused_by_name(name, text, hint):
-    assert hint in problems({name: text})[name]
+def test_what_cannot_be_honoured_is_refused_by_its_name_alone(name, text, hint):
+    found = problems({name: text})
+    assert hint in found[name] and found.keys() == {name}
 
 
 def test_a_transform_or_guarantee_that_cannot_be_honoured_is_refused_by_name():
@@ -245,16 +247,17 @@ def test_a_password_is_masked_up_to_the_last_at_sign(password):
     assert masked({"schema.registry.url": f"http://u:{password}@a:1"}) == {"schema.registry.url": "http://u:***@a:1"}
 
 
-def test_unicode_adjustment_is_refused_unless_it_changes_no_avro_name():
+def test_unicode_adjustment_reaches_the_mapping_only_where_it_can_change_a_name():
     avro = {"key.converter.schemas.enable": "false", "schema.name.adjustment.mode": "avro_unicode"}
     avro |= {"value.converter": "AvroConverter", "value.converter.schema.registry.url": "http://127.0.0.1:4"}
-    assert make(avro | {"collection.include.list": "shop.a,shop.b"}).mapping.encoding == "avro"
+    plain = make(avro | {"collection.include.list": "shop.a,shop.b"}).mapping
+    assert (plain.encoding, plain.debezium.schema_name_adjustment) == ("avro", "none")
     for more in (
         {},
         {"collection.include.list": "shop.a_b"},
         {"collection.include.list": "a.b", "topic.delimiter": "_"},
     ):
-        assert problems(avro | more).keys() == {"schema.name.adjustment.mode"}
+        assert make(avro | more).mapping.debezium.schema_name_adjustment == "avro_unicode"
 
 
 def test_groups_and_predicates_are_tried_on_the_spelled_out_collections():

@@ -4,9 +4,11 @@ import re
 from urllib.parse import quote
 
 from mongezium.connect.access import PLACEHOLDER, url_options
-from mongezium.connect.reading import Reader
+from mongezium.connect.debezium.older import HOSTS, URL
+from mongezium.connect.reading import NO_EFFECT, Reader
+from mongezium.registry.formats.versions import is_before
 
-URL = "mongodb.connection.string"
+DISCOVERY = "mongodb.members.auto.discover"
 TIMEOUTS = {
     "mongodb.connect.timeout.ms": "connectTimeoutMS",
     "mongodb.socket.timeout.ms": "socketTimeoutMS",
@@ -18,13 +20,21 @@ STORES = {
     "mongodb.ssl.keystore": ("tlsCertificateKeyFile", "-nodes -out client.pem"),
     "mongodb.ssl.truststore": ("tlsCAFile", "-nokeys -out ca.pem"),
 }
+_LOGIN = re.compile(r"[^:/]*://(?:\$\{[^}]*\}|[^/?@])++@")
+_HOSTS = re.compile(r"(?:(?:[^=/;]+=)?(?P<set>[^=/;:]+)/)?(?P<hosts>[^/;@?]+)")
 
 
 def read_connection(reader: Reader) -> None:
-    url, options = reader.required(URL), dict[str, object]()
-    reader.draft.properties["url"] = URL
+    origin = HOSTS if reader.text(HOSTS) else URL
+    url, options = _from_hosts(reader) if origin == HOSTS else reader.required(URL), dict[str, object]()
+    reader.draft.properties["url"] = origin
+    if origin == URL and reader.text(DISCOVERY):
+        reader.warn(DISCOVERY, NO_EFFECT)
     user, password = reader.text("mongodb.user"), reader.config.get("mongodb.password", "")
-    if user or password:
+    if (user or password) and _LOGIN.match(url):
+        name = "mongodb.user" if user else "mongodb.password"
+        reader.warn(name, f"As in Debezium, the login in `{URL}` is used in place of this one.")
+    elif user or password:
         url = _with_login(url, reader.required("mongodb.user"), password)
         options["authSource"] = quote(reader.text("mongodb.authsource", "admin"), safe="")
     written = {name for name, _ in url_options(url)}
@@ -43,9 +53,25 @@ def read_connection(reader: Reader) -> None:
     reader.draft.url = url
 
 
+def _from_hosts(reader: Reader) -> str:
+    """From `rs0/host:27017,host:27018`, in which the replica set's name may be left out."""
+    if not (match := _HOSTS.fullmatch("".join(reader.text(HOSTS).split()).rstrip(";,"))):
+        cause = "Expected the hosts of one replica set, as rs0/host:27017,host:27018."
+        reader.refuse(HOSTS, f"{cause} Give a URL in `{URL}` instead, which for a sharded cluster names its mongos.")
+        return ""
+    hosts, options = match["hosts"], [f"replicaSet={quote(match['set'], safe='')}"] if match["set"] else []
+    if not reader.flag(DISCOVERY, default=True):
+        if "," not in hosts and (not reader.version or is_before(reader.version, 2, 2)):
+            # People set this where the members' own names cannot be reached.
+            options.append("directConnection=true")
+        else:
+            reader.warn(DISCOVERY, NO_EFFECT)
+    return f"mongodb://{hosts}/?{'&'.join(options)}".removesuffix("?")
+
+
 def _with_login(url: str, user: str, password: str) -> str:
     login = ":".join(_encoded(each) for each in (user, password) if each)
-    return re.sub(r"^([^:/]*://)?(?:[^/?@]*@)?", lambda match: f"{match[1] or ''}{login}@", url, count=1)
+    return re.sub(r"^([^:/]*://)?@?", lambda match: f"{match[1] or ''}{login}@", url, count=1)
 
 
 def _encoded(text: str) -> str:
