@@ -113,5 +113,6 @@ def test_what_avro_converter_would_do_otherwise_is_refused_by_name(tmp_path, mon
     }
     draft = Draft()
     read_avro_converter("value", refused | {"schema.registry.url": URL, "ssl.truststore.type": "PEM"}, draft)
-    assert [name for name, _ in draft.findings] == [f"value.converter.{name}" for name in refused]
+    assert [name for name, _ in draft.findings + draft.warnings] == [f"value.converter.{name}" for name in refused]
+    assert [name for name, _ in draft.warnings] == ["value.converter.surprise"]
     assert "MONGEZIUM_ALLOW_FILES" in draft.findings[3][1]
