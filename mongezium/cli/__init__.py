@@ -10,6 +10,7 @@ from mongezium.cli.avro import avro_schema
 from mongezium.cli.check import check
 from mongezium.cli.convert import convert
 from mongezium.cli.demo import demo
+from mongezium.cli.migrate import migrate
 from mongezium.cli.offset import offset
 from mongezium.cli.resend import resend
 from mongezium.cli.run import run
@@ -25,7 +26,10 @@ from mongezium.errors.redaction import redact
 from mongezium.registry import RegistryError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for verb in (run, check, status, snapshot, verify, resend, tail, offset, convert, avro_schema, demo, schema, sandbox):
+for verb in (
+    *(run, check, status, snapshot, verify, resend, tail, offset),
+    *(migrate, convert, avro_schema, demo, schema, sandbox),
+):
     app.command()(verb)
 app.command("try")(try_pipeline)
 

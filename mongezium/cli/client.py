@@ -1,11 +1,14 @@
 """How the verbs reach a running worker."""
 
 import os
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import typer
 
 from mongezium.errors import Fault, TransientFault
+
+if TYPE_CHECKING:
+    import httpx
 
 Url = Annotated[str | None, typer.Option(help="The worker's address, in place of --host and --port.")]
 Host = Annotated[str, typer.Option(help="The worker's host.")]
@@ -24,27 +27,27 @@ def worker_url(url: str | None, host: str, port: int) -> str:
     return f"http://[{host.strip('[]')}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def http_client(url: str, what: str, headers: dict[str, str]) -> "tuple[httpx.Client, str]":
+    """A client, and its address without any password, so that it can be shown."""
+    import httpx
+
+    try:
+        address = httpx.URL(url)
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
+        raise typer.BadParameter(f"{what} is not an HTTP URL. Write one like http://127.0.0.1:8083.")
+    # A proxy cannot reach this machine's loopback, and must not see the token.
+    proxied = address.host not in _LOOPBACK
+    client = httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT_SECONDS, trust_env=proxied)
+    return client, str(address.copy_with(username=None, password=None, query=None)).rstrip("/")
+
+
 class WorkerClient:
     """Sends MONGEZIUM_API_TOKEN as a Bearer token, if it is set. Every failure is a `Fault`."""
 
     def __init__(self, url: str) -> None:
-        import httpx
-
-        try:
-            address = httpx.URL(url)
-        except httpx.InvalidURL:
-            address = httpx.URL()
-        if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
-            raise typer.BadParameter("The worker's address is not an HTTP URL. Write one like http://127.0.0.1:8083.")
-        # Without any password, so that it can be shown.
-        self.url = str(address.copy_with(username=None, password=None, query=None)).rstrip("/")
-        self._http = httpx.Client(
-            base_url=address,
-            headers=_authorization(),
-            timeout=_TIMEOUT_SECONDS,
-            # A proxy cannot reach this machine's loopback, and must not see the token.
-            trust_env=address.host not in _LOOPBACK,
-        )
+        self._http, self.url = http_client(url, "The worker's address", authorization())
 
     def __enter__(self) -> Self:
         return self
@@ -86,7 +89,7 @@ class WorkerClient:
         return Fault("not_a_worker", f"{self.url} answers with {what}.", _POINT_AT_IT)
 
 
-def _authorization() -> dict[str, str]:
+def authorization() -> dict[str, str]:
     token = os.environ.get("MONGEZIUM_API_TOKEN", "").strip()
     if not (token.isascii() and token.isprintable()):
         raise Fault("api_token", "MONGEZIUM_API_TOKEN cannot be sent in an HTTP header.", "Use printable ASCII only.")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mongezium.delivery.status import Json
 from mongezium.errors import Fault
+from mongezium.migrate.report import Report
 from mongezium.registry import Registry
 from mongezium.state import kinds
 from mongezium.worker.admin.connectors import ConnectorAdmin, MappingAdmin, PartAdmin
@@ -68,6 +69,12 @@ class Admin:
         if stream := next((each for each in desired.streams if name in each.targets), None):
             return PartAdmin(self._worker, desired, name, stream)
         return MappingAdmin(self._worker, desired, name) if name in desired.names else None
+
+    def compare(self, name: str, config: dict[str, str], topics: list[str]) -> Report:
+        """What a connector with this config would write, against the last records on its topics and on these."""
+        from mongezium.worker.admin.takeover import compare
+
+        return compare(self._worker, name, config, topics)
 
     def put(self, name: str, config: dict[str, str], target: kinds.Target | None = None) -> None:
         if fault := self._worker.coordinator.control.fault:

@@ -12,10 +12,11 @@ from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.slices import delivered_through
 from mongezium.connect import CLASS, NAME, Config, config_of
 from mongezium.connect.file import ConnectorRegistry
-from mongezium.connect.offsets import offset_of, token_of
+from mongezium.connect.offsets import CLUSTER, Dialect, Offset
 from mongezium.connect.translation import partitioner
 from mongezium.delivery.status import FeedStatus, Json, PartStatus
 from mongezium.errors import InvalidRequest, TransientFault
+from mongezium.mongo.connection import connect
 from mongezium.position import Token
 from mongezium.state import kinds
 from mongezium.state.commands import Request, Reset
@@ -24,9 +25,6 @@ from mongezium.streams.spec import StreamSpec, written_by
 from mongezium.worker.admin.numbering import number_after, store_in_turn, stored_states
 from mongezium.worker.desired.state import DesiredState
 from mongezium.worker.worker import Worker
-
-# A partition and its offset, as Kafka Connect spells them. None forgets the offset.
-Offset = tuple[Json, Json | None]
 
 _PATIENCE_SECONDS = 10.0
 _KEY_BYTES_PER_REQUEST = 200_000
@@ -70,6 +68,10 @@ class ConnectorAdmin(ABC):
     def require_own_offsets(self) -> None:  # noqa: B027 (a mapping always has its own)
         """Raises `InvalidRequest` if they can be changed only through another connector."""
 
+    def check_keys(self, offsets: Sequence[Offset]) -> str | None:
+        """Raises `InvalidRequest` if going on from these would move another tool's keys. Returns any doubt."""
+        return None
+
     def as_mapping(self) -> "MappingAdmin":
         """For the commands that need a collection."""
         raise InvalidRequest(f"Connector {self.name} reads a topic, not a collection. Set its offsets to read again.")
@@ -109,6 +111,11 @@ class MappingAdmin(ConnectorAdmin):
             return config_of(self._desired.mappings[self.name].mapping)
         return self._desired.commands.configs[self.name]
 
+    def dialect(self) -> Dialect:
+        registry = self._worker.file.registry
+        own = isinstance(registry, ConnectorRegistry) and self.in_file
+        return Dialect(registry.config if own else self.config())
+
     def feeds(self) -> list[FeedSpec]:
         """One for each collection and topic, however it is sliced. Waits for a pattern's first listing."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -121,12 +128,14 @@ class MappingAdmin(ConnectorAdmin):
         return list({spec.base: spec for spec in self._worker.desired.feeds.of(self.name)}.values())
 
     def offsets(self) -> list[Offset]:
-        feeds, offsets = self.feeds(), list[Offset]()
+        feeds, offsets, dialect = self.feeds(), list[Offset](), self.dialect()
         tokens = dict(self._resume_tokens(feeds))
         for partition, sharing in self._partitions(feeds):
             # Feeds that share a partition have all reached the oldest of their positions.
             if known := [tokens[feed.base] for feed in sharing if feed.base in tokens]:
-                offsets.append((partition, offset_of(min(known, key=lambda each: each.data))))
+                names = _replica_sets(sharing[0], dialect) if dialect.names_replica_sets else []
+                spellings = [partition | {"rs": name} for name in names] or [partition]
+                offsets += dialect.offsets_at(min(known, key=lambda each: each.data), spellings)
         return offsets
 
     def set_offsets(self, offsets: Sequence[Offset] | None) -> None:
@@ -134,6 +143,14 @@ class MappingAdmin(ConnectorAdmin):
         tokens = dict.fromkeys(feed.base for feed in feeds) if offsets is None else self._tokens_in(offsets, feeds)
         chosen = [feed for feed in feeds if feed.base in tokens]
         store_in_turn(self._worker, chosen, lambda base, number: Reset(number, tokens[base]).record(base))
+
+    def check_keys(self, offsets: Sequence[Offset]) -> str | None:
+        from mongezium.worker.admin.takeover import check_keys
+
+        feeds = self.feeds()
+        tokens = self._tokens_in(offsets, feeds)
+        handed_over = any(offset is not None for _, offset in offsets)
+        return check_keys(self._worker, self.name, [each for each in feeds if handed_over and each.base in tokens])
 
     def snapshot(self, feeds: list[FeedSpec], query: bytes | None) -> None:
         """Send the documents that match this raw BSON query again, or all of them."""
@@ -172,13 +189,14 @@ class MappingAdmin(ConnectorAdmin):
                 yield base, token
 
     def _tokens_in(self, offsets: Sequence[Offset], feeds: list[FeedSpec]) -> dict[str, Token | None]:
-        partitions, tokens = self._partitions(feeds), dict[str, Token | None]()
-        for wanted, offset in offsets:
-            sharing = next((sharing for partition, sharing in partitions if partition == wanted), None)
-            if sharing is None:
+        partitions, dialect, tokens = self._partitions(feeds), self.dialect(), dict[str, Token | None]()
+        for given, _ in offsets:
+            if not any(dialect.means(given, partition) for partition, _ in partitions):
                 valid = ", ".join(json.dumps(partition) for partition, _ in partitions[:10]) or "none"
                 raise InvalidRequest(f"Connector {self.name} has no such partition. Its partitions: {valid}.")
-            tokens |= {feed.base: None if offset is None else token_of(offset) for feed in sharing}
+        for partition, sharing in partitions:
+            if in_use := dialect.in_use(offsets, partition):
+                tokens |= dict.fromkeys((feed.base for feed in sharing), dialect.token_in(in_use))
         return tokens
 
     def _partitions(self, feeds: list[FeedSpec]) -> list[tuple[Json, list[FeedSpec]]]:
@@ -189,6 +207,16 @@ class MappingAdmin(ConnectorAdmin):
         for feed in feeds:
             sharing.setdefault(tuple(partition_for(feed.namespace, feed.topic).items()), []).append(feed)
         return [(dict(partition), each) for partition, each in sharing.items()]
+
+
+def _replica_sets(feed: FeedSpec, dialect: Dialect) -> list[str]:
+    """The names under which Debezium before 2.6 looks for its offsets."""
+    with connect(feed.mongo) as client:
+        if name := client.admin.command("hello").get("setName"):
+            return [name]
+        if not dialect.reads_each_shard:
+            return [CLUSTER]
+        return [shard["host"].partition("/")[0] for shard in client.config.shards.find()]
 
 
 class PartAdmin(ConnectorAdmin):
