@@ -43,7 +43,9 @@ def migrate(
     theirs, their_url = http_client(worker_url(source.strip(), host, port), "--from", {})
     ours, our_url = http_client(worker_url(url, host, port), "The worker's address", authorization())
     if their_url == our_url:
-        raise typer.BadParameter(f"Kafka Connect and the worker cannot both be at {our_url}. Name the worker with --url.")
+        raise typer.BadParameter(
+            f"Kafka Connect and the worker cannot both be at {our_url}. Name the worker with --url."
+        )
     interrupt_on_signals()
     with theirs, ours:
         old, new = OldConnector(theirs, their_url, name, timeout), NewConnector(ours, our_url, name, timeout)

@@ -125,9 +125,10 @@ class OldConnector(Remote):
             if refusal.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED):
                 raise
             self.require()
+            version = self.about().get("version", "")
             raise Fault(
                 "migrate_connect_too_old",
-                f"Kafka Connect {self.about().get('version', '')} at {self.url} cannot {ability}, which came in {release}.",
+                f"Kafka Connect {version} at {self.url} cannot {ability}, which came in {release}.",
                 "Upgrade its workers to 3.6 or later; the plugin can stay as it is. Or hand the offset over by hand, "
                 "as docs/how-to/migration.md describes.",
             ) from None

@@ -5,16 +5,16 @@ only ever moves forward, and a connector is started only once the other has stop
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from mongezium.connect import CLASS, Config
 from mongezium.connect.offsets import Dialect, Json, Offset, is_inside_snapshot, offset_of
 from mongezium.connect.plugin import VERSION
 from mongezium.errors import Fault, InvalidRequest
+from mongezium.migrate.changes import Changes, changed
 from mongezium.migrate.new import NewConnector
 from mongezium.migrate.old import OldConnector
-from mongezium.migrate.changes import Changes, changed
 from mongezium.migrate.report import Report
 from mongezium.position import Token, iso, seconds_of
 
@@ -89,11 +89,12 @@ class Switch:
         if self.new.in_snapshot() and not self.force:
             cause = f"Connector {self.new.name} is inside a snapshot, whose remaining documents would never be sent."
             raise Fault("migrate_in_snapshot", cause, f"Wait until it has finished. {_FORCE}")
-        with self._undone_by(self._resume_new):
+        was_stopped = status.connector.state == "STOPPED"
+        with self._undone_by(self._resume_new) if was_stopped else nullcontext():
             if ours:
                 self.say("Stopping the new connector.")
                 self.new.stop()
-            if status.connector.state == "STOPPED":
+            if was_stopped:
                 self.old.stop()
                 self._hand_back()
             self.say("Starting the old connector.")
@@ -132,7 +133,7 @@ class Switch:
             return [each for each in offsets if each and is_inside_snapshot(each)]
 
         if not (found := unfinished()) or self.force:
-            return
+            return None
         cause = f"The offset of connector {self.old.name} is from inside a snapshot."
         cure = "Let it finish. To have the worker take a snapshot of its own instead, add --force."
         if dialect.may_have_finished(found[0]):

@@ -11,10 +11,10 @@ from functools import cached_property
 from mongezium.capture.spec import FeedSpec
 from mongezium.connect import Config
 from mongezium.kafka.cluster import Cluster
+from mongezium.migrate.changes import Changes, changed
 from mongezium.migrate.proof.clues import Clues, clues_of
 from mongezium.migrate.proof.comparison import Comparison, Origin
 from mongezium.migrate.proof.contents import ReadOnlySchemas
-from mongezium.migrate.changes import Changes, changed
 from mongezium.migrate.proof.converters import guesses, is_named
 from mongezium.migrate.proof.encoding import Encoder
 from mongezium.migrate.proof.evidence import Evidence
@@ -142,7 +142,9 @@ class Proof:
             now = inspect_server(client).high_water_mark
             records = [each for spec in specs for each in wanted.get(spec.base, ())]
             ids = _ids(records) if all(each.ids for each in records) else ()
-            changes = History(client, db, [each.collection for each in specs], ids).around([each.time for each in records])
+            changes = History(client, db, [each.collection for each in specs], ids).around(
+                [each.time for each in records]
+            )
             for spec in specs:
                 evidence = self._evidence[_source(spec)] = Evidence(client, spec, now)
                 evidence.look_at_newest()

@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -91,9 +91,9 @@ def _as_json(node: object) -> object:
 
 
 def _spellings(node: Any) -> Iterator[bytes]:
-    readers = [_extended_json]
+    readers: list[Callable[[Any], Any]] = [_extended_json]
     if isinstance(node, str):
-        readers = [_object_id, json_util.loads, _extended_json, _uuid, _date]
+        readers = [ObjectId, json_util.loads, _extended_json, _uuid, _date]
     elif isinstance(node, int):
         readers.append(_date)
     for read in readers:
@@ -112,10 +112,6 @@ def _extended_json(node: Any) -> Any:
     if isinstance(node, bytes):
         return Binary(node, 4 if len(node) == 16 else 0)
     return json_util.loads(json.dumps(node))
-
-
-def _object_id(node: Any) -> Any:
-    return ObjectId(node)
 
 
 def _uuid(node: Any) -> Any:

@@ -157,7 +157,9 @@ class Comparison:
         """How many partitions the topic had for these, if later records show that the old connector has moved on."""
         since = max(old.record.time for old, _ in moved)
         later = max((old.record.partition for old, _ in self._matched if old.record.time > since), default=0)
-        fitting = (n for n in range(later, 0, -1) if all(new.partition(n) == old.record.partition for old, new in moved))
+        fitting = (
+            n for n in range(later, 0, -1) if all(new.partition(n) == old.record.partition for old, new in moved)
+        )
         return next(fitting, None)
 
     def _differ(self, aspect: Aspect, text: str, once: bool = False) -> None:

@@ -53,4 +53,6 @@ class Encoder:
         if encoded.written is not None:
             yield from encoded.written
         else:
-            yield from (Written(index, self._spec.topic, encoded.keys[index], each) for index, each in encoded.records())
+            yield from (
+                Written(index, self._spec.topic, encoded.keys[index], each) for index, each in encoded.records()
+            )

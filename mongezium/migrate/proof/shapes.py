@@ -41,7 +41,9 @@ def _shapes(old: Any, new: Any, path: str) -> Iterator[str]:
     elif isinstance(old, dict):
         for name in (each for each in old | new if each not in _OF_ONE_CHANGE):
             inner = f"{path}.{name}"
-            yield from _shapes(old[name], new[name], inner) if name in old and name in new else _lone(inner, name in old)
+            yield from (
+                _shapes(old[name], new[name], inner) if name in old and name in new else _lone(inner, name in old)
+            )
 
 
 def _schemas(old: Any, new: Any, path: str) -> Iterator[str]:

@@ -113,8 +113,7 @@ class MappingAdmin(ConnectorAdmin):
 
     def dialect(self) -> Dialect:
         registry = self._worker.file.registry
-        own = isinstance(registry, ConnectorRegistry) and self.in_file
-        return Dialect(registry.config if own else self.config())
+        return Dialect(registry.config if isinstance(registry, ConnectorRegistry) and self.in_file else self.config())
 
     def feeds(self) -> list[FeedSpec]:
         """One for each collection and topic, however it is sliced. Waits for a pattern's first listing."""

@@ -8,8 +8,8 @@ from mongezium.connect import Config
 from mongezium.connect.offsets import offset_of
 from mongezium.connect.translation import partitioner
 from mongezium.errors import InvalidRequest
-from mongezium.migrate.proof import Proof
 from mongezium.migrate.changes import changed
+from mongezium.migrate.proof import Proof
 from mongezium.migrate.report import Report
 from mongezium.mongo.catalog import inspect_server, list_namespaces
 from mongezium.mongo.connection import Connections
