@@ -12,8 +12,9 @@ import bson
 from bson import json_util
 from bson.errors import BSONError
 
-from mongezium.connect.plugin import CLASS, VERSION, Config
+from mongezium.connect.plugin import CLASS, Config
 from mongezium.connect.translation import find_plugin
+from mongezium.connect.versions import named_version
 from mongezium.errors import InvalidRequest
 from mongezium.position import Token, iso, seconds_of
 from mongezium.registry import StartToken
@@ -43,8 +44,8 @@ class Dialect:
         self.is_mongo_kafka = bool(plugin and plugin.is_called("MongoSourceConnector"))
         self._version = None
         with suppress(ValueError):
-            numbers_of(config.get(VERSION, ""))
-            self._version = config[VERSION]
+            if (named := named_version(config, self.is_debezium)) and numbers_of(named[1]):
+                self._version = named[1]
         self.names_replica_sets = self.is_debezium and is_before(self._version, 2, 6)
         usual = "replica_set" if is_before(self._version, 2, 5) else "sharded"
         self.reads_each_shard = (config.get("mongodb.connection.mode", "").strip().lower() or usual) == "replica_set"

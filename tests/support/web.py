@@ -26,7 +26,7 @@ class _Handler(BaseHTTPRequestHandler):
                 for chunk in [content] if isinstance(content, bytes) else content:
                     self.wfile.write(chunk)
 
-    do_GET = do_POST = do_PUT = answer
+    do_GET = do_POST = do_PUT = do_PATCH = answer
 
     def log_message(self, *_):
         pass

@@ -1,7 +1,7 @@
 """What MongoDB has of the documents that some records were made from, as change events."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from bson.raw_bson import RawBSONDocument
@@ -12,6 +12,7 @@ from mongezium.capture.read.filter import EventFilter
 from mongezium.capture.spec import FeedSpec
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
+from mongezium.errors import Fault
 from mongezium.migrate.proof.clues import identity
 from mongezium.mongo.catalog import inspect_collections
 from mongezium.mongo.connection import Client
@@ -24,7 +25,7 @@ _NO_UPDATE = rawbson.raw({"updatedFields": {}, "removedFields": [], "truncatedAr
 
 
 class Evidence:
-    """Of one collection. Its events have passed the mapping's `filter` and `fields`."""
+    """Of one collection. Its events have passed what the mapping selects, hides and pipes."""
 
     def __init__(self, client: Client, spec: FeedSpec, now: Token) -> None:
         self.spec = spec
@@ -36,6 +37,8 @@ class Evidence:
         # By the `identity` of their ids.
         self._documents: dict[bytes, bytes] = {}
         self._changes: dict[bytes, list[bytes]] = defaultdict(list)
+        self._results: dict[tuple[bytes, ...], list[bytes]] = {}
+        self._makers: dict[Token, EventMaker] = {}
 
     def look_up(self, ids: Iterable[bytes]) -> None:
         for some in chunked(ids, 500):
@@ -58,7 +61,7 @@ class Evidence:
     def changes(self, document: bytes) -> list[bytes]:
         """The last changes of the document with this identity, as MongoDB reported them."""
         events = self._changes.get(document, [])
-        return self._passed(events[:1] + events[1:][-_CHANGES_PER_DOCUMENT:])
+        return self._passed(self._filter.changes, *events[:1], *events[1:][-_CHANGES_PER_DOCUMENT:])
 
     def imagined(self, document: bytes, token: Token | None) -> list[bytes]:
         """An event of each kind for that document, as it is now or was last seen."""
@@ -85,11 +88,26 @@ class Evidence:
     def _keep(self, documents: list[bytes]) -> None:
         self._documents |= {identity(rawbson.elements(each)["_id"]): each for each in documents}
 
-    def _passed(self, changes: list[bytes]) -> list[bytes]:
-        return self._filter.changes(changes) if changes else []
+    def _copied(self, reads: list[bytes]) -> list[bytes]:
+        return self._filter.copied(self._filter.reads(reads))
+
+    def _passed(self, step: Callable[[list[bytes]], list[bytes]], *events: bytes) -> list[bytes]:
+        """A step may ask MongoDB, and the same events are tried with several converters."""
+        if events and events not in self._results:
+            try:
+                self._results[events] = step(list(events))
+            except Fault as fault:
+                if fault.code != "pipeline_failed":
+                    raise
+                # A user's stages need not cope with an event that was imagined.
+                apart = events if events[1:] else ()
+                self._results[events] = [one for each in apart for one in self._passed(step, each)]
+        return self._results.get(events, [])
 
     def _events_of(self, document: bytes, token: Token | None) -> list[bytes]:
-        maker = EventMaker(self.spec.db, self.spec.collection, token or self._now)
+        token = token or self._now
+        # A maker stamps its events with its own time, so the same one must make them again.
+        maker = self._makers.setdefault(token, EventMaker(self.spec.db, self.spec.collection, token))
         [read] = maker.reads([document], [rawbson.elements(document)["_id"]])
         [key] = document_keys([document], self._filter.key_fields)
         after = rawbson.elements(read) | self._uuid | {"documentKey": DOCUMENT + key}
@@ -101,4 +119,4 @@ class Evidence:
             "delete": {name: value for name, value in after.items() if name != "fullDocument"} | before,
         }
         changes = [rawbson.document(event | {"operationType": rawbson.raw(kind)}) for kind, event in kinds.items()]
-        return self._filter.reads([read]) + self._passed(changes)
+        return self._passed(self._copied, read) + self._passed(self._filter.changes, *changes)

@@ -50,12 +50,12 @@ def store_in_turn(worker: Worker, feeds: list[FeedSpec], writes_for: Callable[[s
 
 
 def stored_states(store: CheckpointStore, feeds: list[FeedSpec]) -> dict[str, StoredState | None]:
-    """By `FeedSpec.base`. None where the topic does not exist."""
-    topics = store.topics({spec.topic for spec in feeds}, None)
+    """By `FeedSpec.base`. None where a feed has a topic of its own, and that does not exist."""
+    topics = store.topics({spec.own_topic for spec in feeds if spec.own_topic}, None)
     for topic in topics.values():
         if isinstance(topic, Fault) and not is_missing(topic):
             raise topic
-    wanted = {spec.id: topic for spec in feeds if isinstance(topic := topics[spec.topic], Topic)}
+    wanted = {spec.id: topic for spec in feeds if isinstance(topic := spec.topic_among(topics), Topic)}
     found, stored = store.read(wanted) if wanted else {}, {}
     for spec in feeds:
         if isinstance(each := found.get(spec.id), Fault):

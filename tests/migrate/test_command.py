@@ -1,0 +1,53 @@
+"""What the command does when something is wrong. test_real_connectors.py has it succeed."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.api.connect import call, start
+from tests.migrate.support import STRING, PretendedConnect, compact, debezium, migrate, offset_after, produce
+
+SECRET = "s3cr3t-of-connect"
+
+
+@contextmanager
+def pretended(rig, **more):
+    """Debezium, which has sent one tombstone, and a worker. Yields it with the two addresses."""
+    worker, topic = start(rig), rig.topic(f"{rig.name}.orders", 3)
+    with rig.db.create_collection("orders").watch() as stream:
+        rig.db.orders.insert_one({"_id": 1})
+        connect = PretendedConnect(debezium(rig, **more), {"server_id": rig.name}, offset_after(stream.next()))
+    produce(rig, topic, [(compact({"id": "1"}), None)])
+    with connect.serving() as url:
+        yield connect, url.replace("//", f"//admin:{SECRET}@"), worker.url
+
+
+def test_a_refusal_changes_nothing_says_the_cure_and_shows_no_secret(rig):
+    with pretended(rig, **{"mongodb.ssl.keystore.password": SECRET}) as (connect, *urls):
+        moved = migrate(*urls, "--set", f"key.converter={STRING}", code=1)
+        assert '{"id":"1"} would become Struct{id=1}' in moved and "--force" in moved
+        connect.lacks = ("stop", "offsets")
+        too_old = migrate(*urls, "--dry-run", code=1)
+        assert "1 have the same key" in too_old and "Kafka Connect 3.4.1" in too_old and "3.6 or later" in too_old
+    assert SECRET not in moved + too_old
+    assert all(each.headers["Authorization"].startswith("Basic ") for each in connect.requests)
+    assert (connect.changes, call(rig.workers[0], "GET", "/connectors", 200)) == ([], [])
+
+
+@pytest.mark.slow
+def test_when_the_new_connector_fails_it_is_stopped_and_the_old_one_is_resumed_from_its_own_offset(rig):
+    with pretended(rig) as (connect, *urls):
+        rig.db.orders.insert_one({"_id": 2, "large": "x" * 2_000_000})
+        output = migrate(*urls, code=1)
+    assert "has failed on the worker" in output and "The old connector is resumed" in output
+    assert (connect.changes, connect.state) == (["stop", "resume"], "RUNNING")
+    assert call(rig.workers[0], "GET", "/connectors/cdc/status", 200)["connector"]["state"] == "STOPPED"
+
+
+@pytest.mark.peers
+def test_a_connector_inside_a_snapshot_is_not_stopped_and_an_unknown_one_is_named(rig):
+    with pretended(rig) as (connect, *urls):
+        assert "has no connector orders" in migrate(*urls, name="orders", code=1)
+        connect.offsets[0]["offset"]["initsync"] = True
+        assert "inside a snapshot" in migrate(*urls, "--timeout", "1", code=1)
+    assert connect.changes == []
