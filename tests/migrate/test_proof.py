@@ -65,7 +65,7 @@ def test_a_key_that_differs_only_in_the_type_of_its_id_is_found(rig):
     filled(rig, "longs", lambda each: (compact({"id": f'{{"$numberLong": "{each["_id"]}"}}'}), None), documents)
     filled(rig, "plain", lambda each: (compact({"id": str(each["_id"])}), None), documents)
     reports = [compared(rig, debezium(rig, name, **BARE)) for name in ("longs", "plain")]
-    assert sorted(counts(each) for each in reports) == [[(6, 0, 0)], [(6, 6, 6)]]
+    assert sorted(counts(each) for each in reports) == [[(6, 0, 6)], [(6, 6, 6)]]
     assert [aspect for each in reports for aspect, _ in differences(each)] == ["key"]
 
 
@@ -93,6 +93,7 @@ def test_keys_that_are_resume_tokens_are_proven_for_the_version_that_writes_them
     collection.delete_many({})
     config = mongo_kafka(rig, "tokens", **{"publish.full.document.only": "true"})
     report = compared(rig, config | {"connector.plugin.version": "1.10.1"})
+    assert differences(report) == []
     assert (counts(report), report["learned"]) == ([(4, 4, 4)], {"key.converter": STRING, "value.converter": STRING})
     assert [aspect for aspect, _ in differences(compared(rig, config | {"connector.plugin.version": "1.11"}))] == [
         "key"
@@ -125,13 +126,17 @@ def test_avro_is_compared_by_its_schemas_and_none_is_registered(rig):
 
         def record(each):
             fastavro.schemaless_writer(key := io.BytesIO(), schema, {"id": str(each["_id"])})
-            return b"\0" + reply["id"].to_bytes(4) + key.getvalue(), None
+            return (b"\0" + reply["id"].to_bytes(4) + key.getvalue(),) * 2
 
         filled(rig, "avro", record)
-        report = compared(rig, debezium(rig, "avro", **{"key.converter.schema.registry.url": registry.url}))
+        urls = {f"{role}.converter.schema.registry.url": registry.url for role in ("key", "value")}
+        report = compared(rig, debezium(rig, "avro", **urls))
         assert len(registry.schemas) == 1
-    assert report["learned"] == {"key.converter": "io.confluent.connect.avro.AvroConverter"}
-    assert [aspect for aspect, _ in differences(report)] == ["key"]
+    assert report["learned"] == dict.fromkeys(
+        ("key.converter", "value.converter"), "io.confluent.connect.avro.AvroConverter"
+    )
+    assert {aspect for aspect, _ in differences(report)} == {"key", "value", "schema"}
+    assert ("schema", "`op` would be added") in differences(report)
 
 
 def hand_over(rig, name, config, offset, status, query="", **partition):

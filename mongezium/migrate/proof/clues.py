@@ -104,7 +104,8 @@ def _spellings(node: Any) -> Iterator[bytes]:
 
 def _can_be_id(value: object) -> bool:
     if isinstance(value, dict):
-        return not any(name.startswith("$") for name in value)
+        # A resume token, or a copied document's stand-in for one, is called `_id` too.
+        return not any(name.startswith("$") or name in ("_data", "copyingData") for name in value)
     return value is not None and not isinstance(value, list | Regex)
 
 

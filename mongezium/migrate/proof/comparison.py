@@ -16,6 +16,7 @@ from mongezium.records.keys import key_text
 _GONE = "no document or change was found that gives them"
 _KEY_ONLY = "only the key was compared, since no document or change was found that gives the value"
 _CHANGED = "their documents now give other keys, as they would if they had changed since"
+_AMBIGUOUS = "they name a document that gives another key, and an id that gives theirs but has no document"
 _FOREIGN = "they are from collections that this connector does not send here"
 _SHOWN_KEY_CHARACTERS = 300
 
@@ -78,7 +79,9 @@ class Comparison:
         if same := self._same_place(old, made):
             self._matched.append((old, same[0]))
             self._compare_values(old, same)
-        elif same := self._same_place(old, bare):
+        elif (same := self._same_place(old, bare)) and made:
+            self._unproven[_AMBIGUOUS] += 1
+        elif same:
             self._matched.append((old, same[0]))
             self._unproven[_KEY_ONLY] += 1
         elif made:
