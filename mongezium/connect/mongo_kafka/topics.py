@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from mongezium.connect.mongo_kafka.lenient_json import read_shell_json
+from mongezium.connect.mongo_kafka.stages import fate_of_ns
 from mongezium.connect.reading import Reader
 from mongezium.registry import expressions, java_regex, names
+from mongezium.registry.formats.topic_mapper import VARIABLE, checked_template
 from mongezium.registry.problems import quoted
 
 MAPPER = "com.mongodb.kafka.connect.source.topic.mapping.DefaultTopicMapper"
@@ -15,17 +18,34 @@ _VARIABLES = {"db": r"\g<1>", "coll": r"\g<2>", "sep": "{0}"}
 _VARIABLES |= {"sep_coll": r"{0}\g<2>", "coll_sep": r"\g<2>{0}", "sep_coll_sep": r"{0}\g<2>{0}"}
 
 
-def read_topics(reader: Reader) -> None:
+def read_topics(reader: Reader) -> dict[str, Any]:
+    """Returns `changeStream.topics`, where the pipeline may send each record to another topic."""
     reader.choice("topic.mapper", MAPPER)
     # An empty separator is a choice, not the default.
     separator = _legal(reader, "topic.separator", reader.config.get("topic.separator", ".").strip())
     prefix, suffix = (_legal(reader, name, reader.text(name)) for name in ("topic.prefix", "topic.suffix"))
-    prefix, suffix = prefix and prefix + separator, suffix and separator + suffix
+    pairs = read_shell_json(reader, _MAP, dict)
     try:
-        rules = list(_rules(read_shell_json(reader, _MAP, dict), separator))
+        rules = list(_rules(pairs, separator))
     except ValueError as error:
         reader.refuse(_MAP, str(error))
-        rules = []
+        rules, pairs = [], {}
+    fate = fate_of_ns(reader.draft.mapping.get("eventPipeline", []))
+    # A routed record's topic passes through the mapping's rewrites too, so they must not hold the map.
+    _set_topic(
+        reader, rules if fate == "kept" or "namespace" in reader.draft.mapping else [], prefix, separator, suffix
+    )
+    if fate == "kept":
+        return {}
+    if fate == "removed":
+        cause = "This removes `ns.db`, without which the connector finds no topic and skips every event."
+        reader.warn("pipeline", f"{cause} Here the first event is an error. Keep `ns`.")
+    pairs = {f"/{java_regex.pattern(key[1:])}" if key.startswith("/") else key: topic for key, topic in pairs.items()}
+    return {"topics": {"prefix": prefix, "suffix": suffix, "separator": separator, "namespaces": pairs}}
+
+
+def _set_topic(reader: Reader, rules: list[tuple[str, str]], prefix: str, separator: str, suffix: str) -> None:
+    prefix, suffix = prefix and prefix + separator, suffix and separator + suffix
     namespace = reader.draft.mapping.get("namespace")
     matches = ((expressions.fullmatch(rule, namespace or ""), name) for rule, name in rules)
     topic = next((found.expand(name) for found, name in matches if found), None)
@@ -75,8 +95,4 @@ def _literally(name: str) -> str:
 
 
 def _template(topic: str, separator: str) -> str:
-    variable = re.compile(r"\{(" + "|".join(_VARIABLES) + r")\}")
-    if "{" in (rest := variable.sub("", topic)):
-        raise ValueError(f"{quoted(topic)} has an unknown variable. Use {', '.join(_VARIABLES)}, each in braces.")
-    names.checked_name(rest)
-    return variable.sub(lambda found: _VARIABLES[found[1]].format(separator), topic)
+    return VARIABLE.sub(lambda found: _VARIABLES[found[1]].format(separator), checked_template(topic))

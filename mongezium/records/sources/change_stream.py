@@ -40,7 +40,7 @@ class ChangeStreamSource(Source):
                 key = self._output.key(shown) if self._own_key else self.key(encoded.keys[index])
                 value = NULL if written is None else self._value(shown, written)
             except Fault as fault:
-                encoded.refused[index] = fault
+                encoded.refuse(index, fault)
             else:
                 yield index, Record(topic, key, value, event=events[index])
 

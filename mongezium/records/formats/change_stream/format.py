@@ -11,6 +11,7 @@ from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_
 from mongezium.records.formats.change_stream.struct import STRUCTS, Structs
 from mongezium.records.formats.change_stream.text import Keys, Values, has_old_exponents, unwrapped
 from mongezium.registry.selection import OPERATIONS
+from mongezium.registry.server_stages import reshapes
 
 if TYPE_CHECKING:
     from mongezium.records.formats.change_stream.rewriting import Rewriter
@@ -53,6 +54,7 @@ class ChangeStream(Format):
         # A pipeline, or a key's schema, may use the pre-image although the value does not hold it.
         hidden = options.document_only and not (binding.mapping.event_pipeline or options.key_schema)
         self._before_mode = "off" if hidden else options.full_document_before_change
+        self._copies_reshaped = reshapes(binding.mapping.snapshot_pipeline)
         self._old_exponents = has_old_exponents(options)
         self._optional = {name: self._values.template(text) for name, text in _OPTIONAL.items()}
         unwanted = {"fullDocumentBeforeChange": self._before_mode == "off", "collectionUUID": not options.expanded}
@@ -85,7 +87,7 @@ class ChangeStream(Format):
                 after, before, lacking = self._images(operation, after, before, looked_up)
             if template is None:
                 value = None
-            elif shown:
+            elif shown or (op == "r" and self._copies_reshaped):
                 value = None
                 reshaped.append(len(encoded.keys))
             elif lacking and lacking[1] == "required" and from_stream:

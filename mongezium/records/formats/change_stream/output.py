@@ -14,6 +14,7 @@ from mongezium.records.formats.change_stream.schemas import KEY_SCHEMA, given_sc
 from mongezium.records.formats.change_stream.struct import STRUCTS
 from mongezium.records.formats.change_stream.text import bare_style, respelled
 from mongezium.registry import expressions, names
+from mongezium.registry.rewrites import rewritten
 
 Shown = dict[str, bytes]
 
@@ -27,6 +28,7 @@ class Output:
     def __init__(self, binding: Binding) -> None:
         self._namespace = binding.namespace
         self._options = options = binding.mapping.change_stream
+        self._rewrites = binding.mapping.topic_rewrites
         self._style = bare_style(binding)
         self._only_id = binding.key_style is Style.KEY
         version, key, value = options.version, options.key_schema, options.value_schema
@@ -81,7 +83,7 @@ class Output:
         try:
             if not (db and self._options.topics):
                 raise ValueError("It leaves no `ns.db`.")
-            return names.checked_topic(self._options.topics.topic(db, collection))
+            return names.checked_topic(rewritten(self._options.topics.topic(db, collection), self._rewrites))
         except (ValueError, expressions.TooSlow) as error:
             cause = f"{self._namespace}: the pipeline gives an event no topic. {error}"
             raise Fault(

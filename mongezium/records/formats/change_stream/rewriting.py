@@ -46,4 +46,4 @@ class Rewriter:
                 encoded.keys[index] = self._keys.write(self._topic, self._output.key(shown)) or b""
             encoded.values[index] = document and self._values.write(self._topic, self._output.value(document))
         except Fault as fault:
-            encoded.values[index], encoded.refused[index] = None, fault
+            encoded.refuse(index, fault)

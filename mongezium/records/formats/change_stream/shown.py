@@ -2,6 +2,7 @@
 
 from mongezium.codec import rawbson
 from mongezium.codec.rawbson import Kind
+from mongezium.codec.transcode import Style, extract
 from mongezium.registry import Mapping
 from mongezium.registry.formats.change_stream import ChangeStreamOptions
 
@@ -46,7 +47,7 @@ def as_received(mapping: Mapping, event: bytes) -> dict[str, bytes]:
 def _shown(options: ChangeStreamOptions, event: dict[str, bytes]) -> dict[str, bytes]:
     operation = event["operationType"]
     if operation == _READ:
-        key = event["documentKey"]
+        key = _copied_key(options, event)
         name = _DOCUMENT + rawbson.document(rawbson.elements(key[1:]) | {"copyingData": _TRUE})
         return {"_id": name, "operationType": _INSERT, "ns": event["ns"], "documentKey": key, _AFTER: event[_AFTER]}
     images = {_AFTER: _after(options, event), _BEFORE: event.get(_BEFORE, _NULL)}
@@ -60,6 +61,15 @@ def _shown(options: ChangeStreamOptions, event: dict[str, bytes]) -> dict[str, b
             update.pop("disambiguatedPaths", None)
             shown["updateDescription"] = _DOCUMENT + rawbson.document(update)
     return {name: shown[name] for name in _MEMBERS if shown.get(name)}
+
+
+def _copied_key(options: ChangeStreamOptions, event: dict[str, bytes]) -> bytes:
+    """The connector takes the key after its copy's pipeline, which may have changed the `_id` or removed it."""
+    key = event["documentKey"]
+    (was,), (now,) = extract([key[1:], event[_AFTER][1:]], [(("_id",), Style.RAW)])
+    if was == now or options.formatter == "none":
+        return key
+    return _DOCUMENT + rawbson.document({"_id": now} if now else {})
 
 
 def _after(options: ChangeStreamOptions, event: dict[str, bytes]) -> bytes:

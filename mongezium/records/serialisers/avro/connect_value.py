@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from mongezium.records.data import DECIMAL, DataError, Schema
+from mongezium.records.java.maps import hash_ordered
 from mongezium.records.serialisers.avro.binary import FALSE, NULL, PRESENT, TRUE, blocks, long, string
 from mongezium.records.serialisers.avro.connect_schema import ANYTHING_FIELDS, has_text_keys, null_comes_first, unscaled
 
@@ -51,23 +52,9 @@ def _present(schema: Schema, name: str, with_defaults: bool) -> Writer:
     item, key = writer_of(schema.items, name, with_defaults), writer_of(schema.keys, name, with_defaults)
     if schema.type == "array":
         return lambda value: blocks([item(each) for each in value])
-    ordered = _in_hash_order if has_text_keys(schema) else list
+    # The converter copies such a map into a HashMap.
+    ordered: Callable[[Any], Any] = hash_ordered if has_text_keys(schema) else dict
     return lambda value: blocks([key(each) + item(value[each]) for each in ordered(value)])
-
-
-def _in_hash_order(keys: Any) -> list[str]:
-    """The converter copies a map into a HashMap. In a record's key, that order decides the partition."""
-    size = 16
-    while len(keys) > size * 3 // 4:
-        size *= 2
-
-    def bucket(key: str) -> int:
-        code = 0
-        for (unit,) in struct.iter_unpack(">H", key.encode("utf-16-be", "surrogatepass")):
-            code = (code * 31 + unit) & 0xFFFFFFFF
-        return (code ^ code >> 16) % size
-
-    return sorted(keys, key=bucket)
 
 
 def _anything(value: Any) -> bytes:
