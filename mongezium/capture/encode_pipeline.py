@@ -51,6 +51,8 @@ class PipelineEncoder(Encoder):
         if self._halts and rejected:
             record, fault = rejected[0]
             cure = f"{fault.cure} Then restart the mapping. Or set `onError: dead_letter` to go on without it."
+            if record.origin in encoded.refused:
+                cure = f"{fault.cure} After any cure but an edit, restart the mapping."
             count = self._halt(output, batch, record.origin, Fault("pipeline_halted", fault.cause, cure))
             if self._pipeline.sums_up and not (again := self._run(batch, encoded, count)).rejected:
                 outcome = again

@@ -16,7 +16,7 @@ from mongezium.registry.pipelines import Pipeline
 from mongezium.registry.problems import Finding
 from mongezium.registry.rewrites import Rewrite, rewritten
 from mongezium.registry.selection import OPERATIONS, Fields, Filter, Operation
-from mongezium.registry.server_stages import EventPipeline, SnapshotPipeline, reshapes
+from mongezium.registry.server_stages import EventPipeline, SnapshotPipeline
 from mongezium.registry.starts import StartAt
 from mongezium.registry.transforms import AnyTransform, routed_topic
 from mongezium.registry.transforms.base import Effect, TransformSettings

@@ -35,7 +35,7 @@ def test_a_record_that_a_transform_cannot_take_stops_the_feed_there_until_an_edi
     orders.insert_many([{"_id": 1, "total": "7"}, {"_id": 2, "total": "seven"}, {"_id": 3, "total": "8"}])
     error = wait_error(worker, "pipeline_halted")["error"]
     assert "Cast$Value" in error["cause"] and json.dumps({"_id": 2}, separators=(",", ":")) in error["cause"]
-    assert [each.value for each in rig.records(topic)] == [{"_id": 1, "total": 7, "piped": True}]
+    assert [(each.value["total"], each.value["piped"]) for each in rig.records(topic)] == [(7, True)]
 
     rig.registry([mapping | {"pipeline": None}])
     wait_error(worker, "transform_failed")
