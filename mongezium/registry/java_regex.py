@@ -2,14 +2,17 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 
 from mongezium.registry import expressions
 
 _TOKEN = re.compile(r"\\Q.*?(?:\\E|\Z)|\\[pP]\{[^}]*\}|\\k<\w+>|\\.|\(\?<\w+>|\(\?[a-zA-Z]+\)|\(\?|\[\^?\]?|&&|.", re.S)
 _POSIX = {
     **{"Lower": "a-z", "Upper": "A-Z", "Alpha": "a-zA-Z", "Digit": "0-9"},
-    **{"Alnum": "a-zA-Z0-9", "XDigit": "0-9a-fA-F"},
+    **{"Alnum": "a-zA-Z0-9", "XDigit": "0-9a-fA-F", "Punct": r"!-/:-@\[-`\{-~", "Graph": "!-~", "Print": " -~"},
+    **{"Blank": r" \t", "Space": r" \t-\r", "Cntrl": r"\x00-\x1f\x7f", "ASCII": r"\x00-\x7f"},
 }
+_MOST_NESTED_CLASSES = 20
 _REPLACEMENT = re.compile(r"\\(?P<escaped>.)|\$\{(?P<name>\w+)\}|\$(?P<digits>[0-9]+)|(?P<plain>[^\\$])|.", re.S)
 _LIST_ITEM = re.compile(r"(?:\\.|\[(?:\\.|[^\]\\])*\]|\{[0-9,]*\}|[^,])+", re.S)
 _LITERAL = re.compile(r"(?:\\[^a-zA-Z0-9]|[^\\.^$*+?()\[\]{}|])*")
@@ -17,16 +20,12 @@ _LITERAL = re.compile(r"(?:\\[^a-zA-Z0-9]|[^\\.^$*+?()\[\]{}|])*")
 
 def pattern(java: str, *, capturing: bool = True) -> str:
     """The result can stand inside a group. Without `capturing`, it adds no groups of its own."""
-    parts, in_class, flag_groups = list[str](), False, 0
-    for token in _TOKEN.findall(java):
+    parts, flag_groups = list[str](), 0
+    for token in (tokens := iter(_TOKEN.findall(java))):
         if token.startswith("\\"):
-            token = _escape(token, in_class)
-        elif in_class:
-            if token == "&&" or token.startswith("["):
-                raise ValueError("A character class inside another is not supported. Spell the characters out.")
-            in_class = token != "]"
+            token = _escape(token, in_class=False)
         elif token.startswith("["):
-            in_class = True
+            token = _class(token, tokens)
         elif token == "(" or token.startswith("(?<"):
             token = token.replace("?<", "?P<") if capturing else "(?:"
         elif token.startswith("(?") and token.endswith(")") and len(parts) == flag_groups:
@@ -43,6 +42,31 @@ def pattern(java: str, *, capturing: bool = True) -> str:
     return python
 
 
+def _class(opening: str, tokens: Iterator[str], depth: int = 0) -> str:
+    """Takes the rest of a character class from `tokens`. Python has neither classes within a class nor `&&`."""
+    if depth > _MOST_NESTED_CLASSES:
+        raise ValueError("Character classes are nested too deeply. Spell the characters out.")
+    # For each side of an `&&`: the classes within it, after its own characters.
+    sides, previous = [["]" if opening.endswith("]") else ""]], ""
+    while (token := next(tokens, "")) != "]":
+        if not token:
+            raise ValueError("This regular expression cannot be read: unterminated character set.")
+        if token == "&&":
+            sides.append([""])
+        elif token.startswith(("[", "\\P{")):
+            sides[-1].append(_class(token, tokens, depth + 1) if token[0] == "[" else _escape(token, in_class=False))
+        else:
+            # The characters on both sides of an inner class are joined, and must not become a range or a negation.
+            escaped = token in ("^", "-") and previous.startswith(("&&", "[", "\\P{"))
+            sides[-1][0] += _escape(token, in_class=True) if token.startswith("\\") else "\\" * escaped + token
+        previous = token
+    negation = "^" if opening.startswith("[^") else ""
+    if len(sides) == len(sides[0]) == 1:
+        return f"[{negation}{sides[0][0]}]"
+    unions = ["|".join([f"[{own}]"] * bool(own) + inner) for own, *inner in sides if own or inner]
+    return f"(?:(?{'!' if negation else '='}{''.join(f'(?={each})' for each in unions)})[\\s\\S])"
+
+
 def _escape(token: str, in_class: bool) -> str:
     if token.startswith("\\Q"):
         return re.escape(token[2:].removesuffix("\\E"))
@@ -50,6 +74,8 @@ def _escape(token: str, in_class: bool) -> str:
         return f"(?P={token[3:-1]})"
     if token.startswith("\\p{") and (members := _POSIX.get(token[3:-1])):
         return members if in_class else f"[{members}]"
+    if token.startswith("\\P{") and (members := _POSIX.get(token[3:-1])):
+        return f"[^{members}]"
     return "\\Z" if token == "\\z" else token
 
 

@@ -149,5 +149,7 @@ def _day(fields: dict[str, int]) -> int:
             return day_of(year, 1, fields["D"])
         case "w" | "W" as week:
             return week_start(day_of(year, month if week == "W" else 1)) + 7 * (fields.get(week, 1) - 1) + of_week
-    first = day_of(year, month)
-    return first + (of_week - weekday(first)) % 7 + 7 * (fields.get("F", 1) - 1)
+    # A negative count goes back from the month's end.
+    count = fields.get("F", 1)
+    first = day_of(year, month + (count < 0))
+    return first + (of_week - weekday(first)) % 7 + 7 * (count - (count >= 0))

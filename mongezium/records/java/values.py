@@ -48,7 +48,7 @@ def boxed(schema: Schema | None, value: Any) -> Any:
     if schema is None or not isinstance(value, int | float):
         return value
     if schema.name in (DATE, TIME, TIMESTAMP):
-        return Instant(value * DAY if schema.name == DATE else value)
+        return Instant(int(value) * (DAY if schema.name == DATE else 1))
     return box(value) if (box := BOXES.get(schema.type)) else value
 
 

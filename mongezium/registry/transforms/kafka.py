@@ -16,6 +16,8 @@ from mongezium.registry.values import reject
 
 CastType = Literal["int8", "int16", "int32", "int64", "float32", "float64", "boolean", "string"]
 _CAST_TYPES: dict[str, CastType] = {each: each for each in get_args(CastType)}
+# With a choice or a lazy repeat, an expression's first match may be shorter than the name.
+_MAY_LEAVE_A_REST = re.compile(r"\||[*+?}]\?")
 _NOT_IN_A_TOPIC = re.compile(r"[^a-zA-Z0-9._-]")
 
 
@@ -176,13 +178,21 @@ class RegexRouter(TransformSettings):
         return frozenset({"topic"})
 
     def route(self, topic: str) -> str:
+        """RegexRouter tests the whole name but replaces the first match, which can be shorter."""
         pattern, replacement = self._translated
-        return match.expand(replacement) if (match := expressions.fullmatch(pattern, topic)) else topic
+        first = expressions.fullmatch(pattern, topic) and expressions.match(pattern, topic)
+        return first.expand(replacement) + topic[first.end() :] if first else topic
 
     @property
     def rewrite(self) -> Rewrite:
         """The same as an entry of `topicRewrites`. It holds a TopicNameMatches predicate, and no other kind."""
         pattern, replacement = self._translated
+        if _MAY_LEAVE_A_REST.search(pattern):
+            whole, rest = java_regex.pattern(self.regex, capturing=False), re.compile(pattern).groups + 1
+            pattern = f"(?>{pattern})(.*)"
+            if "\\g<0>" in replacement:
+                pattern, replacement = f"(?={pattern})(.*)\\{rest}", replacement.replace("\\g<0>", f"\\g<{rest + 1}>")
+            pattern, replacement = f"(?=(?:{whole})$){pattern}", f"{replacement}\\g<{rest}>"
         if isinstance(self.predicate, TopicNameMatches):
             condition = java_regex.pattern(self.predicate.pattern, capturing=False)
             pattern = f"(?{'!' if self.negate else '='}(?:{condition})$)(?:{pattern})"
@@ -191,16 +201,11 @@ class RegexRouter(TransformSettings):
     @cached_property
     def _translated(self) -> tuple[str, str]:
         pattern = java_regex.pattern(self.regex)
-        replacement = java_regex.replacement(self.replacement, pattern)
-        if not re.search(r"\||[*+?}]\?", pattern):
-            return pattern, replacement
-        # RegexRouter tests the whole name but replaces the first match, which here can be shorter.
-        whole, rest = java_regex.pattern(self.regex, capturing=False), re.compile(pattern).groups + 1
-        return f"(?=(?:{whole})$)(?>{pattern})(.*)", f"{replacement}\\g<{rest}>"
+        return pattern, java_regex.replacement(self.replacement, pattern)
 
     @model_validator(mode="after")
     def _check_replacement(self) -> Self:
-        if not self.regex or not (self.replacement or self._translated[1]):
+        if not self.regex or not (self.replacement or _MAY_LEAVE_A_REST.search(self._translated[0])):
             reject([(("replacement" if self.regex else "regex",), "This is empty. Give it a value.")])
         try:
             _ = self.rewrite

@@ -14,12 +14,16 @@ Table = dict[str, tuple[str, type[Model]]]
 _NEAREST = {
     "outbox": "`outbox`, or MongoEventRouter",
     "eventrouter": "`outbox`, or MongoEventRouter",
+    "partition": "ValueToKey, as a record's key decides its partition",
     "rout": "RegexRouter, ExtractNewDocumentState's `route.by.field`, or `$send` in a mapping's `pipeline`",
     "topic": "RegexRouter, ExtractNewDocumentState's `route.by.field`, or `$send` in a mapping's `pipeline`",
     "filter": "a mapping's `filter` or `eventPipeline`",
     "crypt": "MaskField, or a mapping's `fields`. Neither encrypts",
     "mask": "MaskField, or a mapping's `fields`",
     "tombstone": "Filter with RecordIsTombstone",
+    "header": "HeaderFrom or InsertHeader",
+    "timezone": "TimestampConverter, which works in UTC",
+    "timestamp": "TimestampConverter",
 }
 
 
@@ -54,5 +58,10 @@ def unknown_type(written: str, table: Table[Model], kind: str) -> str:
     if short == written and (near := nearest(written, names)):
         return f'There is no {kind} {quoted(written)}. Did you mean "{near}"?'
     similar = next((ours for word, ours in _NEAREST.items() if word in folded(written)), None)
-    ours = short if short in names else similar or "a mapping's `pipeline`, which runs aggregation stages and jq"
+    # Debezium's Filter runs a script, where Kafka's has only a predicate.
+    ours = (
+        short
+        if short in names and short != "Filter"
+        else similar or "a mapping's `pipeline`, which runs aggregation stages and jq"
+    )
     return f"{quoted(written)} is Java code or a script, which cannot run here. The nearest thing is {ours}."

@@ -210,6 +210,41 @@ def date_case(rng):
     return {"chain": chain, "records": [record(bare(each)) for each in texts]}
 
 
+def regex_case(rng):
+    pieces = [
+        *(
+            r"\w",
+            ".",
+            r"\.",
+            "[a-m]",
+            "[^.]",
+            "(a|ab)",
+            "(?<n>[a-z])",
+            r"\Q.\E",
+            r"\p{Alpha}",
+            r"\p{Punct}",
+            r"\P{Digit}",
+        ),
+        *(
+            "[a-z&&[^b]]",
+            "[a[0-9]-]",
+            "[^a[.]]",
+            r"[\w&&[^_]&&\P{Upper}]",
+            "[[a-b][._]]",
+            "[]a]",
+            "[a-c&&b-z]",
+            "(?:b.)",
+        ),
+    ]
+    repeated = [
+        each + rng.choice(["", "*", "+", "?", "*?", "*+", "{1,2}"]) for each in rng.sample(pieces, rng.randint(1, 3))
+    ]
+    regex = rng.choice(["", "(?i)", "^"]) + f"({repeated[0]})" + "".join(repeated[1:]) + rng.choice(["", ".*", "$"])
+    chain = [step("RegexRouter", regex=regex, replacement=rng.choice(["x$1", "$0.$1", "$10", r"\a$1"]))]
+    topics = ("".join(rng.choices("aabbcB._-1", k=rng.randint(1, 4))) for _ in range(6))
+    return {"chain": chain, "records": [record(NOTHING, topic=each) for each in topics]}
+
+
 def literal(rng, nested=False):
     """An array or a map. Those within it are all alike, as only then is its schema the same as Java's."""
     scalars = ["1", "300", "1.5", "true", "null", '"a"', '"b c"', '"a: 1"', '"2024-02-29"', "x", "3e39"]

@@ -17,7 +17,7 @@ from mongezium.sandbox.connect import connect_jars, debezium_plugin
 from mongezium.sandbox.maven import java
 
 from .cases import alias, record_of, settings_of, step, transformed, transforms_of
-from .generate import chain_case, date_case, literal_case
+from .generate import chain_case, date_case, literal_case, regex_case
 
 pytestmark = pytest.mark.server
 
@@ -83,7 +83,7 @@ def ask_java(cases):
 
 def random_cases(seed, count):
     rng = Random(seed)
-    return [make(rng) for _ in range(count) for make in (*[chain_case] * 4, date_case, literal_case)]
+    return [make(rng) for _ in range(count) for make in (*[chain_case] * 4, date_case, literal_case, regex_case)]
 
 
 def attempt(work, *arguments):
