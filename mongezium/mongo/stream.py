@@ -130,6 +130,24 @@ class Watch:
         return stages
 
 
+@dataclass(frozen=True)
+class TransactionWatch(Watch):
+    """Only the changes that transactions make: to one collection, to a database, or with `admin` to any."""
+
+    # Without these, an event says only where it is and whose.
+    documents: bool = False
+
+    def pipeline(self, start: dict[str, Any]) -> list[dict[str, Any]]:
+        opening, *rest = super().pipeline(start | ({"allChangesForCluster": True} if self.db == "admin" else {}))
+        changes = {"txnNumber": {"$exists": True}, "operationType": {"$in": ["insert", "update", "replace", "delete"]}}
+        wanted = {"$match": {"$or": [changes, {"operationType": "invalidate"}]}}
+        if self.documents:
+            return [opening, wanted, *rest]
+        bare = {name: value for name, value in opening["$changeStream"].items() if not name.startswith("fullDocument")}
+        kept = dict.fromkeys(("operationType", "ns", "lsid", "txnNumber"), True)
+        return [{"$changeStream": bare}, wanted, {"$project": kept}]
+
+
 @dataclass(frozen=True, slots=True)
 class StreamBatch:
     events: list[bytes]
@@ -160,6 +178,11 @@ class ChangeCursor:
         # Starting by time works with any filter; starting by token fails once the filter has changed.
         self._start: dict[str, Any] = {"startAtOperationTime": timestamp(start.time)}
 
+    @property
+    def midway(self) -> bool:
+        """Whether the last reply ended between the fragments of one event."""
+        return bool(self._fragments and self._fragments.midway)
+
     def next_batch(self, wait_ms: int, most: int | None = None) -> StreamBatch:
         if not self._id:
             self._open()
@@ -178,7 +201,7 @@ class ChangeCursor:
             raise self._ended()
         if self._fragments:
             events = self._fragments.whole_events(events)
-        if data and self._id and not (self._fragments and self._fragments.midway):
+        if data and self._id and not self.midway:
             self._token = Token(data, raw[1:])
         elif events:
             self._token = token_of(events[-1])

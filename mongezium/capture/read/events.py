@@ -216,6 +216,12 @@ class EventMaker:
         return rawbson.document(fields)[4:-1] + b"\x03documentKey\x00"
 
 
+def with_member(event: bytes, name: str, value: bytes) -> bytes:
+    """Adds a RAW value without taking the event apart."""
+    member = b"%b%b\0%b" % (value[:1], name.encode(), value[1:])
+    return b"".join((_LENGTH(len(event) + len(member)), memoryview(event)[4:-1], member, b"\0"))
+
+
 def as_delete(event: Event) -> Event:
     return _as("delete", event, "fullDocument")
 

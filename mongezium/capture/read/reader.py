@@ -5,12 +5,14 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
 from pymongo.errors import OperationFailure
 
 from mongezium.capture.buffer.backlog import Backlog
 from mongezium.capture.feed import Batch, Feed, Kind
+from mongezium.capture.read.annotator import Annotator, note_cut_keys
 from mongezium.capture.read.events import (
     CollectionEnded,
     Relocation,
@@ -30,6 +32,7 @@ from mongezium.mongo.connection import Client, Member, asking
 from mongezium.mongo.history import member_reaching_back
 from mongezium.mongo.stream import StreamBatch, Watch, open_cursor
 from mongezium.position import Snapshot, Token, seconds_of
+from mongezium.records.formats.debezium.annotations import cuts_keys
 from mongezium.state.checkpoint_store import CheckpointStore
 
 log = logging.getLogger(__name__)
@@ -92,6 +95,7 @@ class Reader(threading.Thread):
         self._snapshots = SnapshotScheduler(client, context.store)
         self._member = member
         self._landmarks = LandmarkTracker(client)
+        self._annotator = Annotator(client, watch, feeds, lambda: self.stopping)
         self._replaced: list[Feed] = []
         self._piped = [feed for feed in feeds if feed.spec.mapping.pipeline]
         self._next_heartbeat = 0.0
@@ -135,7 +139,8 @@ class Reader(threading.Thread):
                 spec = feed.spec
                 self._filters[feed] = EventFilter.of(self._client, spec.db, spec.collection, spec.mapping)
                 self._snapshots.add(feed, self._filters[feed])
-        with open_cursor(self._client, self.watch, self.token) as cursor:
+        self._annotator.prepare()
+        with open_cursor(self._client, self.watch, self.token) as cursor, closing(self._annotator):
             prove_history(self._client, self.watch.db, self.feeds)
             if any(feed.ending and feed.ending.lost for feed in self.feeds):
                 return
@@ -213,11 +218,15 @@ class Reader(threading.Thread):
 
     def _route(self, batch: StreamBatch) -> None:
         found = sort_batch(batch, self.watch.db, self._known_through, self._sharded)
+        since = self._reached.time
         token = self._reached = (found.ended or found.relocation or batch).token
         if self.token.covers(token.data):
             token = self.token
         # Look-ups can fail, so they all come before any position moves.
-        shaped = self._shape(found, token)
+        shaped = self._shape(found, since, token)
+        if self.stopping:
+            # A look-up may have been cut short, so the next reader reads this batch again.
+            return
         moved = self._moved_by(found.relocation) if found.relocation else []
         self._snapshots.observe(shaped, token)
         self._landmarks.observe(found.changes)
@@ -233,7 +242,7 @@ class Reader(threading.Thread):
             self._follow(found.relocation, moved, news)
         self._context.backlog.put([self._batch(feed, events, was_current_at) for feed, events in news.items()])
 
-    def _shape(self, found: Sorted, token: Token) -> dict[Feed, list[bytes]]:
+    def _shape(self, found: Sorted, since: int, token: Token) -> dict[Feed, list[bytes]]:
         shaped = {}
         for name, changes in found.changes.items():
             if name not in self._by_collection:
@@ -244,11 +253,18 @@ class Reader(threading.Thread):
             for feed in self._by_collection[name]:
                 if not feed.ending:
                     with alone(feed):
-                        event_filter, events = self._filters[feed], changes
-                        if feed.start.sharded and feed.spec.mapping.key == "id":
-                            events = with_moves_as_updates(self._client, self.watch.db, name, events)
-                        shaped[feed] = event_filter.changes(events)
+                        events = self._filters[feed].changes(self._across_shards(feed, changes))
+                        shaped[feed] = self._annotator.with_transactions(feed, events, since)
         return shaped
+
+    def _across_shards(self, feed: Feed, events: list[bytes]) -> list[bytes]:
+        if not feed.start.sharded or feed.spec.mapping.key != "id":
+            return events
+        if cuts_keys(feed.spec.mapping):
+            # A document that moves gets another key, so its delete stands.
+            note_cut_keys(feed, events)
+            return events
+        return with_moves_as_updates(self._client, self.watch.db, feed.spec.collection, events)
 
     def _end_collections(self, ended: CollectionEnded, news: dict[Feed, list[bytes]]) -> None:
         for name, what in ended.what.items():
@@ -331,4 +347,5 @@ class Reader(threading.Thread):
             feed.stats.current_at = waiting_since or current_at
         if not feed.position.token.covers(self.token.data):
             changes["token"] = self.token
+        events = self._annotator.with_replica_set(feed, events)
         return feed.advance(events, kind, current_at, landmarks=self._landmarks.of(feed), **changes)
