@@ -13,6 +13,9 @@ from mongezium.api.guard import Access, Guard
 from mongezium.api.shapes import ERRORS
 from mongezium.worker.admin import Admin
 
+# Clients choose their routes by this. This Kafka Connect has `/health`, and no longer has `/tasks-config`.
+CONNECT_VERSION = "4.0.0"
+
 _UNWELL: dict[int | str, dict[str, Any]] = {503: {"content": {"application/json": {}}}}
 
 
@@ -34,7 +37,12 @@ def _worker_routes(catalog: Catalog) -> APIRouter:
 
     @routes.get("/", responses=ERRORS)
     def root() -> dict[str, str]:
-        return {"version": __version__, "commit": "unknown", "kafka_cluster_id": admin.cluster_id()}
+        return {
+            "version": CONNECT_VERSION,
+            "commit": "unknown",
+            "kafka_cluster_id": admin.cluster_id(),
+            "mongezium_version": __version__,
+        }
 
     @routes.get("/status")
     def status() -> JSONResponse:
@@ -50,11 +58,14 @@ def _worker_routes(catalog: Catalog) -> APIRouter:
         message = "Worker has completed startup and is ready to handle requests."
         return JSONResponse({"status": "healthy", "message": message})
 
+    # The paths under `/-/` are those that Mia-Platform's deployments probe.
+    @routes.get("/-/healthz", responses=_UNWELL)
     @routes.get("/healthz", responses=_UNWELL)
     async def healthz() -> JSONResponse:
         sickness = admin.sickness()
         return JSONResponse({"status": sickness or "healthy"}, 503 if sickness else 200)
 
+    @routes.get("/-/ready", responses=_UNWELL)
     @routes.get("/readyz", responses=_UNWELL)
     async def readyz() -> JSONResponse:
         return JSONResponse({"ready": admin.ready}, 200 if admin.ready else 503)

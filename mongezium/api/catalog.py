@@ -13,6 +13,8 @@ from mongezium.worker.admin import Admin
 from mongezium.worker.admin.connectors import ConnectorAdmin
 from mongezium.worker.status import ConnectorStatus
 
+EDIT_THE_FILE = "Edit that file; the worker applies it without a restart."
+
 _PATIENCE_SECONDS = 5.0
 
 

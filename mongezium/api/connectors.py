@@ -7,10 +7,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BeforeValidator
 
-from mongezium.api.catalog import Catalog
+from mongezium.api.catalog import EDIT_THE_FILE, Catalog
 from mongezium.api.shapes import Body, Expanded, Info, Name, Properties, TaskId, without_nulls
 from mongezium.connect import CLASS, NAME, Config, masked, unmasked
 from mongezium.registry import Mapping
+from mongezium.registry.connector import renamings
 from mongezium.state.kinds import Target
 from mongezium.worker.desired.state import DesiredState
 from mongezium.worker.loading import connector_from
@@ -115,7 +116,7 @@ def _route(mapping: Mapping) -> tuple[str, str]:
 
 
 def _same_route(one: Mapping, other: Mapping) -> bool:
-    return _route(one) == _route(other) and one.topic_rewrites == other.topic_rewrites
+    return _route(one) == _route(other) and renamings(one) == renamings(other)
 
 
 def _store(catalog: Catalog, name: str, config: Config, target: Target | None) -> None:
@@ -132,9 +133,11 @@ def _store(catalog: Catalog, name: str, config: Config, target: Target | None) -
 
 
 def _refuse_file_mapping(catalog: Catalog, name: str) -> None:
+    if listed := catalog.admin.desired.connectors.listed.get(name):
+        raise HTTPException(409, f"Connector {name} comes from {listed.file}. {EDIT_THE_FILE}")
     if (connector := catalog.admin.connector(name)) and connector.in_file:
-        cure = "Edit that file; the worker applies it without a restart."
-        raise HTTPException(409, f"Connector {name} is a {connector.kind} of {catalog.admin.registry_path}. {cure}")
+        cause = f"Connector {name} is a {connector.kind} of {catalog.admin.registry_path}."
+        raise HTTPException(409, f"{cause} {EDIT_THE_FILE}")
 
 
 def _created(catalog: Catalog, name: str, request: Request, response: Response) -> Info:

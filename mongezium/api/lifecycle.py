@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 
-from mongezium.api.catalog import Catalog, wait_briefly
+from mongezium.api.catalog import EDIT_THE_FILE, Catalog, wait_briefly
 from mongezium.api.shapes import Name, Status, Task, TaskState
 from mongezium.state.kinds import Target
 from mongezium.worker.admin.connectors import ConnectorAdmin
@@ -16,7 +16,12 @@ def router(catalog: Catalog) -> APIRouter:
 
     def set_target(name: str, target: Target) -> ConnectorAdmin:
         connector = catalog.require(name, f"Unknown connector {name}", current=True)
-        connector.set_target(target)
+        listed = catalog.admin.desired.connectors.listed.get(name)
+        if listed and listed.state not in ("RUNNING", target) and target != "STOPPED":
+            raise HTTPException(409, f"Connector {name} is {listed.state} in {listed.file}. {EDIT_THE_FILE}")
+        # What the file says is not stored as well, or it would outlast the file's edit.
+        if not (listed and target == listed.state == connector.target != "RUNNING"):
+            connector.set_target(target)
         return connector
 
     @routes.get("/status")

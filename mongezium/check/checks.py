@@ -2,14 +2,16 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from mongezium.capture.read.filter import EventFilter
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.decision import require_past, start_token
-from mongezium.check import kafka
+from mongezium.check import kafka, topics
 from mongezium.check import mongo as mongodb
+from mongezium.check.files import problem_findings, settings_warnings
 from mongezium.check.findings import Finding, Service
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Cluster, Topic
@@ -18,10 +20,10 @@ from mongezium.mongo.catalog import inspect_server, list_namespaces
 from mongezium.mongo.connection import Client, Connections
 from mongezium.position import Token
 from mongezium.registry import CreateTopics, Mapping, MongoSettings, Registry
-from mongezium.registry.connector import Connector, file_connectors
+from mongezium.registry.connector import Connector, file_connectors, listed_problems
 from mongezium.state.changelog import changelog_topic
 from mongezium.state.commands import Commands
-from mongezium.state.compacted import CompactedTopic, ExistingTopic, require_compacted
+from mongezium.state.compacted import CompactedTopic, ExistingTopic
 from mongezium.state.lineage import Lineage
 from mongezium.streams.spec import StreamSpec, desired_streams
 from mongezium.worker.desired.connectors import all_connectors
@@ -33,56 +35,66 @@ _TEMP_PROBE_BYTES = 1 << 20
 
 def check_registry(registry: Registry) -> list[Finding]:
     cluster, connections = Cluster(KafkaSettings.of(registry)), Connections()
-    brokers = Service("Kafka")
-    servers = {
-        registry.mongo(each.connection): Service(f"MongoDB {each.connection or ''}".strip())
-        for each in registry.mappings
-    }
+    brokers, connectors = Service("Kafka"), file_connectors(registry)
+    # Connectors that have the same URL share a server, which is named after the first.
+    labels = {each.mongo: each.mapping.connection or "" for each in reversed(connectors)}
+    servers = {each.mongo: Service(f"MongoDB {labels[each.mongo]}".strip()) for each in connectors}
     others, evaluator = Service("MongoDB"), Service("MongoDB for stages")
+    routed = [each for each in connectors if each.mapping.routed]
     try:
         # Side by side, so that several dead services cost one timeout.
         with ThreadPoolExecutor(len(servers) + 1) as pool:
-            kafka_checked = pool.submit(_check_kafka, brokers, cluster)
-            topics = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
+            kafka_checked = pool.submit(topics.check_kafka, brokers, cluster, [each.mapping.name for each in routed])
+            mapped = pool.map(partial(_check_mongodb, registry, connections), servers, servers.values())
             kafka_checked.result()
             listed = _check_manifests(others, registry, cluster, connections)
             streams = desired_streams(registry, Commands())
-            written = listed.union(*topics, *(stream.outputs for stream in streams))
+            written = dict.fromkeys(listed.union(*(stream.outputs for stream in streams)), registry.create_topics)
+            written |= {topic: create for each in mapped for topic, create in each.items()}
             commands = brokers.ask("connectors", [], partial(_read_commands, cluster))
             _check_overlaps(others, registry, commands or Commands(), servers, connections)
-            _check_topics(brokers, cluster, sorted(written), registry.create_topics)
+            topics.check_written(brokers, cluster, written)
+            for connector in routed:
+                topics.note_routed(brokers, connector)
             if streams or registry.pipelines:
                 _check_pipelines(evaluator, registry, cluster, connections)
-                _check_streams(brokers, cluster, streams, written)
+                _check_streams(brokers, cluster, streams, set(written))
     finally:
         connections.keep_only(set())
     _check_temporary_folder(machine := Service("This machine"))
-    for warning in registry.warnings:
-        others.findings.append(Finding("settings", registry.name, "warning", warning, "setting_ignored"))
-    services = (*servers.values(), others, evaluator, brokers, _check_schema_registry(registry), machine)
+    others.findings += problem_findings(listed_problems(registry), "connector_file_invalid")
+    others.findings += settings_warnings(registry, registry.name)
+    services = (*servers.values(), others, evaluator, brokers, *_check_schema_registries(registry), machine)
     return list(dict.fromkeys(finding for service in services for finding in service.findings))
 
 
-def _check_mongodb(registry: Registry, connections: Connections, mongo: MongoSettings, service: Service) -> set[str]:
-    """Returns the topics that this connection's mappings write to."""
+def _check_mongodb(
+    registry: Registry, connections: Connections, mongo: MongoSettings, service: Service
+) -> dict[str, CreateTopics | None]:
+    """Returns the topics that this connection's mappings write to, and how each is created."""
     service.reach("server", lambda: mongodb.describe_server(connections[mongo]))
     service.warn("clock", service.label, lambda: mongodb.clock_warning(connections[mongo]))
-    patterns = [
-        each for each in registry.mappings if each.namespace_pattern and registry.mongo(each.connection) == mongo
-    ]
+    connectors = file_connectors(registry)
+    mappings = [each.mapping for each in connectors if each.mongo == mongo]
+    patterns = [each for each in mappings if each.namespace_pattern]
     names = [each.name for each in patterns]
     listed = service.ask("pattern", names, lambda: list_namespaces(connections[mongo])) if patterns else None
-    desired = desired_feeds(file_connectors(registry), {mongo: listed or ()}, registry.name)
+    desired = desired_feeds(connectors, {mongo: listed or ()}, registry.name)
     if listed is not None:
         for mapping in patterns:
             _check_pattern(service, mapping, listed, desired.faults.get(mapping.name))
-    for mapping in registry.mappings:
-        if mapping.namespace and registry.mongo(mapping.connection) == mongo and mapping.name in desired.faults:
+    for mapping in mappings:
+        if mapping.namespace and mapping.name in desired.faults:
             service.note("mapping", mapping.name, "failed", desired.faults[mapping.name])
     specs = [spec for spec in desired.specs() if spec.mongo == mongo]
     for spec in specs:
         _check_collection(service, connections, spec)
-    return {spec.topic for spec in specs}
+    return {
+        topic: spec.create_topics
+        for spec in specs
+        for topic in (spec.own_topic, spec.mapping.debezium.transaction_topic)
+        if topic
+    }
 
 
 def _read_commands(cluster: Cluster) -> Commands:
@@ -151,11 +163,13 @@ def _check_streams(service: Service, cluster: Cluster, streams: list[StreamSpec]
     reader = Cluster(cluster.settings, read_only=True)
     for stream in streams:
         if not stream.parts:
-            _check_topics(service, cluster, [stream.topic], delay_topic_settings())
+            topics.check_topics(service, cluster, [stream.topic], delay_topic_settings())
         elif stream.topic not in written:
-            _check_topics(service, reader, [stream.topic], None)
+            topics.check_topics(service, reader, [stream.topic], None)
         if stream.stateful:
-            _check_topics(service, cluster, [changelog_topic(cluster.settings.name, stream.name)], kafka.INTERNAL_TOPIC)
+            topics.check_topics(
+                service, cluster, [changelog_topic(cluster.settings.name, stream.name)], kafka.INTERNAL_TOPIC
+            )
         service.test("consumer_group", stream.consumer_group, partial(try_group, cluster.settings, stream))
 
 
@@ -176,13 +190,16 @@ def _check_temporary_folder(service: Service) -> None:
     service.warn("temporary_folder", service.label, passed_over)
 
 
-def _check_schema_registry(registry: Registry) -> Service:
-    service = Service("Schema Registry")
-    if settings := registry.schema_registry:
-        from mongezium.kafka.schemas import Schemas
+def _check_schema_registries(registry: Registry) -> Iterator[Service]:
+    labels = {registry.schema_registry: "Schema Registry"}
+    for each in file_connectors(registry):
+        labels.setdefault(each.schema_registry, f"Schema Registry of {each.mapping.name}")
+    for settings, label in labels.items():
+        if settings:
+            from mongezium.kafka.schemas import Schemas
 
-        service.reach("schema_registry", lambda: Schemas(settings).describe())
-    return service
+            (service := Service(label)).reach("schema_registry", partial(Schemas.describe, Schemas(settings)))
+            yield service
 
 
 def _check_pattern(service: Service, mapping: Mapping, listed: list[Namespace], fault: Fault | None) -> None:
@@ -222,68 +239,13 @@ def _check_collection(service: Service, connections: Connections, spec: FeedSpec
     if start := start_token(spec.mapping):
         service.test("start", subject, partial(_describe_start, connections[spec.mongo], subject, start))
     event_filter = partial(EventFilter.of, connections[spec.mongo], db, name, spec.mapping)
-    if (spec.mapping.filter or spec.mapping.fields) and service.ask("selection", [subject], event_filter):
-        service.passed("selection", subject, "Its `filter` and `fields` can be applied.")
+    mapping = spec.mapping
+    staged = any((mapping.snapshot_filter, mapping.event_pipeline, mapping.snapshot_pipeline))
+    if any((mapping.filter, mapping.fields, staged)) and service.ask("selection", [subject], event_filter):
+        what = "filters and stages" if staged else "`filter` and `fields`"
+        service.passed("selection", subject, f"Its {what} can be applied.")
 
 
 def _describe_start(client: Client, namespace: str, start: Token) -> str:
     require_past(inspect_server(client), start, f"{namespace}: `startAt`")
     return "Its `startAt` has passed."
-
-
-def _check_kafka(service: Service, cluster: Cluster) -> None:
-    settings = cluster.settings
-
-    def transactions() -> str:
-        kafka.try_transactions(settings)
-        return "This user may use transactions."
-
-    service.reach("brokers", lambda: kafka.describe_cluster(cluster))
-    if not settings.consumer.items() <= settings.producer.items():
-        service.test("consumer", "stream.consumer", lambda: kafka.describe_consumer_cluster(settings))
-    if settings.transactional:
-        service.test("transactions", settings.transactional_id("*"), transactions)
-    names = [settings.state_topic, settings.control_topic]
-    found = service.ask("internal_topic", names, lambda: kafka.inspect_topics(cluster, names, kafka.INTERNAL_TOPIC))
-    for name, topic in (found or {}).items():
-        _judge_internal_topic(service, name, topic)
-    state = (found or {}).get(settings.state_topic)
-    if isinstance(state, Topic) and (state.config or {}).get("cleanup.policy") == "compact":
-        accepted = "Kafka accepts this machine's time."
-        service.test("clock", state.name, lambda: accepted if kafka.try_clock(settings) else "")
-
-
-def _judge_internal_topic(service: Service, name: str, topic: Topic | Fault | None) -> None:
-    if isinstance(topic, Fault) and topic.code == "topic_denied":
-        cure = f"{topic.cure} Until then, run one worker only: positions are kept in record headers alone."
-        service.note("internal_topic", name, "warning", Fault(topic.code, topic.cause, cure))
-        return
-    try:
-        if isinstance(topic, Topic):
-            require_compacted(topic)
-    except Fault as fault:
-        topic = fault
-    _judge_topic(service, "internal_topic", name, topic)
-
-
-def _check_topics(service: Service, cluster: Cluster, names: list[str], create: CreateTopics | None) -> None:
-    found = service.ask("topic", names, lambda: kafka.inspect_topics(cluster, names, create))
-    for name, topic in (found or {}).items():
-        _judge_topic(service, "topic", name, topic)
-
-
-def _judge_topic(service: Service, check: str, name: str, topic: Topic | Fault | None) -> None:
-    if isinstance(topic, Fault):
-        service.note(check, name, "failed", topic)
-    elif topic is None:
-        service.passed(check, name, "The worker can create it. Read and Write are checked once it exists.")
-    elif topic.config is None:
-        hidden = Fault(
-            "topic_settings_denied",
-            f"Topic {name}: its size limit and cleanup policy are hidden from this Kafka user.",
-            f"Grant it DescribeConfigs on topic {name}.",
-        )
-        service.note(check, name, "unchecked", hidden)
-    else:
-        partitions = f"{topic.partitions} partition{'s' * (topic.partitions != 1)}"
-        service.passed(check, name, f"It has {partitions} and cleanup.policy={topic.config.get('cleanup.policy')}.")

@@ -3,11 +3,12 @@
 import json
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mongezium.cli.run import RegistryFile
+from mongezium.registry import default_path
 from mongezium.worker.loading import load
 
 if TYPE_CHECKING:
@@ -23,18 +24,27 @@ _LABEL_WIDTH = 12
 
 
 def check(
-    file: RegistryFile = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="The registry, a connector's file, or a folder. --offline takes several. Default: as for `run`.",
+        ),
+    ] = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Check only the files. It needs no server, and reads no secret.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Test the registry against MongoDB and Kafka. It changes nothing that a worker reads.
 
-    Exits 1 if anything failed or could not be checked; warnings alone exit 0.
+    Exits 2 if a file is wrong, and 1 if anything else failed or could not be checked; warnings alone exit 0.
     """
-    from mongezium.check.checks import check_registry
+    from mongezium.check.files import FILE_CHECK
     from mongezium.logs import configure_logs
 
     configure_logs()
-    findings = check_registry(load(file))
+    findings = _findings(files or [default_path()], offline)
     counts = Counter(finding.outcome for finding in findings)
     ok = not (counts["failed"] or counts["unchecked"])
     if as_json:
@@ -46,7 +56,19 @@ def check(
             f"\n{counts['ok']} ok, {counts['warning']} with a warning, {counts['failed']} failed, "
             f"{counts['unchecked']} could not be checked."
         )
-    raise typer.Exit(0 if ok else 1)
+    raise typer.Exit(0 if ok else 2 if any(each.check == FILE_CHECK for each in findings) else 1)
+
+
+def _findings(files: list[Path], offline: bool) -> list["Finding"]:
+    if offline:
+        from mongezium.check.offline import check_offline
+
+        return check_offline(files)
+    if len(files) > 1:
+        raise typer.BadParameter("Name one registry or folder, or add --offline.")
+    from mongezium.check.checks import check_registry
+
+    return check_registry(load(files[0]))
 
 
 def _show(finding: "Finding") -> None:

@@ -15,7 +15,8 @@ RegistryFile = Annotated[
     Path | None,
     typer.Argument(
         metavar="[FILE]",
-        help="The registry. Default: $CONFIGURATION_FOLDER/config.json, else collection_mappings.json.",
+        help="The registry, a connector's file, or a folder of those. "
+        "Default: $CONFIGURATION_FOLDER/config.json, else collection_mappings.json.",
     ),
 ]
 

@@ -19,8 +19,8 @@ from mongezium.kafka.settings import KafkaSettings
 from mongezium.mongo.catalog import list_namespaces
 from mongezium.mongo.connection import Connections
 from mongezium.records import Format
-from mongezium.registry import Mapping, Registry, expressions
-from mongezium.registry.connector import file_connectors
+from mongezium.registry import Mapping, Registry, RegistryError, expressions
+from mongezium.registry.connector import Connector, file_connectors, listed_connectors, listed_problems
 from mongezium.registry.names import PLACEHOLDER
 from mongezium.streams.spec import written_by
 
@@ -33,7 +33,14 @@ class Selection:
     def __init__(self, registry: Registry, names: Sequence[str]) -> None:
         self.registry = registry
         self._connections = Connections()
-        named = [each for each in registry.mappings if each.name in names or not names]
+        self._connectors = file_connectors(registry)
+        mappings = [each.mapping for each in self._connectors]
+        for name, listed in listed_connectors(registry).items():
+            if not listed.connector and name in names:
+                raise RegistryError(listed.problems)
+        for problem in () if names else listed_problems(registry):
+            print(f"Not followed: {problem}", file=sys.stderr)
+        named = [each for each in mappings if each.name in names or not names]
         parts = [each for each in registry.parts if each.name in names or not names]
         if silent := [each.name for each in parts if each.name in names and not each.to_topic]:
             raise typer.BadParameter(f'Part "{silent[0]}" has no `toTopic`. Name a part that has one.')
@@ -43,19 +50,16 @@ class Selection:
         self._wanted = set(names) - {each.name for each in named} - {each.name for each in parts}
         self._wanted |= {each.to_topic for each in parts if each.to_topic}
         for name in self._wanted - {topic for each in registry.parts for topic in written_by(each)}:
-            if not any(_could_write(mapping, name) for mapping in registry.mappings):
-                known = (
-                    ", ".join([each.name for each in registry.mappings] + [each.name for each in registry.parts])
-                    or "none"
-                )
+            if not any(_could_write(mapping, name) for mapping in mappings):
+                known = ", ".join([each.name for each in mappings] + [each.name for each in registry.parts]) or "none"
                 raise typer.BadParameter(printable(f'No mapping or mapped topic is named "{name}". Mappings: {known}.'))
-        self._mappings = [each for each in named if not each.routed]
+        self._followed = [each for each in self._connectors if each.mapping in named and not each.mapping.routed]
         self._formats: dict[str, list[Format]] = {}
 
     def topics(self) -> set[str]:
         # A dropped collection's topic stays, since its last records may be yet to come.
         self._wanted |= {
-            mapping.topic_for(*namespace) for mapping in self._mappings for namespace in self._namespaces(mapping)
+            each.mapping.topic_for(*namespace) for each in self._followed for namespace in self._namespaces(each)
         }
         return self._wanted
 
@@ -66,17 +70,18 @@ class Selection:
                 FeedSpec(
                     each.mapping, each.mongo, "db", "collection", topic, schema_registry=each.schema_registry
                 ).new_format()
-                for each in file_connectors(self.registry)
+                for each in self._connectors
                 if _could_write(each.mapping, topic) and not each.mapping.pipeline
             ]
         return self._formats[topic]
 
-    def _namespaces(self, mapping: Mapping) -> list[tuple[str, str]]:
+    def _namespaces(self, connector: Connector) -> list[tuple[str, str]]:
+        mapping = connector.mapping
         if mapping.namespace_pattern is None:
             db, _, collection = (mapping.namespace or "").partition(".")
             return [(db, collection)]
         try:
-            listed = list_namespaces(self._connections[self.registry.mongo(mapping.connection)])
+            listed = list_namespaces(self._connections[connector.mongo])
         except PyMongoError as error:
             cause = f"{mapping.name}: its collections cannot be listed. {explain(error).cause}"
             raise TransientFault("tail_listing", cause, "Check the MongoDB connection, or name the topics.") from None

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr, model_validator
 
 from mongezium.errors import Fault
 from mongezium.registry import names, relations
@@ -23,7 +23,10 @@ from mongezium.registry.parts import Part, StageSettings, part_problems
 from mongezium.registry.pipelines import Written
 from mongezium.registry.problems import Finding
 from mongezium.registry.secrets import Resolved
-from mongezium.registry.values import Count, Scalar, Seconds, Settings, Text, reject, scalar_text
+from mongezium.registry.values import Count, Scalar, Seconds, Settings, Text, is_spelling_of, reject, scalar_text
+
+if TYPE_CHECKING:
+    from mongezium.registry.connector import ConnectorFiles
 
 BROKER_DEFAULT = -1
 
@@ -66,6 +69,22 @@ def _switch(given: object) -> object:
     raise ValueError('Expected true, false, or an object with "partitions", "replicationFactor" or "config".')
 
 
+def _connectors_entry(given: object) -> str | dict[str, Any]:
+    if isinstance(given, dict):
+        return given
+    if isinstance(path := scalar_text(given), str) and path.strip() and path.isprintable():
+        return path.strip()
+    raise ValueError("Expected a file, a folder, a pattern such as connectors/*.json, or a connector's config.")
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+_Entry = str | dict[str, Any]
+_Entries = tuple[Annotated[_Entry, PlainValidator(_connectors_entry, json_schema_input_type=_Entry)], ...]
+
+
 class Registry(Settings):
     """Which MongoDB collections go to which Kafka topics."""
 
@@ -90,6 +109,15 @@ class Registry(Settings):
     parts: tuple[Part, ...] = ()
     """Pipelines from topic to topic."""
     stages: StageSettings = Field(default_factory=StageSettings)
+    connectors: Annotated[_Entries, BeforeValidator(_listed, json_schema_input_type=list[_Entry] | str)] = Field(
+        default=(), repr=False
+    )
+    """Kafka Connect's connector configs: files, folders, patterns such as `connectors/*.json`, or configs in place.
+    A relative path starts at the registry's folder."""
+    control_plane: dict[str, Any] | None = Field(default=None, repr=False)
+    """Mia-Platform's. It is accepted with a warning, and has no effect."""
+
+    _connector_files: "ConnectorFiles | None" = PrivateAttr(default=None)
 
     @classmethod
     def _complete(cls, data: dict[str, Any]) -> Iterable[Finding]:
@@ -109,8 +137,29 @@ class Registry(Settings):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Settings that were accepted, and have no effect here. Only another tool's file has any."""
+        """What applies to each of its mappings, and has no effect here. Only another tool's connector has any."""
         return ()
+
+    @property
+    def own_warnings(self) -> tuple[str, ...]:
+        """Those that belong to no mapping or connector."""
+        found = self._connector_files.warnings if self._connector_files else ()
+        if self.control_plane is None:
+            return found
+        cause = "controlPlane: This has no effect: nothing connects to Mia-Platform's Control Plane."
+        if is_spelling_of(self.control_plane.get("onCreate"), "pause"):
+            cause += " Mappings start RUNNING, although `onCreate` says pause."
+        return f"{cause} Pause and resume a mapping with PUT /connectors/NAME/pause and /resume.", *found
+
+    @property
+    def connector_files(self) -> "ConnectorFiles | None":
+        """What `connectors` gave, once whoever loads the registry has read it."""
+        return self._connector_files
+
+    def with_connector_files(self, files: "ConnectorFiles") -> Self:
+        copy = self.model_copy()
+        copy._connector_files = files
+        return copy
 
     def mongo(self, connection: str | None = None) -> MongoSettings:
         """A named connection, or for None the one that `persistence` describes."""
@@ -143,6 +192,7 @@ class Registry(Settings):
             secrets += each.config.values() if isinstance(each, KafkaConnection) else [each.config.url]
         files = [secret.file for secret in secrets if secret and secret.file]
         files += [file for each in self.pipelines for file in each.secret_files]
+        files += self._connector_files.secret_files if self._connector_files else ()
         return tuple(dict.fromkeys(files + (self.schema_registry.secret_files() if self.schema_registry else [])))
 
     def _kafka(self, own: dict[str, Resolved]) -> dict[str, str]:

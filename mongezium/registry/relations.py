@@ -93,7 +93,9 @@ def _needs_default_mongo(data: Data, entries: dict[int, Data]) -> bool:
     evaluates = parts or any(each.get("pipeline") for each in entries.values())
     if evaluates and "connection" not in _object(data.get("stages")):
         return True
-    return not (entries or parts) or any(entry.get("connection") is None for entry in entries.values())
+    # A connector may have a URL of its own, and is refused by itself if it has none.
+    is_empty = not (entries or parts or "connectors" in data)
+    return is_empty or any(entry.get("connection") is None for entry in entries.values())
 
 
 def _default_kafka(data: Data) -> Iterator[Finding]:

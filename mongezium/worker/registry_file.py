@@ -1,4 +1,4 @@
-"""Notices edits to the registry file and to the secret files that it names."""
+"""Notices edits to the registry file, and to the connector files and secret files that it names."""
 
 import logging
 import time
@@ -8,13 +8,15 @@ from mongezium.capture.buffer.files import SpoolDirectory
 from mongezium.delivery.status import Error, Json
 from mongezium.errors import Fault
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.registry import Registry
-from mongezium.worker.loading import load
+from mongezium.registry import Problem, Registry
+from mongezium.registry.connector import ConnectorFiles, files_fault, listed_problems
+from mongezium.worker.loading import Source, read_source, usable
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 3.0
+_RETRY_SHARE = 20
 
 _Stamp = tuple[int, int, int] | None
 
@@ -29,21 +31,30 @@ def _stamp(path: Path) -> _Stamp:
 
 
 class RegistryFile:
-    """The last valid registry. An invalid edit leaves it in force."""
+    """The last valid registry, with the last valid version of each connector. An invalid edit leaves them in force."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.fault: Fault | None = None
+        self._refusal: Fault | None = None
         self._stamps = {path: _stamp(path)}
-        self.registry: Registry = load(path)
+        self._source = read_source(path)
+        self._stamps |= {each: _stamp(each) for each in self._source.connector_paths()}
+        self.registry: Registry = usable(self._source.with_connectors())
         self.kafka = KafkaSettings.of(self.registry)
         self.spool: SpoolDirectory | None = None
         self.spool = self._spool_for(self.registry)
         self._loaded_at = time.time()
         self._reloads = 0
         self._checked_at = time.monotonic()
+        self._retry_seconds = _RETRY_SECONDS
         self._forced = False
         self._seen = self._stamps
+        _log_problems(self.registry, ())
+
+    @property
+    def fault(self) -> Fault | None:
+        problems = listed_problems(self.registry)
+        return self._refusal or (files_fault(problems) if problems else None)
 
     def force(self) -> None:
         self._forced = True
@@ -54,16 +65,19 @@ class RegistryFile:
         waited = time.monotonic() - self._checked_at
         if not self._forced and waited < _POLL_SECONDS:
             return False
-        stamps = {path: _stamp(path) for path in (self.path, *self.registry.secret_files())}
+        stamps, fault = self._current_stamps(), self.fault
         # A file is read once it has been still for a poll: half of a YAML file can be a valid, shorter registry.
         still, self._seen = stamps == self._seen, stamps
-        due = self._forced or (still and (stamps != self._stamps or (self.fault and waited > _RETRY_SECONDS)))
-        if due or not self.fault or not still:
+        due = self._forced or (still and (stamps != self._stamps or (fault and waited > self._retry_seconds)))
+        if due or not fault or not still:
             self._checked_at = time.monotonic()
         if not due:
             return False
         self._forced, self._stamps = False, stamps
-        return self._load()
+        changed = self._load()
+        # Hundreds of files take a while to read, and trying them again must not take the worker's time.
+        self._retry_seconds = max(_RETRY_SECONDS, _RETRY_SHARE * (time.monotonic() - self._checked_at))
+        return changed
 
     def describe(self) -> Json:
         return {
@@ -81,26 +95,50 @@ class RegistryFile:
         spool.max_bytes = registry.spool.max_bytes
         return spool
 
+    def _current_stamps(self) -> dict[Path, _Stamp]:
+        paths = (self.path, *self._source.connector_paths(), *self.registry.secret_files())
+        return {path: _stamp(path) for path in paths}
+
     def _load(self) -> bool:
         try:
-            registry = load(self.path)
-            kafka = self.kafka if registry == self.registry else KafkaSettings.of(registry)
-            spool = self._spool_for(registry)
+            source = read_source(self.path)
+            changed = self._adopt(source)
         except Fault as fault:
-            if str(fault) != str(self.fault):
+            if str(fault) != str(self._refusal):
                 log.error(
                     "The edited registry is not used, and the last valid one runs on. %s",
                     fault,
                     extra={"code": fault.code},
                 )
-            self.fault = fault
-            return False
-        if self.fault:
+            self._refusal = fault
+            return self._adopt(self._source)
+        if self._refusal:
             log.info("The registry is valid again.")
-        self.fault = None
+        self._refusal = None
+        return changed
+
+    def _adopt(self, source: Source) -> bool:
+        registry = source.with_connectors(self.registry.connector_files or ConnectorFiles())
+        kafka = self.kafka if source.registry == self._source.registry else KafkaSettings.of(registry)
+        spool = self._spool_for(registry)
+        if self._current_stamps() != self._stamps:
+            # A file changed while it was read. The next polls read it again.
+            self._stamps = {}
+            return False
+        self._source = source
         if registry == self.registry:
             return False
+        _log_problems(registry, listed_problems(self.registry))
         self.registry, self.kafka, self.spool = registry, kafka, spool
         self._loaded_at, self._reloads = time.time(), self._reloads + 1
         log.info("Registry %s is reloaded.", self.path)
         return True
+
+
+def _log_problems(registry: Registry, earlier: tuple[Problem, ...]) -> None:
+    problems = listed_problems(registry)
+    if new := tuple(each for each in problems if each not in earlier):
+        fault = files_fault(new)
+        log.error("A connector's file is not used. %s", fault, extra={"code": fault.code})
+    elif earlier and not problems:
+        log.info("The connectors' files are valid again.")

@@ -14,7 +14,7 @@ from mongezium.codec.transcode import ENCODER
 from mongezium.delivery.status import FeedStatus, Json, State
 from mongezium.errors import Fault
 from mongezium.mongo.connection import Connections
-from mongezium.registry.connector import Connector
+from mongezium.registry.connector import Connector, listed_problems
 from mongezium.state import kinds
 from mongezium.state.commands import Commands, Reset
 from mongezium.streams.spec import desired_streams
@@ -65,6 +65,8 @@ class Worker:
         # One for each thread that waits for the next refresh.
         self._waiters: list[threading.Event] = []
         self._alive_at = time.monotonic()
+        # As they were last read from the control topic.
+        self._commands = Commands()
         self._commands_fault: Fault | None = None
         self._peers_tasks: set[str] = set()
         self._connections = Connections()
@@ -165,7 +167,7 @@ class Worker:
         # Taken first: whoever asks later may have stored a command that this refresh does not see.
         waiters = [self._waiters.pop() for _ in range(len(self._waiters))]
         loaded, earlier = self.coordinator.control.loaded, self.desired
-        self.desired = self._desired_state(self._read_commands() if loaded else earlier.commands)
+        self.desired = self._desired_state(self._read_commands() if loaded else self._commands)
         self.loaded = loaded
         _log_news(earlier, self.desired)
         self._tasks.run(self.desired, loaded and not self._commands_fault, self._all_listed())
@@ -215,14 +217,14 @@ class Worker:
 
     def _read_commands(self) -> Commands:
         try:
-            commands = Commands.of(self.coordinator.control.records, self.coordinator.control.name)
+            self._commands = Commands.of(self.coordinator.control.records, self.coordinator.control.name)
         except Fault as fault:
             if not self._commands_fault:
                 log.error("%s", fault, extra={"code": fault.code})
             self._commands_fault = fault
-            return self.desired.commands
+            return self._commands
         self._commands_fault = None
-        return commands
+        return self._commands
 
     def _adopt_registry(self) -> None:
         if (self.file.kafka, self.file.spool) != self._connected_with:
@@ -268,7 +270,8 @@ class Worker:
         self._connections.keep_only(used | self._manifests.connections_in_use())
         self._tasks.watch_oplogs()
         # The feeds of a mapping that has a fault may be missing from the desired state, and are not gone for good.
-        if self._all_listed() and not desired.faults() and not any(map(self._manifests.fault_of, mappings)):
+        has_faults = desired.faults() or listed_problems(self.file.registry)
+        if self._all_listed() and not has_faults and not any(map(self._manifests.fault_of, mappings)):
             self._tasks.tidy_spool()
         # Placeholders in connectors may have new values, and other workers other tasks.
         if (tasks := self.coordinator.peers_tasks()) != self._peers_tasks or commands.configs:

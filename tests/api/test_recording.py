@@ -63,6 +63,7 @@ def outline(value, key="", words=True):
     if isinstance(value, dict):
         if "connector.class" in value:
             return "a config"
+        value = {name: each for name, each in value.items() if name != "mongezium_version"}
         if "configs" in value:
             value = value | {"name": "a class"}
         return {name: outline(each, name, words) for name, each in value.items()}

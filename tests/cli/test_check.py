@@ -142,3 +142,12 @@ def test_an_invalid_registry_exits_2_without_a_traceback(rig):
     done = run_check(rig.registry([{"namespace": "shop.orders", "topic": "orders", "snapshto": "never"}]))
     assert done.returncode == 2
     assert "snapshto" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_routed_mappings_own_topic_need_not_exist(rig):
+    outbox = rig.db.create_collection("outbox")
+    rig.registry([{"name": "outbox", "namespace": outbox.full_name, "topic": outbox.full_name, "outbox": True}])
+    code, findings = check(rig)
+    assert code == 0, findings
+    assert codes(findings, "warning") == {("routing", "outbox"): "topics_unknown"}
+    assert ("topic", outbox.full_name) not in findings

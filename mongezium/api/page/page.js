@@ -73,7 +73,10 @@ function drawHeader({ name, version, delivery, encoder, worker, workers, mapping
 }
 
 function drawNotices({ registry: { file, error }, warnings, groups }) {
-  const refusal = `The edit to ${file} was refused, and the older registry keeps running.`;
+  const refusal =
+    error?.code === "connector_file_invalid"
+      ? "A connector's file was refused. Its last valid version, if it has one, keeps running."
+      : `The edit to ${file} was refused, and the older registry keeps running.`;
   const spooling = ({ name, spoolBytes, spoolFull }) =>
     notice(spoolFull ? "bad" : "warn", spoolFull ? "Spool full" : "Spool", `${name} holds ${size(spoolBytes)} on disk.`);
   fill(find("#notices"), [

@@ -45,7 +45,8 @@ class DesiredState:
 
     def warnings(self) -> list[str]:
         own = [(name, warning) for name, each in self.mappings.items() for warning in each.warnings]
-        return [f"{name}: {warning}" for name, warning in (*own, *self.connectors.warnings(), *self.feeds.warnings())]
+        named = (*own, *self.connectors.warnings(), *self.feeds.warnings())
+        return [*self.connectors.own_warnings, *(f"{name}: {warning}" for name, warning in named)]
 
     def faults(self) -> dict[str, Fault]:
         return self.feeds.faults | self.connectors.broken
