@@ -17,6 +17,14 @@ registry: {}
 # Or the registry's text, as it is written: --set-file registryText=collection_mappings.json
 registryText: ""
 
+# Kafka Connect's connectors by name (docs/how-to/connectors-in-git.md): each one's properties, or the text of its JSON,
+# .properties or Strimzi file: --set-file connectors.orders=orders.json. They join the ConfigMap: use placeholders for passwords.
+connectors: {}
+#  orders:
+#    connector.class: io.debezium.connector.mongodb.MongoDbConnector
+#    mongodb.connection.string: ${file:/etc/mongezium/secrets/mongodb/url}
+#    topic.prefix: cdc
+
 # Names of existing Secrets.
 secrets:
   files: []  # Each key becomes /etc/mongezium/secrets/<name>/<key>, and is read again when it changes.

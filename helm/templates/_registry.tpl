@@ -15,6 +15,10 @@
     {{- $directory := print (include "mongezium.spoolVolume" .) "/spool" -}}
     {{- $_ := set $registry "spool" (dict "directory" $directory "maxBytes" .Values.spool.maxBytes) -}}
   {{- end -}}
+  {{- $listed := include "mongezium.listed" $registry | fromJsonArray -}}
+  {{- if and (include "mongezium.connectorFiles" . | fromJson) (not (has "." $listed)) -}}
+    {{- $_ := set $registry "connectors" (append $listed ".") -}}
+  {{- end -}}
   {{- $text := toPrettyJson $registry -}}
   {{- if regexMatch `(?m) -?\d{16,},?$` $text -}}
     {{- fail "registry holds a number of 16 digits or more, which Helm may round. Give the registry as registryText." -}}
@@ -28,6 +32,9 @@
 {{- $registry := include "mongezium.registry" . | fromYaml -}}
 {{- if $registry.Error -}}
   {{- fail (print "Helm cannot read registryText: " $registry.Error ". Write YAML, or JSON without comments.") -}}
+{{- end -}}
+{{- if and (include "mongezium.connectorFiles" . | fromJson) (not (has "." (include "mongezium.listed" $registry | fromJsonArray))) -}}
+  {{- fail "connectors is set, but registryText does not list them. Add connectors: [\".\"] to it." -}}
 {{- end -}}
 {{- $delivery := regexReplaceAll "[^a-z]" ($registry.delivery | toString | lower) "" -}}
 {{- $alone := eq $delivery "atleastonce" -}}

@@ -38,8 +38,7 @@ public class AkhqCalls {
             var definitions = reply.getConfigs().stream().map(each -> each.getDefinition()).toList();
             var whole = definitions.stream().allMatch(each -> each.getGroup() != null && each.getDependents() != null);
             var named = definitions.stream().anyMatch(each -> each.getName().equals("name"));
-            var invented = definitions.stream().anyMatch(each -> each.getName().equals("topics"));
-            show("plugin " + plugin.getClassName(), plugin.getType() + " " + (whole && named) + " " + invented);
+            show("plugin " + plugin.getClassName(), plugin.getType() + " " + (whole && named));
         }
     }
 

@@ -48,7 +48,7 @@ def test_akhqs_client_reads_every_reply(rig, tmp_path):
     done_ones = ("updated", "trace", "config", "topicsReset", "paused", "stopped", "resumed", "deleted")
     assert got == {
         "version": "4.0.0",
-        **{f"plugin {each.class_name}": "source true false" for each in PLUGINS},
+        **{f"plugin {each.class_name}": "source true" for each in PLUGINS},
         "added": name,
         "names": f"[broken, listed, {name}]",
         "listed broken": "source unknown true",

@@ -5,7 +5,10 @@ import json
 import pytest
 
 from mongezium import __version__
+from mongezium.registry.connector import file_connectors, listed_problems
 from mongezium.registry.names import checked_name
+from mongezium.worker.loading import load
+from tests.deployment.pod import project
 from tests.deployment.tools import CHART, Helm, HelmError, read_yaml
 
 pytestmark = pytest.mark.slow
@@ -46,8 +49,36 @@ def test_a_registry_given_as_text_arrives_byte_for_byte(helm):
     assert helm.render({"registryText": text})["ConfigMap"]["data"]["registry"] == text
 
 
-def test_editing_the_mappings_restarts_no_pod(helm):
-    edited = {"registry": {"collectionMappings": [{"namespace": "a.b", "topic": "b"}]}}
+@pytest.mark.parametrize("version", ["3", "4"])
+def test_connectors_become_files_that_the_worker_loads(tmp_path, version):
+    def native(name):
+        return {"connector.class": "MongeziumConnector", "namespace": f"shop.{name}", "topic": f"{{db}}.{name}"}
+
+    connectors = {
+        "flat.v2": native("flat") | {"snapshotChunkSize": 10_000_000, "tombstone": True},
+        "wrapped": {"name": "its own", "config": native("wrapped")},
+        "json": json.dumps(native("json")),
+        "java": "# shop\r\n" + "".join(f"{key} = {value}\r\n" for key, value in native("java").items()),
+        "strimzi.yml": "apiVersion: kafka.strimzi.io/v1\nkind: KafkaConnector\nmetadata: {name: strimzi}\n"
+        "spec: {class: MongeziumConnector, config: {namespace: shop.strimzi, topic: strimzi}}\n",
+        "removed": None,
+    }
+    registry = {
+        "name": "shop",
+        "persistence": {"url": "mongodb://localhost"},
+        "stream": {"producer": {"bootstrap.servers": "localhost:9092"}},
+        "connectors": [{"name": "inline", "config": native("inline")}],
+    }
+    objects = Helm(tmp_path, version).render({"registry": registry, "connectors": connectors})
+    project(tmp_path / "config", objects["ConfigMap"]["data"])
+    loaded = load(tmp_path / "config/registry")
+    mappings = {each.mapping.name: each.mapping for each in file_connectors(loaded)}
+    assert mappings.keys() == {"flat.v2", "its own", "json", "java", "strimzi", "inline"}
+    assert mappings["flat.v2"].snapshot_chunk_size == 10_000_000 and not listed_problems(loaded)
+
+
+def test_editing_the_mappings_or_connectors_restarts_no_pod(helm):
+    edited = {"registry": {"collectionMappings": [{"namespace": "a.b", "topic": "b"}]}, "connectors": {"a": "{}"}}
     assert pod(helm.render({})) == pod(helm.render(edited))
 
 
@@ -101,6 +132,9 @@ def test_prometheus_is_given_the_workers_and_the_alerts_unchanged(helm):
         ({"terminationGracePeriodSeconds": 5}, "terminationGracePeriodSeconds"),
         ({"registry": {"name": "a"}, "registryText": "name: b"}, "Keep one of them"),
         ({"registry": {"createTopics": {"config": {"retention.ms": 2**63 - 1}}}}, "as registryText"),
+        ({"registryText": "name: a", "connectors": {"a": "{}"}}, "does not list them"),
+        ({"connectors": {"a": "{}", "a.json": "{}"}}, "Rename one"),
+        ({"connectors": {"a/b": "{}"}}, "a/b"),
         ({"registryText": "{"}, "cannot read registryText"),
         ({"registry": {"spool": {"directory": "/spool"}}}, "would have no volume"),
         ({"registryText": "spool: {directory: /spool}"}, "would have no volume"),

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.api.connect import call, config, path
 from tests.deployment.pod import project
 from tests.support.load import Load
@@ -33,6 +35,7 @@ def names(status):
     return sorted(each["name"] for each in status["mappings"])
 
 
+@pytest.mark.slow
 def test_two_workers_follow_a_folder_through_every_kind_of_edit_and_deliver_each_change_once(rig, tmp_path):
     folder = rig.registry_path = tmp_path / "connectors"
     orders, topic = json.dumps(config(rig, "orders", name="orders")), rig.topic("orders", partitions=3)
@@ -97,5 +100,5 @@ def test_a_file_takes_over_from_http_and_the_other_verbs_see_it_beside_a_broken_
     assert outcomes == {"items": "equal", "users": "equal", "broken": "unchecked"}
     checked = verb(rig, "check", rig.registry_path, "--json")
     found = {(each["check"], each["subject"]): each["outcome"] for each in json.loads(checked.stdout)["findings"]}
-    assert checked.returncode == 2 and found["topic", topic] == found["pattern", "users"] == "ok"
+    assert checked.returncode == 2 and found["topic", topic] == found["collection", f"{rig.name}.users"] == "ok"
     assert [key for key, outcome in found.items() if outcome == "failed"] == [("file", f"{folder}/broken.json:1:2")]
