@@ -238,12 +238,19 @@ def _check_collection(service: Service, connections: Connections, spec: FeedSpec
         service.warn("index_build", subject, partial(mongodb.index_build_warning, connections[spec.mongo], db, name))
     if start := start_token(spec.mapping):
         service.test("start", subject, partial(_describe_start, connections[spec.mongo], subject, start))
-    event_filter = partial(EventFilter.of, connections[spec.mongo], db, name, spec.mapping)
+    _check_selection(service, connections, spec)
+
+
+def _check_selection(service: Service, connections: Connections, spec: FeedSpec) -> None:
     mapping = spec.mapping
-    staged = any((mapping.snapshot_filter, mapping.event_pipeline, mapping.snapshot_pipeline))
-    if any((mapping.filter, mapping.fields, staged)) and service.ask("selection", [subject], event_filter):
-        what = "filters and stages" if staged else "`filter` and `fields`"
-        service.passed("selection", subject, f"Its {what} can be applied.")
+    staged = mapping.snapshot_filter or mapping.event_pipeline or mapping.snapshot_pipeline
+
+    def applicable() -> str:
+        EventFilter.of(connections[spec.mongo], spec.db, spec.collection, mapping)
+        return f"Its {'filters and stages' if staged else '`filter` and `fields`'} can be applied."
+
+    if mapping.filter or mapping.fields or staged:
+        service.test("selection", spec.namespace, applicable)
 
 
 def _describe_start(client: Client, namespace: str, start: Token) -> str:
