@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,6 +30,7 @@ def avro_schema(
     """Propose a mapping's `avro.schema` from a random sample of its documents."""
     if not installed():
         raise Fault("avro_missing", *NOT_INSTALLED)
+    from mongezium.codec.transcode import Style, extract
     from mongezium.records.serialisers.avro.proposal import propose
     from mongezium.verify.deployment import Deployment
 
@@ -40,19 +41,56 @@ def avro_schema(
             cure = "Create one, or correct the mapping."
             raise deployment.faults.get(name) or Fault("collection_missing", f"{name} matches no collection.", cure)
         if subjects:
-            print(json.dumps({key: value for spec in specs for key, value in _subjects(spec).items()}, indent=2))
+            found = (_subjects(deployment.connections[spec.mongo], spec, sample) for spec in specs)
+            print(json.dumps({key: value for each in found for key, value in each.items()}, indent=2))
             return
-        documents = [each for spec in specs for each in _sample(deployment.connections[spec.mongo], spec, sample)]
+        events = [each for spec in specs for each in _sample(deployment.connections[spec.mongo], spec, sample)]
+    documents = [each[1:] for (each,) in extract(events, [(("fullDocument",), Style.RAW)]) if each]
     if not documents:
         raise Fault("sample_empty", f"{name} has no document to learn from.", "Insert some, or check its `filter`.")
     print(json.dumps(propose(specs[0].db, specs[0].collection, documents), indent=2))
     print(printable(f"Documents sampled for {name}: {len(documents):,}. Others may not fit."), file=sys.stderr)
 
 
-def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
+class _Recorder:
+    """Stands in for a Schema Registry, and keeps the first schema of each subject."""
+
+    def __init__(self) -> None:
+        self.subjects: dict[str, str] = {}
+        self.varying: set[str] = set()
+
+    def register(self, subject: str, schema: str) -> int:
+        if self.subjects.setdefault(subject, schema) != schema:
+            self.varying.add(subject)
+        return 0
+
+    look_up = register
+
+    def fetch(self, schema_id: int) -> str:
+        raise NotImplementedError("no record is read")
+
+
+def _subjects_of_sample(client: "Client", spec: "FeedSpec", size: int) -> dict[str, Any]:
+    """A transformed record's schema is known only once there is a record."""
+    from mongezium.records import Binding, format_for
+
+    recorder = _Recorder()
+    made = format_for(Binding(spec.mapping, spec.db, spec.collection, spec.topic, schemas=recorder))
+    made.encode(_sample(client, spec, size))
+    if not recorder.subjects:
+        cause = f"No document of {spec.namespace} gives a record, so its schemas are not known."
+        raise Fault("sample_empty", cause, "Insert one that does.")
+    for subject in sorted(recorder.varying):
+        print(printable(f"The documents need more schemas under {subject} than this one."), file=sys.stderr)
+    return {subject: json.loads(schema) for subject, schema in recorder.subjects.items()}
+
+
+def _subjects(client: "Client", spec: "FeedSpec", size: int) -> dict[str, Any]:
     from mongezium.records.formats.wrapper import Wrapper
     from mongezium.records.serialisers.avro.wire import AvroFormat
 
+    if spec.mapping.converted and spec.mapping.uses_avro:
+        return _subjects_of_sample(client, spec, size)
     made = spec.new_format()
     while isinstance(made, Wrapper):
         made = made.inner
@@ -62,7 +100,7 @@ def _subjects(spec: "FeedSpec") -> dict[str, dict[str, object]]:
 
 
 def _sample(client: "Client", spec: "FeedSpec", size: int) -> list[bytes]:
-    """Documents as the mapping's format would get them."""
+    """A snapshot's events, as the mapping's format would get them."""
     from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
 
     from mongezium.capture.read.events import EventMaker
@@ -76,4 +114,4 @@ def _sample(client: "Client", spec: "FeedSpec", size: int) -> list[bytes]:
     documents = [bytes(each.raw) for each in collection.aggregate(stages, allowDiskUse=True)]
     ids = [each for (each,) in extract(documents, [(("_id",), Style.RAW)])]
     events = EventMaker(spec.db, spec.collection, inspect_server(client).high_water_mark).reads(documents, ids)
-    return [each[1:] for (each,) in extract(event_filter.reads(events), [(("fullDocument",), Style.RAW)])]
+    return event_filter.reads(events)

@@ -111,3 +111,16 @@ def test_a_real_registry_takes_every_schema_and_refuses_an_incompatible_one(rig)
         mappings["typed"]["avro"] = {"schema": record(_id="long", n="boolean")}
         rig.registry(list(mappings.values()), **top_level)
         wait_error(worker, "schema_incompatible", "typed")
+
+
+def test_the_schemas_of_inferred_records_can_be_registered_beforehand(rig, registry):
+    inferred = {"formatter": "DefaultJson", "documentOnly": True, "valueWrapping": "struct", "inferSchema": True}
+    options = {"format": "change_stream", "changeStream": inferred, "encoding": "avro", "avro": {"autoRegister": False}}
+    _, topic, mapping = mapped(rig, documents=[{"_id": 1, "n": ["a"]}], **options)
+    top_level = {"schemaRegistry": {"url": registry.url}}
+    done = mongezium("avro-schema", "orders", "--file", rig.registry([mapping], **top_level), "--subjects")
+    assert (done.returncode, registry.requests) == (0, []), done.stderr
+    for subject, schema in json.loads(done.stdout).items():
+        store(registry.url).register(subject, json.dumps(schema, separators=(",", ":")))
+    running(rig, mapping, **top_level)
+    assert values(rig, registry.url, topic, 1) == [{"_id": 1, "n": ["a"]}]

@@ -15,7 +15,6 @@ Members = dict[str, tuple[int, bytes]]
 # The JSON of a value, from its type and its bytes.
 Spelling = Callable[[int, bytes], bytes]
 
-_BITS = {"int32": 32, "int64": 64}
 _OLD_BINARY = 2
 
 
@@ -106,7 +105,7 @@ def _number(kind: int, data: bytes) -> float | None:
 
 
 def _cast(number: float, type_: str) -> float:
-    """As Java casts: an integer that is too large wraps around, and a double stops at the limit."""
+    """As Java casts: a double stops at the limits of a long, and a long wraps around in an int."""
     if type_ == "float64":
         return float(number)
     if type_ == "float32":
@@ -114,7 +113,5 @@ def _cast(number: float, type_: str) -> float:
             return float(struct.unpack("<f", struct.pack("<f", number))[0])
         except OverflowError:
             return math.copysign(math.inf, number)
-    limit = 1 << (_BITS[type_] - 1)
-    if isinstance(number, int):
-        return (number + limit) % (2 * limit) - limit
-    return 0 if math.isnan(number) else int(max(-limit, min(limit - 1, number)))
+    whole = 0 if math.isnan(number) else int(max(-(2**63), min(2**63 - 1, number)))
+    return whole if type_ == "int64" else (whole + 2**31) % 2**32 - 2**31

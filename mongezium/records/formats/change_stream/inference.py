@@ -1,5 +1,6 @@
 """The schema that the connector infers from one document, with `output.schema.infer.value`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from mongezium.codec.rawbson import Kind, walk
@@ -35,18 +36,20 @@ class Inference:
             members = members_of(data).items()
             return _struct(path, {key: self._schema(key if key == "_id" else prefix + key, *it) for key, it in members})
         if kind == Kind.ARRAY:
-            return Schema("array", True, path, items=self._items([self._schema(path, *it[1:]) for it in walk(data)]))
+            return Schema("array", True, path, items=self._items(self._schema(path, *it[1:]) for it in walk(data)))
         if kind == Kind.DECIMAL:
             scale = -int(decimal_of(data, path).as_tuple().exponent)
             return Schema("bytes", True, DECIMAL, 1, parameters=(("scale", str(scale)),))
         return _SCALARS.get(kind, OPTIONAL_STRING)
 
-    def _items(self, schemas: list[Schema]) -> Schema:
+    def _items(self, schemas: Iterator[Schema]) -> Schema:
         if not self._merges:
-            return schemas[0] if schemas and all(each == schemas[0] for each in schemas) else OPTIONAL_STRING
+            first = next(schemas, OPTIONAL_STRING)
+            return first if all(each == first for each in schemas) else OPTIONAL_STRING
         merged = _UNKNOWN
         for each in schemas:
-            merged = _merged(merged, each)
+            if (merged := _merged(merged, each)) is OPTIONAL_STRING:
+                break
         return merged
 
 

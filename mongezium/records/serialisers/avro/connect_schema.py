@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from mongezium.records.data import DATE, DECIMAL, STRING, TIME, TIMESTAMP, DataError, Schema, Type
-from mongezium.records.serialisers.avro.binary import legal_full_name
+from mongezium.records.serialisers.avro.binary import legal_name
 
 _NAMESPACE = "io.confluent.connect.avro"
 _ANYTHING, _ENTRY = f"{_NAMESPACE}.Anything", f"{_NAMESPACE}.MapEntry"
@@ -15,6 +15,7 @@ _AVRO_TYPES: dict[Type, str] = {"int8": "int", "int16": "int", "int32": "int", "
 _AVRO_TYPES |= {"float32": "float", "float64": "double"}
 _CONNECT_TYPES: dict[str, Any] = {avro: connect for connect, avro in _AVRO_TYPES.items()} | {"enum": "string"}
 _TIMES = {DATE: "date", TIME: "time-millis", TIMESTAMP: "timestamp-millis"}
+_LEGAL_IN_JAVA = re.compile(r"[^\W\d]\w*")
 _EXACT = Context(prec=10_000)
 
 # The fields of the record that holds a value without a schema. One of them is set, or none for null.
@@ -77,7 +78,7 @@ class _Names:
     def _record(self, schema: Schema, default_name: str, enclosing: str) -> Any:
         known = schema in self._defined
         if not known:
-            full = wanted = legal_full_name(schema.name or default_name)
+            full = wanted = _record_name(schema.name or default_name)
             taken, number = set(self._defined.values()), 1
             while full in taken:
                 number += 1
@@ -112,7 +113,7 @@ def _notes(schema: Schema) -> dict[str, Any]:
         "connect.version": schema.version,
         "connect.parameters": parameters or None,
         "connect.default": _default(schema, schema.default),
-        "connect.name": legal_full_name(schema.name) if schema.name and schema.type == "struct" else schema.name,
+        "connect.name": _record_name(schema.name) if schema.name and schema.type == "struct" else schema.name,
         "connect.type": schema.type if schema.type in ("int8", "int16") else None,
         "logicalType": "decimal" if decimal else _TIMES.get(schema.name or ""),
     }
@@ -132,9 +133,13 @@ def _default(schema: Schema | None, value: Any) -> Any:
     return [_default(schema.items, each) for each in value] if schema.type == "array" else value
 
 
+def _record_name(name: str) -> str:
+    return ".".join(each if _LEGAL_IN_JAVA.fullmatch(each) else legal_name(each) for each in name.split("."))
+
+
 def _field_name(name: str) -> str:
     """As with the converter's `scrub.invalid.names`, without which it fails on such a name."""
-    if re.fullmatch(r"[^\W\d]\w*", name):
+    if _LEGAL_IN_JAVA.fullmatch(name):
         return name
     encoded = quote_plus(name, safe="*", errors="replace").replace("~", "%7E")
     return re.sub(r"\W", "_", encoded if re.match(r"[A-Za-z_]", encoded) else f"x{encoded}")
