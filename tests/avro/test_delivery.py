@@ -8,7 +8,7 @@ from mongezium.sandbox.schema_registry import Apicurio
 from tests.support.feeds import mapped, running, wait_error, wait_streaming
 from tests.verify.commands import mongezium, verify
 
-from .support import deserialized, record
+from .support import deserialized, record, store
 
 SHAPES = [1, "x", None, [], [1, {"a": 2}]]
 

@@ -95,12 +95,13 @@ def cases(rng, size):
 
 
 def theirs(version, given):
-    folders = (mongodb_plugin(version), maven_jars("io.apicurio:apicurio-registry-utils-converter:2.6.13.Final"))
+    plugin, others = mongodb_plugin(version), maven_jars("io.apicurio:apicurio-registry-utils-converter:2.6.13.Final")
+    jars = [*map(str, plugin.glob("avro-*.jar")), f"{others}/*", f"{plugin}/*"]
     lines = [{"config": config, "documents": [raw(each)[1:].hex() for each in made]} for config, made in given]
     printed = subprocess.run(
         [
             *(java(), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
-            *("-cp", ":".join(f"{each}/*" for each in reversed(folders))),
+            *("-cp", ":".join(jars)),
             Path(__file__).with_name("MongoKafkaOracle.java"),
         ],
         input="\n".join(map(json.dumps, lines)).encode(),

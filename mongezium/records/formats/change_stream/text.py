@@ -28,7 +28,8 @@ _WRAPPERS = {
 }
 _KEY_WRAPPERS = _WRAPPERS | KEY_WRAPPERS
 _EXACT: Any = json_util.JSONOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_MS)
-_STRING_OR_PLUS = re.compile(rb'("\$numberDouble": "-?[0-9.]+E|[0-9]E)\+|("[^"\\]*(?:\\.[^"\\]*)*")')
+# A double in its wrapper, a bare one, and any other string, which must be passed over whole.
+_STRING_OR_PLUS = re.compile(rb'("\$numberDouble": "-?[0-9.]+E)\+([0-9]+")|([0-9]E)\+|("[^"\\]*(?:\\.[^"\\]*)*")')
 
 
 def bare_style(binding: Binding) -> Style:
@@ -43,7 +44,7 @@ def has_old_exponents(options: ChangeStreamOptions) -> bool:
 
 def respelled(text: bytes, options: ChangeStreamOptions) -> bytes:
     """JSON of the formatter's style, as the connector's version writes it."""
-    return _STRING_OR_PLUS.sub(rb"\1\2", text) if b"E+" in text and has_old_exponents(options) else text
+    return _STRING_OR_PLUS.sub(rb"\1\2\3\4", text) if b"E+" in text and has_old_exponents(options) else text
 
 
 class Values:
