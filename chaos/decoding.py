@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -49,7 +50,7 @@ class Decoder:
     def decode(self, key: bytes, value: bytes | None) -> Record:
         if value is None:
             return Record(self._key(key), TOMBSTONE)
-        body = self._avro(value) if self._settings.get("encoding") == "avro" else json_util.loads(value)
+        body = _parsed(self._avro(value)) if self._settings.get("encoding") == "avro" else json_util.loads(value)
         for stage in self._settings.get("pipeline", ()):
             for name, expected in stage.get("$set", {}).items():
                 if body.pop(name, None) != expected:
@@ -63,7 +64,9 @@ class Decoder:
 
     def _key(self, raw: bytes) -> Key:
         avro = self._settings.get("avro", {}).get("key")
-        key = self._avro(raw) if avro else json_util.loads(raw)
+        # As StringConverter writes the struct that HoistField makes of a string.
+        raw = re.sub(rb"^Struct\{(\w+)=(.*)\}$", rb'{"\1":\2}', raw)
+        key = _parsed(self._avro(raw)) if avro else json_util.loads(raw)
         if self._debezium.get("keySchema"):
             key = key["payload"]
         for transform in self._settings.get("transforms", ()):
@@ -72,7 +75,7 @@ class Decoder:
             key = {"_id": key["id"]}
         elif self._format == "debezium":
             key = _parsed(key.get("documentKey") or "{}") | {"_id": json.loads(key["id"])}
-        elif avro:
+        elif avro and self._format == "mongezium":
             key = _parsed(key["id"])
         return key["_id"], key.get("region")
 
@@ -97,7 +100,7 @@ def _envelope(key: Key, body: Document) -> Record:
 
 
 def _change_event(key: Key, body: Document) -> Record:
-    op = "r" if body["_id"].get("copyingData") else _OPS[body["operationType"]]
+    op = "r" if _parsed(body["_id"]).get("copyingData") else _OPS[body["operationType"]]
     after, before = _whole(body.get("fullDocument")), _whole(body.get("fullDocumentBeforeChange"))
     return Record(key, op, after, before, *_description(body))
 

@@ -6,6 +6,7 @@ from typing import Any
 Settings = dict[str, Any]
 Choice = Mapping[str, str]
 
+TRANSACTIONS = "chaos.transactions"
 _SECRETS = ["secret", "inner.secret"]
 _OPEN_FIELDS = ["region", "v", "at", "open", "total", "note", "inner.n"]
 
@@ -60,6 +61,11 @@ MAPPING: dict[str, dict[str, Settings]] = {
         "avro_keys": {"encoding": "avro", "avro": {"key": True}},
         "avro_typed": {"encoding": "avro", "avro": {"schema": _TYPED}},
     },
+    "debezium": {
+        "newest": {},
+        "old": {"debezium": {"version": "2.5", "schemaNameAdjustment": "avro"}},
+        "transactions": {"debezium": {"transactionTopic": TRANSACTIONS}},
+    },
     "images": {
         "enable": {},
         "require": {"images": "require", "setup": {"images": True}},
@@ -110,7 +116,11 @@ DEPLOYMENT: dict[str, list[str]] = {
 # Any value on the left with any on the right. The worker refuses these, or the pair means nothing.
 ILLEGAL = [
     ("format: debezium debezium_schemas debezium_partial unwrapped", "encoding: canonical plain avro_typed"),
-    ("format: debezium_schemas unwrapped change_stream mongo_kafka", "encoding: avro avro_keys avro_typed"),
+    ("format: debezium_schemas", "encoding: avro avro_keys"),
+    ("debezium: old transactions", "encoding: canonical plain avro_typed"),
+    ("format: change_stream mongo_kafka", "encoding: avro_typed"),
+    ("transforms: header routed", "encoding: avro avro_keys avro_typed"),
+    ("format: mongezium change_stream mongo_kafka full_document", "debezium: old transactions"),
     ("format: full_document", "encoding: avro avro_keys"),
     ("format: unwrapped", "key: documentKey"),
     ("pipeline: yes", "encoding: avro avro_keys avro_typed"),

@@ -14,6 +14,7 @@ from confluent_kafka.admin import NewTopic
 from chaos.decoding import Document
 from chaos.draw import Plan
 from chaos.evidence import PARTITIONS, Reader
+from chaos.features import TRANSACTIONS
 from chaos.fleet import Fleet
 from chaos.servers import Servers
 from chaos.subject import IDS, PROBES, Subject
@@ -111,6 +112,7 @@ class Scene:
 
     def _create(self) -> None:
         names = [topic for each in self.subjects for topic in (each.topic, each.totals_topic) if topic]
+        names.append(TRANSACTIONS)
         topics = [NewTopic(name, PARTITIONS, config=_UNEXPIRED) for name in names]
         for creation in self.servers.admin.create_topics(topics).values():
             creation.result(60)

@@ -2,17 +2,15 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 from mongezium.errors import Fault
-from mongezium.records import json_format
 from mongezium.records.base import Binding, Change, Encoded, Format, Written
 from mongezium.records.data import DataError, Datum, Record
 from mongezium.records.keys import key_text
 from mongezium.records.serialisers import converter_for
 from mongezium.records.serialisers.headers import header_writer
-from mongezium.records.sources import source_for
+from mongezium.records.sources import Source, source_for
 from mongezium.records.transforms import transform_for
 from mongezium.registry.transforms.base import TransformSettings
 from mongezium.registry.transforms.predicates import HasHeaderKey, RecordIsTombstone
@@ -43,6 +41,9 @@ class Chain(Format):
 
     def encode(self, events: list[bytes]) -> Encoded:
         encoded = self._source.format.encode(events)
+        if self._binding.mapping.is_outbox:
+            # Only updates and deletes can lack an image, and they are no messages.
+            encoded.incomplete = 0
         written = []
         for index, record in self._source.records(events, encoded):
             try:
@@ -58,24 +59,33 @@ class Chain(Format):
         """A dead letter has the key from before the transforms, so that spelling is always taken."""
         with suppress(ValueError):
             return self._source.format.document_key(key)
-        if "key" in self._binding.mapping.effects:
-            raise ValueError(f"{key[:200]!r} comes from a transform. Give the key as it was before the transforms")
-        if self._keys.settings.type == "string" and self._binding.mapping.format == "debezium":
-            return self._with_string_keys.document_key(key)
-        return self._source.format.document_key(_as_json(self._keys.read(key)))
+        return self._bare.document_key(self._bare_key(key))
+
+    def document_keys(self, key: bytes) -> list[bytes]:
+        with suppress(ValueError):
+            return self._source.format.document_keys(key) or self._bare.document_keys(self._bare_key(key))
+        return []
 
     def read(self, value: bytes) -> Change:
         datum = self._values.read(value)
         if self._own_values:
             with suppress(ValueError):
-                return self._source.format.read(_as_json(datum))
+                return self._bare.read(_as_json(datum))
         return Change(None, None, datum.value)
 
     @cached_property
-    def _with_string_keys(self) -> Format:
+    def _bare(self) -> Format:
+        """The mapping's format with no converter's wrapping, which reads what the converters have read."""
         mapping = self._binding.mapping
-        options = mapping.debezium.model_copy(update={"key_string": True, "key_schema": False})
-        return json_format(replace(self._source.binding, mapping=mapping.model_copy(update={"debezium": options})))
+        if mapping.format != "debezium":
+            return self._source.format
+        options = {"key_string": self._keys.settings.type == "string", "key_schema": False, "value_schema": False}
+        return Source(self._binding, debezium=mapping.debezium.model_copy(update=options)).format
+
+    def _bare_key(self, key: bytes) -> bytes:
+        if "key" in self._binding.mapping.effects:
+            raise ValueError(f"{key[:200]!r} comes from a transform. Give the key as it was before the transforms")
+        return _as_json(self._keys.read(key))
 
     def _transformed(self, record: Record) -> Record | None:
         for transform in self._transforms:
@@ -118,9 +128,6 @@ def _applies(settings: TransformSettings, record: Record) -> bool:
 
 def _as_json(datum: Datum) -> bytes:
     """As the source's format wrote it. A source that gives text gives JSON in that text."""
-    written = datum.json
-    if written and not written.startswith(b'"'):
-        return written
     if isinstance(datum.value, str):
         return datum.value.encode()
     return json.dumps(datum.value, separators=(",", ":"), ensure_ascii=False, default=str).encode()

@@ -157,6 +157,9 @@ class Mapping(Settings):
     def _unfit_for_transforms(self) -> Iterator[Finding]:
         if self.outbox and self.format != "debezium":
             yield ("format",), 'An outbox\'s messages have a form of their own. Remove "format".'
+        if self.converted and self.format in ("mongezium", "full_document") and self.converter("value").type == "avro":
+            cause = f"Transforms and converters get `format: {self.format}` without a schema, which Avro needs."
+            yield ("format",), f"{cause} Use `format: debezium` or `change_stream`."
         if self.partitioned and ("topic" in self.effects or self.routed):
             yield ("transforms",), "All source partitions go to one topic. Remove what routes their records."
         if self.pipeline and self.routed:

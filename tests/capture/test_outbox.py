@@ -58,6 +58,8 @@ def test_kills_during_its_snapshot_and_stream_lose_and_repeat_no_message(rig):
                 wait_feed(worker, lambda each: each["phase"] != "snapshot")
             phases.append(feed(worker)["phase"])
             worker.kill()
+            if kill == 2:
+                rig.registry([mapping | {"snapshotChunkSize": 100}])
             worker = rig.start()
     finally:
         stop.set()

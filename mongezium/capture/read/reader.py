@@ -311,7 +311,7 @@ class Reader(threading.Thread):
         log.warning("%s", note)
         feed.stats.notes["collection"] = note
         unfinished = feed.position.snapshot
-        healing = feed.spec.mapping.snapshot == "when_needed" or bool(unfinished and unfinished.whole)
+        healing = feed.spec.mapping.heals or bool(unfinished and unfinished.whole)
         # The topic is emptied now, in case the collection never comes back. A source partition fails closed instead.
         sweep = Snapshot("sweep", sweep_before=self.token.data) if healing and not feed.spec.partition else None
         self._context.backlog.put([self._batch(feed, last_events, collection=None, snapshot=sweep)])

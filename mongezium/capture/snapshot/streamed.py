@@ -62,3 +62,6 @@ class StreamedInserts:
                     self._db.executemany("INSERT OR IGNORE INTO inserted VALUES (?)", keys)
                 if not self._through.covers(batch.token.data):
                     self._through = batch.token
+                # `token` may be another collection's event, which this cursor does not pass while MongoDB is idle.
+                if not batch.events and batch.token.time >= token.time:
+                    return
