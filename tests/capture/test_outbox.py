@@ -23,7 +23,7 @@ def outbox(rig, **options):
 
 def message(number, kind="order", **more):
     # Ids in no order, so that new messages fall among those that a snapshot has yet to read.
-    identifier = uuid.UUID(int=random.Random(number).getrandbits(128)).hex
+    identifier = uuid.UUID(int=random.Random(str(number)).getrandbits(128)).hex
     return {"_id": identifier, "aggregatetype": kind, "aggregateid": f"k{number % 7}", "payload": {"n": number}, **more}
 
 

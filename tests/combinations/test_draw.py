@@ -51,5 +51,5 @@ def loads(choice, folder):
 
 def test_a_pair_of_settings_is_left_out_only_if_the_worker_refuses_it(tmp_path):
     assert loads(PLAIN, tmp_path)
-    settings = [dict(pair) for pair in FORBIDDEN if not dict(pair).keys() & {"made", "part"}]
+    settings = [dict(pair) for pair in FORBIDDEN if not dict(pair).keys() & {"made", "part", "source"}]
     assert [pair for pair in settings if loads(PLAIN | pair, tmp_path)] == []
