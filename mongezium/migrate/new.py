@@ -56,13 +56,17 @@ class NewConnector(Remote):
     def in_snapshot(self) -> bool:
         return any(each["snapshot"] for each in self.feeds())
 
-    def await_records(self) -> int:
-        """Returns how many have been committed, which is none if nothing changes for a few seconds."""
+    def record_counts(self) -> dict[str, int]:
+        """By feed. A worker keeps counting across a stop."""
+        return {each["id"]: sum(each["records"].values()) for each in self.feeds()}
+
+    def await_records(self, before: dict[str, int]) -> int:
+        """Returns how many more have been committed, which is none if nothing changes for a few seconds."""
         since, count, trouble = time.monotonic(), 0, None
 
         def arrived() -> bool:
             nonlocal since, count, trouble
-            status, feeds = self.status(), self.feeds()
+            status = self.status()
             if status and status.failure:
                 cause = f"Connector {self.name} has failed on the worker: {status.failure}."
                 raise Fault("migrate_start_failed", cause, "Cure that, and run this command again.")
@@ -70,7 +74,7 @@ class NewConnector(Remote):
             if not (status and status.is_running):
                 since = time.monotonic()
                 return False
-            count = sum(sum(each["records"].values()) for each in feeds)
+            count = sum(max(0, now - before.get(feed, 0)) for feed, now in self.record_counts().items())
             return count > 0 or time.monotonic() - since >= _QUIET_SECONDS
 
         self.wait_for(arrived, lambda: "is not running" + (f": {trouble.rstrip('.')}" if trouble else ""))

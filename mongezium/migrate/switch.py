@@ -79,8 +79,9 @@ class Switch:
             self.old.stop()
             self._hand_over(Dialect(config), report, was_stopped)
             self.say("Starting the new connector.")
+            counts = self.new.record_counts()
             self.new.resume()
-            self._watch()
+            self._watch(counts)
 
     def back(self) -> None:
         status = self.old.require()
@@ -117,7 +118,7 @@ class Switch:
             self.say(f"Done: {self.new.name} is paused on the worker.")
             return
         with self._undone_by(lambda: self._resume_old(paused=False)):
-            self._watch()
+            self._watch(self.new.record_counts())
 
     def _require_one_cluster(self) -> None:
         theirs, ours = (each.about().get("kafka_cluster_id") for each in (self.old, self.new))
@@ -184,8 +185,8 @@ class Switch:
     def _our_token(self) -> Token | None:
         return _token(Dialect({}), self.new.offsets())
 
-    def _watch(self) -> None:
-        if count := self.new.await_records():
+    def _watch(self, counts: dict[str, int]) -> None:
+        if count := self.new.await_records(counts):
             self.say(f"Records have arrived: {count:,} so far.")
         else:
             self.say("No record has arrived yet: the connector runs, and has met no change.")

@@ -5,7 +5,17 @@ from contextlib import contextmanager
 import pytest
 
 from tests.api.connect import call, start
-from tests.migrate.support import STRING, PretendedConnect, compact, debezium, migrate, offset_after, produce
+from tests.migrate.support import (
+    STRING,
+    PretendedConnect,
+    compact,
+    debezium,
+    launch,
+    migrate,
+    mongo_kafka,
+    offset_after,
+    produce,
+)
 
 SECRET = "s3cr3t-of-connect"
 
@@ -35,13 +45,15 @@ def test_a_refusal_changes_nothing_says_the_cure_and_shows_no_secret(rig):
 
 
 @pytest.mark.slow
-def test_when_the_new_connector_fails_it_is_stopped_and_the_old_one_is_resumed_from_its_own_offset(rig):
+def test_when_the_new_connector_fails_it_is_stopped_and_the_old_one_is_resumed_until_that_is_cured(rig):
     with pretended(rig) as (connect, *urls):
         rig.db.orders.insert_one({"_id": 2, "large": "x" * 2_000_000})
         output = migrate(*urls, code=1)
-    assert "has failed on the worker" in output and "The old connector is resumed" in output
-    assert (connect.changes, connect.state) == (["stop", "resume"], "RUNNING")
-    assert call(rig.workers[0], "GET", "/connectors/cdc/status", 200)["connector"]["state"] == "STOPPED"
+        assert "has failed on the worker" in output and "The old connector is resumed" in output
+        assert (connect.changes, connect.state) == (["stop", "resume"], "RUNNING")
+        assert call(rig.workers[0], "GET", "/connectors/cdc/status", 200)["connector"]["state"] == "STOPPED"
+        cured = migrate(*urls, "--set", f"field.exclude.list={rig.name}.orders.large")
+    assert "Records have arrived: 1 " in cured and connect.state == "STOPPED"
 
 
 @pytest.mark.peers
@@ -51,3 +63,34 @@ def test_a_connector_inside_a_snapshot_is_not_stopped_and_an_unknown_one_is_name
         connect.offsets[0]["offset"]["initsync"] = True
         assert "inside a snapshot" in migrate(*urls, "--timeout", "1", code=1)
     assert connect.changes == []
+
+
+@pytest.mark.peers
+def test_the_old_connector_is_resumed_after_sigterm_and_when_the_worker_dies_during_the_switch(rig):
+    with pretended(rig) as (connect, old, new):
+        with launch(old, new) as process:
+            rig.wait_until(lambda: connect.state == "STOPPED")
+            process.terminate()
+            assert "The old connector is resumed" in process.communicate(timeout=60)[0]
+        assert connect.state == "RUNNING"
+        with launch(old, new) as process:
+            rig.wait_until(lambda: connect.state == "STOPPED")
+            rig.workers[0].kill()
+            assert "Make sure that cdc is stopped on the worker" in process.communicate(timeout=60)[0]
+        assert (process.returncode, connect.state) == (1, "RUNNING")
+
+
+@pytest.mark.peers
+def test_an_offset_that_says_copy_for_ever_is_explained_and_with_force_the_documents_are_copied_again(rig):
+    worker, topic = start(rig), rig.topic(f"{rig.name}.orders")
+    rig.db.orders.insert_one({"_id": 1})
+    stand_in = '{"_id": 1, "copyingData": true}'
+    produce(rig, topic, [(f'{{"_id": {stand_in}}}', '{"_id": 1}')])
+    config = mongo_kafka(rig, **{"copy.existing": "true", "publish.full.document.only": "true"})
+    connect = PretendedConnect(config, {"ns": "mongodb://elsewhere/"}, {"_id": stand_in, "copy": "true"}, "1.10.1")
+    with connect.serving() as url:
+        assert "change any of its documents" in migrate(url, worker.url, "--timeout", "1", code=1)
+        assert connect.changes == []
+        migrate(url, worker.url, "--force")
+    first, again = rig.wait_records(topic, 2)
+    assert (first.key_bytes, first.value_bytes) == (again.key_bytes, again.value_bytes)
