@@ -5,6 +5,7 @@ import pytest
 from mongezium.errors import Fault
 from mongezium.position import Gap, Position, Snapshot, Token
 from mongezium.state.checkpoint import Checkpoint
+from mongezium.state.kinds import ROUTED
 
 VERSION_1 = (
     b'{"v":1,"feed":"t|shop.orders","position":{"token":"LwAAAAJfZGF0YQAfAAAAODIwMDAwMDAwMTAwMDAwMDAyMkIwMjI5Mjk2RTA0AAA=",'
@@ -35,3 +36,16 @@ def test_one_event_is_recognised_in_both_token_versions():
 
     old = Token.of({"_data": token(2, "2B02")})
     assert [old.covers(token(4, index)) for index in ("29", "2B02", "2B04")] == [True, True, False]
+
+
+def test_the_start_of_an_outbox_snapshot_and_of_skipped_changes_open_whole():
+    token = b"LwAAAAJfZGF0YQAfAAAAODIwMDAwMDAwMTAwMDAwMDAyMkIwMjI5Mjk2RTA0AAA="
+    stored = VERSION_1.replace(b'"sweep":"82"}', b'"sweep":"82","since":"8201"},"skippedFrom":"%b"' % token)
+    checkpoint = Checkpoint.decode(stored, "here")
+    assert (checkpoint.position.snapshot.since, checkpoint.position.skipped_from) == ("8201", Token.at(1 << 32 | 2))
+    assert Checkpoint.decode(checkpoint.encode(), "here") == checkpoint
+
+
+def test_version_1_of_a_routed_feeds_whereabouts_opens_whole():
+    assert ROUTED.subject(b"routed/t|shop.outbox") == "t|shop.outbox"
+    assert ROUTED.decode(b'{"v":1,"state":"an id"}', "here")["state"] == "an id"

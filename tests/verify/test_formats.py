@@ -15,6 +15,12 @@ READABLE = {
     "unwrapped": {"format": "debezium", "debezium": {"unwrap": {}}, "tombstone": True},
     "events": {"format": "change_stream", "jsonMode": "canonical"},
     "documents": {"format": "full_document", "fields": {"exclude": ["secret"]}},
+    "converted": {
+        "format": "debezium",
+        "fields": {"rename": {"secret": "open"}},
+        "transforms": [{"type": "InsertHeader", "header": "origin", "valueLiteral": "shop"}],
+        "converters": {"key": {"type": "string"}, "value": {"schemas": True}},
+    },
 }
 
 
@@ -47,7 +53,7 @@ def test_each_format_is_verified_and_shown_or_said_to_be_out_of_reach(rig):
     }
     assert seen["deltas"]["outcome"] == "unchecked"
     assert "cannot be compared" in str(seen["deltas"])
-    lines = mongezium("tail", *READABLE, "--file", rig.registry_path, "--from-beginning", "-n", 30).stdout.splitlines()
+    lines = mongezium("tail", *READABLE, "--file", rig.registry_path, "--from-beginning", "-n", 36).stdout.splitlines()
     assert not [line for line in lines if "not in its mapping's format" in line]
     assert {line.split()[1] for line in lines if re.search(r"\bn\b.{1,40}\b77\b", line)} == {
         topics[name] for name in READABLE
