@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 3.0
+_LONGEST_RETRY_SECONDS = 30.0
 _RETRY_SHARE = 20
 
 _Stamp = tuple[int, int, int] | None
@@ -76,7 +77,8 @@ class RegistryFile:
         self._forced, self._stamps = False, stamps
         changed = self._load()
         # Hundreds of files take a while to read, and trying them again must not take the worker's time.
-        self._retry_seconds = max(_RETRY_SECONDS, _RETRY_SHARE * (time.monotonic() - self._checked_at))
+        spent = time.monotonic() - self._checked_at
+        self._retry_seconds = min(max(_RETRY_SECONDS, _RETRY_SHARE * spent), _LONGEST_RETRY_SECONDS)
         return changed
 
     def describe(self) -> Json:

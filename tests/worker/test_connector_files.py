@@ -252,6 +252,18 @@ def test_a_config_in_place_is_refused_at_its_line(tmp_path):
         load(save(tmp_path / "registry.json", {"connectors": [native("a")["config"]]}))
 
 
+def test_names_that_are_not_text_can_still_be_shown(tmp_path):
+    save(tmp_path / "a.json", native("a"))
+    save(tmp_path / os.fsdecode(b"caf\xe9.json"), native("latin"))
+    save(tmp_path / "half.json", native("half") | {"name": "\ud800"})
+    save(tmp_path / "blank.json", native("blank") | {"name": ""})
+    registry = load(tmp_path)
+    found = all_connectors(registry, Commands())
+    assert list(found.usable) == ["a"] and len(found.broken) == 2 and "blank" in found.broken
+    shown = [warnings(registry), found.commands.configs, list(map(str, found.broken.values()))]
+    assert b"is not UTF-8" in json.dumps(shown, ensure_ascii=False).encode()
+
+
 def test_a_folder_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("mongezium.worker.connector_files.paths.MAX_PATHS", 2)
     for name in "abc":

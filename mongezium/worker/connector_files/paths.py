@@ -60,10 +60,21 @@ def _files(entry: str, folder: Path, start: Path, is_pattern: bool, warnings: li
     if len(paths) > MAX_PATHS:
         raise ValueError(f"{start} holds more than {MAX_PATHS:,} files and folders. Name a smaller folder.")
     # A pattern that ends in a suffix of its own means it.
-    any_suffix = is_pattern and not entry.endswith(("*", "/")) and "." in Path(entry).name
-    wanted = sorted(each for each in paths if any_suffix or each.suffix.lower() in SUFFIXES)
-    warnings += (f"{each}: This link leads nowhere, and is passed over." for each in wanted if not each.exists())
-    return [each for each in wanted if each.is_file()]
+    suffixes = (*SUFFIXES, Path(entry).suffix.lower()) if is_pattern and Path(entry).suffix else SUFFIXES
+    files = []
+    for path in sorted(each for each in paths if each.suffix.lower() in suffixes):
+        if str(path) != encodable(str(path)):
+            warnings.append(f"{encodable(str(path))}: This name is not UTF-8, so the file is passed over. Rename it.")
+        elif os.path.isfile(path):
+            files.append(path)
+        elif not os.path.exists(path):
+            warnings.append(f"{path}: This link leads nowhere, and is passed over.")
+    return files
+
+
+def encodable(text: str) -> str:
+    """Spells out half a surrogate pair, which no reply could hold."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _matching(pattern: str, folder: Path, start: Path) -> Iterator[Path]:

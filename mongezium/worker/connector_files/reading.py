@@ -16,7 +16,9 @@ from mongezium.registry import Problem, Registry, RegistryError
 from mongezium.registry.connector import Connector, FileConnector, dormant_connector
 from mongezium.registry.document import Document
 from mongezium.registry.loading import is_connector, read_document
+from mongezium.registry.problems import printable
 from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
+from mongezium.worker.connector_files.paths import encodable
 
 Translate = Callable[[str, Config], Translation]
 
@@ -85,6 +87,8 @@ class Reader:
                 return replace(found, connector=connector, warnings=connector.warnings)
             except RegistryError as error:
                 problems = written.refusal((each.place, each.message) for each in error.problems).problems
+        shown = {encodable(key): encodable(text) for key, text in written.config.items()}
+        found = replace(found, name=printable(written.name).strip() or path.stem, config=shown)
         if translation is None:
             return replace(found, problems=problems)
         dormant = dormant_connector(translation.mapping, translation.draft.url, self.registry)
