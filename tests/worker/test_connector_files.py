@@ -235,6 +235,12 @@ def test_a_state_in_the_file_holds_for_as_long_as_it_is_there(tmp_path):
     assert all_connectors(load(tmp_path), Commands()).commands.target("users") == "RUNNING"
 
 
+def test_a_misspelt_kind_does_not_pass_for_another_resource(tmp_path):
+    file = RegistryFile(save(tmp_path / "users.yaml", STRIMZI).parent)
+    save(tmp_path / "users.yaml", STRIMZI.replace("KafkaConnector", "kafkaconnector"))
+    assert list(settled(file)) == ["users"] and "users.yaml:6:1: kind:" in file.fault.cause
+
+
 def test_a_config_maps_swap_is_one_edit(tmp_path):
     project(tmp_path, {"a.json": json.dumps(native("a")), "b.json": json.dumps(native("b"))})
     file = RegistryFile(tmp_path)

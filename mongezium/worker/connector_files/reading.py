@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mongezium.connect import access
+from mongezium.connect import access, strimzi
 from mongezium.connect.file import configs_in
 from mongezium.connect.plugin import CLASS, NAME, Config
 from mongezium.connect.translation import Translation
@@ -15,8 +15,8 @@ from mongezium.connect.written import WrittenConfig
 from mongezium.registry import Problem, Registry, RegistryError
 from mongezium.registry.connector import Connector, FileConnector, dormant_connector
 from mongezium.registry.document import Document
-from mongezium.registry.loading import is_connector, read_document
-from mongezium.registry.problems import printable
+from mongezium.registry.loading import is_connector, is_resource, read_document
+from mongezium.registry.problems import printable, quoted
 from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
 from mongezium.worker.connector_files.paths import encodable
 
@@ -47,6 +47,7 @@ class Reader:
             if is_registry(data := document.data):
                 self.notes.append(f"{path}: This is a registry and no connector, so it is passed over.")
             else:
+                _report_misspelt_kinds(document)
                 self.connectors += [self._read(each, path) for each in configs_in(document, path, self.notes)]
         except RegistryError as error:
             self._refuse(path, _name_in(data) or path.stem, map(_for_connector, error.problems))
@@ -98,6 +99,16 @@ class Reader:
         found = self.unreadable[path] = (*self.unreadable.get(path, ()), *problems)
         # Clients such as AKHQ cannot list a connector that has no class.
         self.guesses[path] = FileConnector(name, path, {NAME: name, CLASS: "unknown"}, problems=found)
+
+
+def _report_misspelt_kinds(document: Document) -> None:
+    """Passed over as another resource, such a one would stop its connector with no more than a warning."""
+    resources = strimzi.resources_in(replace(document, problems=[]), document.data, ())
+    for place, each in resources if is_resource(document.data) else ():
+        has_class = isinstance(each.get("spec"), dict) and "class" in each["spec"]
+        if has_class and each["kind"] != "KafkaConnector" and "strimzi.io" in str(each.get("apiVersion")):
+            message = f"{quoted(each['kind'])} has a connector's `class`. Write KafkaConnector."
+            document.report(("kind",), message, document.offsets.get((*place, "kind")))
 
 
 def _name_in(data: object) -> str | None:
