@@ -1,52 +1,103 @@
-"""The registry that does what a connector's file does. It holds no secret, and needs none to be written."""
+"""The registry that does what connectors' files do. It holds no secret, and needs none to be written."""
 
-import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mongezium.connect import access
-from mongezium.connect.debezium.older import URL
+from mongezium.connect.combining import Converted, combined
 from mongezium.connect.file import read_configs, registry_data
-from mongezium.connect.masking import is_sensitive, masked
-from mongezium.connect.plugin import NAME, Config, Draft
+from mongezium.connect.masking import is_sensitive
+from mongezium.connect.plugin import VERSION, Config, Draft
+from mongezium.connect.references import with_references
+from mongezium.connect.strimzi import resources_in, worker_properties
 from mongezium.connect.translation import Translation, validated
-from mongezium.errors.redaction import HIDDEN, redact
+from mongezium.connect.worker_properties import with_producer, with_settings
+from mongezium.connect.written import WrittenConfig
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.checks import Checks
 from mongezium.registry.connections import MongoConfig
-from mongezium.registry.problems import printable
+from mongezium.registry.document import Document, read_text
+from mongezium.registry.loading import is_resource, read_document
+from mongezium.registry.problems import Problem, RegistryError, printable, quoted
+from mongezium.registry.properties_text import read_properties
 
 
-def converted(path: Path, checks: Checks) -> tuple[dict[str, Any], list[str]]:
-    """The registry, and what its user should know. Raises `RegistryError`."""
-    written = read_configs(path)[0]
-    config, document = written.config, written.document
-    with access.trusted(path.parent):
-        translation = Translation(config[NAME], config, checks, _unfilled(config))
+@dataclass(frozen=True)
+class Origin:
+    """What is known of where the connectors ran."""
+
+    version: str | None = None
+    worker_file: Path | None = None
+
+
+def converted(paths: Sequence[Path], checks: Checks, origin: Origin | None = None) -> tuple[dict[str, Any], list[str]]:
+    """The registry, and what its user should know. Raises `RegistryError` with the problems of every file."""
+    origin = origin or Origin()
+    worker = _read_worker(origin.worker_file) if origin.worker_file else {}
+    connectors, notes, problems = list[Converted](), list[str](), list[Problem]()
+    for path in paths:
+        try:
+            configs = read_configs(path, notes)
+        except RegistryError as error:
+            problems += error.problems
+            continue
+        for written in configs:
+            try:
+                connectors.append(_converted(written, path.parent, checks, origin, worker))
+            except RegistryError as error:
+                problems += error.problems
+    if not (connectors or problems):
+        problems += (Problem(str(each), None, None, "", "This holds no KafkaConnector.") for each in paths)
+    if problems:
+        raise RegistryError(problems)
+    for each in connectors:
+        notes += (printable(f"{each.written.name}: {note}") if connectors[1:] else note for note in each.notes)
+    data = combined(connectors, notes)
+    if "bootstrap.servers" not in data.get("stream", {}).get("producer", {}):
+        notes.append("Set KAFKA_BOOTSTRAP_SERVERS to the brokers of the Kafka Connect worker.")
+    return with_references(data, connectors, notes), notes
+
+
+def _converted(written: WrittenConfig, folder: Path, checks: Checks, origin: Origin, worker: Config) -> Converted:
+    notes, own = list[str](), written.config
+    if origin.version and own.get(VERSION, origin.version).strip() != origin.version:
+        notes.append(f"{VERSION}: --from-version {origin.version} is used in place of {quoted(own[VERSION])}.")
+    config = with_producer(with_settings(own | ({VERSION: origin.version} if origin.version else {}), worker), worker)
+    with access.trusted(folder):
+        translation = Translation(written.name, config, checks, _unfilled(config))
         draft = translation.draft
         data = registry_data(config, draft)
     if draft.url and not access.PLACEHOLDER.search(draft.url):
         validated(MongoConfig, {"url": draft.url}, draft)
-    _check_schema_registry(draft, path.parent)
-    if translation.findings():
-        raise written.refusal(translation.findings())
-    notes = list(translation.warnings())
-    if "stream" not in data or "bootstrap.servers" not in data["stream"]["producer"]:
-        notes.append("Set KAFKA_BOOTSTRAP_SERVERS to the brokers of the Kafka Connect worker.")
-    if advice := _additions(config.get(URL, "").strip().rstrip("?&"), draft.url or ""):
-        notes.append(advice)
-        data["persistence"]["url"] = "${env:MONGODB_URI}"
-    for variable, settings in (
-        ("MONGODB", data.get("persistence", {})),
-        ("KAFKA", data.get("stream", {}).get("producer", {})),
-        ("SCHEMA_REGISTRY", data.get("schemaRegistry", {})),
-    ):
-        for key, text in settings.items():
-            try:
-                settings[key] = _reference(variable, key, text, path.parent, notes)
-            except ValueError as error:
-                raise document.refusal((), str(error)) from None
-    return data, notes
+    _check_schema_registry(draft, folder)
+    if findings := translation.findings():
+        inherited = f" It comes from {origin.worker_file}."
+        raise written.refusal((name, why + inherited * (name in config and name not in own)) for name, why in findings)
+    if written.state != "RUNNING":
+        notes.append(f"The connector is {written.state.lower()}, but a registry's mapping starts running.")
+    return Converted(replace(written, config=config), folder, data, [*translation.warnings(), *notes])
+
+
+def _read_worker(path: Path) -> Config:
+    """From a worker's `.properties` file, or from Strimzi's `KafkaConnect`."""
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        document = read_document(path)
+        resources = resources_in(document, document.data, ()) if is_resource(document.data) else ()
+        clusters = [each for _, each in resources if each["kind"] == "KafkaConnect"]
+        if len(clusters) != 1:
+            raise document.refusal((), "Expected a worker's .properties file, or one KafkaConnect resource.")
+        return worker_properties(clusters[0])
+    document = Document(str(path))
+    try:
+        document.text = read_text(path)
+    except ValueError as error:
+        raise document.refusal((), str(error)) from None
+    properties = read_properties(document)
+    if "connector.class" in properties or not properties.keys() & {"key.converter", "value.converter"}:
+        raise document.refusal((), "These are not a Kafka Connect worker's properties, which name its converters.")
+    return properties
 
 
 def _check_schema_registry(draft: Draft, folder: Path) -> None:
@@ -54,18 +105,10 @@ def _check_schema_registry(draft: Draft, folder: Path) -> None:
         # What a placeholder stands for is not known yet.
         unknown = {"url": "http://host"} if access.PLACEHOLDER.search(settings["url"]) else {}
         validated(SchemaRegistry, settings | unknown, draft, "schemaRegistry", folder=folder)
-    elif draft.mapping.get("encoding") == "avro":
-        draft.findings.append(("value.converter.schema.registry.url", "Avro needs a Schema Registry. Add this."))
-
-
-def _additions(given: str, url: str) -> str | None:
-    """What other properties add to a URL that is a placeholder, and so cannot be shown with them in place."""
-    if not access.PLACEHOLDER.match(given) or url == given:
-        return None
-    login, _, options = url.rpartition(given)
-    added = ["`mongodb.user` and `mongodb.password`, percent-encoded, as user:password@ before the hosts"] * bool(login)
-    added += [f"the options {options.lstrip('/?&')}"] * bool(options)
-    return f"Set MONGODB_URI to the URL of `{URL}`, with {', and '.join(added)}."
+    elif "avro" in draft.mapping:
+        url = f"{draft.properties.get('encoding') or draft.properties['avro']}.schema.registry.url"
+        if url not in draft.refused:
+            draft.findings.append((url, "Avro needs a Schema Registry. Add this."))
 
 
 def _unfilled(config: Config) -> set[str]:
@@ -77,21 +120,3 @@ def _unfilled(config: Config) -> set[str]:
         and not name.endswith("user.info")
         and not (name.endswith("jaas.config") and access.PLACEHOLDER.fullmatch(text.strip()))
     }
-
-
-def _reference(family: str, key: str, text: str, folder: Path, notes: list[str]) -> object:
-    if whole := access.PLACEHOLDER.fullmatch(text):
-        reference = access.reference(whole[1], whole[2])
-        if reference.path and reference.key:
-            cure = "Check that it has no Java escapes, and no quotes around it."
-            notes.append(printable(f"A registry reads {reference.key} in {reference.path} as a KEY=value line. {cure}"))
-        written = reference.model_dump(exclude_defaults=True)
-        return written | {"path": str((folder / reference.path).absolute())} if reference.path else written
-    shown = masked({f".{key}": text})[f".{key}"]
-    if shown == text and not access.PLACEHOLDER.search(text):
-        return text
-    words = re.sub(r"\.|(?<=[a-z])(?=[A-Z])", "_", key).upper()
-    variable = "MONGODB_URI" if family == "MONGODB" else f"{family}_{words}"
-    shown = redact(access.PLACEHOLDER.sub(lambda match: f"<{match[2].rpartition(':')[2]}>", shown))
-    notes.append(printable(f"Set {variable} to {'the secret for ' + key if shown == HIDDEN else shown}"))
-    return {"type": "env", "key": variable}

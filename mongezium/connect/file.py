@@ -1,6 +1,7 @@
 """Files of connectors' configs, and the registry of a worker that runs one such file alone."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -79,6 +80,7 @@ def read_configs(path: Path, notes: list[str] | None = None) -> list[WrittenConf
 
 def configs_in(document: Document, path: Path, notes: list[str]) -> list[WrittenConfig]:
     data = document.data
+    _let_the_last_count(document, notes)
     if is_resource(data):
         configs = strimzi.read_connectors(document, notes)
     elif is_connector(data):
@@ -95,6 +97,13 @@ def configs_in(document: Document, path: Path, notes: list[str]) -> list[Written
     if document.problems:
         raise document.error()
     return configs
+
+
+def _let_the_last_count(document: Document, notes: list[str]) -> None:
+    """Kafka Connect takes a key that is written twice, as `_comment` often is."""
+    repeated = [each for each in document.problems if each.message.startswith("Duplicate key")]
+    notes += (str(replace(each, message="This is written more than once. The last one counts.")) for each in repeated)
+    document.problems = [each for each in document.problems if each not in repeated]
 
 
 def _read_config(document: Document, data: dict[str, Any], place: Place, default_name: str) -> WrittenConfig:

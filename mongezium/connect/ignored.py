@@ -43,7 +43,7 @@ def consequence(name: str, draft: Draft, of_transform: bool = False) -> str | No
     if _SELECTS_RECORDS.search(name):
         return "It leaves nothing out: whatever it would drop will be sent."
     if _SELECTS_COLLECTIONS.search(name) and not of_transform:
-        return f"It selects nothing: {_captured(draft)} will be sent."
+        return f"It leaves no collection out: {_captured(draft)} will be sent."
     return None
 
 

@@ -8,9 +8,10 @@ from mongezium.registry.model import Registry
 
 PREFIX = "producer.override."
 SERVERS = "bootstrap.servers"
+TUNING = ("client.id", "compression.type", "linger.ms", "batch.size")
 
 _SAME = (
-    *(SERVERS, "security.protocol", "sasl.mechanism", "client.id", "compression.type", "linger.ms", "batch.size"),
+    *(SERVERS, "security.protocol", "sasl.mechanism", *TUNING),
     *("ssl.key.password", "ssl.keystore.location", "ssl.keystore.password"),
 )
 _JAAS = re.compile(r"""\b(username|password)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s;]+))""")

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mongezium.connect.plugin import CLASS, NAME, TASKS, VERSION, Config
-from mongezium.connect.versions import is_debezium, named_version, version_in
-from mongezium.connect.worker_properties import with_converters, with_providers
+from mongezium.connect.worker_properties import with_settings
 from mongezium.connect.written import State, WrittenConfig
 from mongezium.registry.document import Document
 from mongezium.registry.problems import Place, printable, quoted, suggestion
@@ -27,7 +26,7 @@ def read_connectors(document: Document, notes: list[str]) -> list[WrittenConfig]
         if resource["kind"] == "KafkaConnector":
             connectors.append(written := _connector(document, place, resource, notes))
             if cluster := clusters.get(_text(_at(resource, "metadata", "labels", "strimzi.io/cluster"))):
-                written.config = _inheriting(written.config, cluster)
+                written.config = with_settings(written.config, worker_properties(cluster))
                 used.append(cluster)
     for _, each in resources:
         subject = f"{document.source}: The {each['kind']} {quoted(_name(each))}"
@@ -55,17 +54,6 @@ def worker_properties(cluster: Resource) -> Config:
     given = {str(key): _text(value) for key, value in config.items()} if isinstance(config, dict) else {}
     plugins = " ".join(_artifacts([_at(cluster, "spec", key) for key in ("image", "build", "plugins")]))
     return {"key.converter": _JSON, "value.converter": _JSON} | given | {"plugin.path": plugins}
-
-
-def with_version(config: Config, worker: Config) -> Config:
-    debezium = is_debezium(config)
-    found = not named_version(config, debezium) and version_in(worker.get("plugin.path", ""), debezium)
-    return config | {VERSION: found} if found else config
-
-
-def _inheriting(config: Config, cluster: Resource) -> Config:
-    worker = worker_properties(cluster)
-    return with_version(with_providers(with_converters(config, worker), worker), worker)
 
 
 def _connector(document: Document, place: Place, resource: Resource, notes: list[str]) -> WrittenConfig:

@@ -161,12 +161,13 @@ def test_a_predicate_chooses_the_topics_that_are_routed():
         assert [mapping.topic_for(db, "a") for db in ("shop", "crm")] == topics
 
 
-def test_records_are_unwrapped_only_if_the_predicate_holds_for_all():
+def test_records_are_unwrapped_where_the_predicate_holds():
     unwrap = transform(UNWRAP, **{"flatten.struct": "true"})
     assert make(unwrap).mapping.debezium.unwrap.flatten
     assert make(unwrap | when("TopicNameMatches", "true", pattern="__debezium-heartbeat.*")).mapping.debezium.unwrap
     assert not make(unwrap | when("TopicNameMatches", pattern="other.*")).mapping.debezium.unwrap
-    assert problems(unwrap | when("TopicNameMatches", pattern=r"cdc\.shop.*")).keys() == {"transforms.t.predicate"}
+    some = make(unwrap | when("TopicNameMatches", pattern=r"cdc\.shop.*")).mapping
+    assert (some.debezium.unwrap, some.transforms[0].predicate.pattern) == (None, r"cdc\.shop.*")
     assert not make(transform("Filter") | when("RecordIsTombstone")).mapping.tombstone
 
 
@@ -224,9 +225,9 @@ def test_what_cannot_be_honoured_is_refused_by_its_name_alone(name, text, hint):
 
 
 def test_a_transform_or_guarantee_that_cannot_be_honoured_is_refused_by_name():
-    assert problems(transform("InsertField$Value")).keys() == {"transforms.t.type"}
+    assert problems(transform("com.example.Mine")).keys() == {"transforms.t.type"}
     assert problems(transform("RegexRouter", regex="(a)", replacement="$2")).keys() == {"transforms.t.replacement"}
-    assert problems(transform("RegexRouter", regex="(a)", replacement="a b")).keys() == {"transforms"}
+    assert problems(transform("RegexRouter", regex="(a)", replacement="a b")).keys() == {"transforms.t.replacement"}
     assert problems({"exactly.once.support": "required"}, delivery="at_least_once").keys() == {"exactly.once.support"}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -30,11 +30,26 @@ def read_fields(reader: Reader, captured: Captured) -> None:
     for pattern, paths in excluded.items():
         _add(reader, pattern, {"exclude": paths}, EXCLUDED)
     # Renames apply in turn, so those after the first that is for some collections become overrides too.
-    for index, (pattern, entries) in enumerate(groupby(_entries(reader, RENAMED, captured), lambda each: each.pattern)):
-        renames: dict[str, str] = {}
-        for entry in entries:
-            renames.setdefault(entry.path, entry.new_name)
+    for index, (pattern, entries) in enumerate(groupby(_renames(reader, captured), lambda each: each.pattern)):
+        renames = {each.path: each.new_name for each in entries}
         _add(reader, pattern or (".*" if index else None), {"rename": renames}, RENAMED)
+
+
+def _renames(reader: Reader, captured: Captured) -> Iterator[_Entry]:
+    """Where two entries rename one field of a collection, the first leaves nothing for the second."""
+    earlier: dict[str, list[str | None]] = {}
+    taken_again = set[str]()
+    for entry in _entries(reader, RENAMED, captured):
+        patterns = earlier.setdefault(entry.path, [])
+        if entry.path in taken_again:
+            cause = f"{quoted(entry.path)} is renamed, given to another field, and renamed again."
+            reader.refuse(RENAMED, f"{cause} Give each field its last name in one step.")
+        elif None not in patterns and entry.pattern not in patterns:
+            others = "".join(f"(?!{each}$)" for each in patterns)
+            yield replace(entry, pattern=others + (entry.pattern or ".*")) if others else entry
+        patterns.append(entry.pattern)
+        if (new_path := "".join(entry.path.rpartition(".")[:2]) + entry.new_name) in earlier:
+            taken_again.add(new_path)
 
 
 def _add(reader: Reader, pattern: str | None, fields: dict[str, Any], origin: str) -> None:
@@ -53,7 +68,7 @@ def _entries(reader: Reader, name: str, captured: Captured) -> Iterator[_Entry]:
         if len(parts) < 3 or "" in parts or (name == RENAMED and (not new_name or ":" in new_name)):
             reader.refuse(name, f"{quoted(entry)} names no field. Write {form}.")
         elif True not in (verdicts := _applies(parts[0], parts[1], captured)):
-            reader.warn(name, f"{quoted(entry)} is for none of the captured collections.")
+            reader.warn_ignored(name, f"{quoted(entry)} is for none of the captured collections.")
         else:
             yield _Entry(_pattern(".".join(parts[:2])) if False in verdicts else None, parts[2], new_name)
 

@@ -21,6 +21,7 @@ STRATEGIES = tuple(
 ADJUSTMENT = "schema.name.adjustment.mode"
 ADJUSTMENTS = ("none", "avro", "avro_unicode")
 TRANSACTIONS = "provide.transaction.metadata"
+HEADERS = "extended.headers.enabled"
 
 _DELIMITER = "topic.delimiter"
 _PLAIN_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9]*(\.[a-zA-Z][a-zA-Z0-9]*)*")
@@ -55,6 +56,8 @@ def read_records(reader: Reader) -> None:
         options["version"] = reader.version
     if reader.flag(TRANSACTIONS):
         options["transactionTopic"] = _transaction_topic(reader)
+    if _wants_context_headers(reader):
+        options["contextHeaders"] = True
     reader.set("format", "debezium", "value.converter")
     reader.set("debezium", options, "transforms")
     reader.draft.properties |= {"debezium.serverName": PREFIX, "debezium.transactionTopic": TRANSACTIONS}
@@ -75,6 +78,9 @@ def fit_converters(reader: Reader, converters: framework.Converters) -> None:
         elif converter.kind in ("string", "bytes"):
             framework.set_converter(reader.draft, role, converter)
     _read_adjustment(reader)
+    if "{db}" not in mapping["topic"] and (writes_names(reader.draft) or "avro" in mapping):
+        cause = "With this Debezium names every schema after the prefix alone, which cannot be done here."
+        reader.refuse(STRATEGY, f"{cause} Use converters that write no schema, or a RegexRouter and a new topic.")
 
 
 def writes_names(draft: Draft) -> bool:
@@ -103,6 +109,16 @@ def _read_adjustment(reader: Reader) -> None:
     )
     if mode != "none" and (matters or reader.version):
         options["schemaNameAdjustment"] = mode
+
+
+def _wants_context_headers(reader: Reader) -> bool:
+    """Only on request, though Debezium's default has them: they take every record through the data model."""
+    if reader.text(HEADERS).lower() != "true":
+        return False
+    if reader.version and not is_before(reader.version, 3, 2):
+        return True
+    reader.warn(HEADERS, f"The `__debezium.context` headers are written only if `{VERSION}` is 3.2 or later.")
+    return False
 
 
 def _transaction_topic(reader: Reader) -> str:

@@ -47,6 +47,7 @@ DEFINITIONS = (
     Definition(changes.THRESHOLD, "For `skip`: the size of the largest document to send.", "INT", default="0"),
     Definition(output.TRANSACTIONS, "Say where each transaction begins and ends.", "BOOLEAN", default="false"),
     Definition("topic.transaction", "The last part of the name of the topic for that.", default="transaction"),
+    Definition(output.HEADERS, "Write the `__debezium.context` headers, from 3.2 on.", "BOOLEAN", default="false"),
     Definition("tombstones.on.delete", "Send a null-valued record after each delete.", "BOOLEAN", default="true"),
     _choice(output.ADJUSTMENT, "How the schemas' names are made fit for Avro.", *output.ADJUSTMENTS),
 )
@@ -80,7 +81,6 @@ _IGNORED = {
     **dict.fromkeys(("topic.heartbeat.prefix", "topic.heartbeat.name"), _NO_HEARTBEATS),
     **dict.fromkeys(("event.processing.failure.handling.mode", "event.converting.failure.handling.mode"), _NO_SKIPS),
     **dict.fromkeys(("field.name.adjustment.mode", "sanitize.field.names"), _NO_FIELDS),
-    "extended.headers.enabled": "The `__debezium.context` headers are not written.",
     "converters": "These convert the columns of SQL databases. Debezium does not apply them to documents.",
     "skip.messages.without.change": "As in Debezium's MongoDB connector, every update is sent.",
     **dict.fromkeys(
