@@ -10,8 +10,9 @@ from zlib import crc32
 from cachetools import LRUCache
 from fastavro import parse_schema, schemaless_reader
 
+from mongezium.errors import Fault
 from mongezium.records.base import Binding
-from mongezium.records.data import Datum, Schema
+from mongezium.records.data import DataError, Datum, Schema
 from mongezium.records.serialisers import Converter
 from mongezium.records.serialisers.avro.connect_schema import from_avro, to_avro
 from mongezium.records.serialisers.avro.connect_value import Writer, value_of, writer_of
@@ -59,7 +60,7 @@ class AvroConverter(Converter):
 
     def _prefix(self, subject: str, text: str, comparing: bool) -> bytes:
         if self.binding.mapping.avro.auto_register and not comparing:
-            return self._store.register(subject, text).to_bytes(PREFIX_BYTES)
+            return self._registered(subject, text).to_bytes(PREFIX_BYTES)
         if (schema_id := self._store.look_up(subject, text)) is not None:
             return schema_id.to_bytes(PREFIX_BYTES)
         if not comparing:
@@ -68,6 +69,15 @@ class AvroConverter(Converter):
         prefix = (crc32(text.encode()) | 1 << 31).to_bytes(PREFIX_BYTES)
         self._unregistered[prefix] = text
         return prefix
+
+    def _registered(self, subject: str, text: str) -> int:
+        try:
+            return self._store.register(subject, text)
+        except Fault as fault:
+            if fault.code != "schema_incompatible":
+                raise
+            # The next record may have another schema, so this one follows `onError`.
+            raise DataError(f"its schema breaks the compatibility rule of subject {subject}") from None
 
     def _new_reader(self, prefix: bytes) -> Callable[[bytes], Datum] | None:
         if not (text := self._unregistered.get(prefix) or fetched(self._store, prefix)):
