@@ -37,7 +37,7 @@ class DateFormat:
 
     def parse(self, text: str) -> int:
         """As leniently as Java: what follows the pattern is ignored, and month 13 is January. Raises ValueError."""
-        fields, at = dict[str, int](), 0
+        fields, at, short_year = dict[str, int](), 0, None
         for part, following in zip_longest(self._parts, self._parts[1:]):
             if isinstance(part, str):
                 if not text.startswith(part, at):
@@ -48,12 +48,29 @@ class DateFormat:
             end = at + part.width if _is_number(part) and _is_number(following) else len(text)
             if end > len(text):
                 raise ValueError("the text ends early")
-            letter, value, at = _read(part, text[:end], at)
+            letter, value, end = _read(part, text[:end], at)
+            if letter in "yY" and part.width <= 2 and re.fullmatch(r"\s*\d\d", text[at:end]):
+                short_year = letter
+            at = end
             # Of two fields that disagree, the later counts.
             fields.pop(letter, None)
             fields[letter] = value
-        seconds = (_hour(fields) * 60 + fields.get("m", 0) - fields.get("Z", 0)) * 60 + fields.get("s", 0)
-        return wrapped(_day(fields) * DAY + seconds * 1000 + fields.get("S", 0), 64)
+        return _in_this_century(fields, short_year) if short_year else _millis(fields)
+
+
+def _millis(fields: dict[str, int]) -> int:
+    seconds = (_hour(fields) * 60 + fields.get("m", 0) - fields.get("Z", 0)) * 60 + fields.get("s", 0)
+    return wrapped(_day(fields) * DAY + seconds * 1000 + fields.get("S", 0), 64)
+
+
+def _in_this_century(fields: dict[str, int], letter: str) -> int:
+    """A year of two digits is in the hundred years that began 80 years ago."""
+    now = _fields_at(time.time_ns() // 1_000_000)
+    start = {each: now[each] for each in "MdHmsS"} | {"y": now["y"] - 80}
+    year = start["y"] + (fields[letter] - start["y"]) % 100
+    if year == start["y"] and _millis(fields | {letter: year}) < _millis(start):
+        year += 100
+    return _millis(fields | {letter: year})
 
 
 def _is_number(part: DateField | str | None) -> bool:
@@ -108,10 +125,7 @@ def _read(field: DateField, text: str, at: int) -> tuple[str, int, int]:
         raise ValueError("a word is missing")
     digits = _matched(_NUMBER, text, at)
     value = wrapped(int(digits[0]), 32)
-    if letter in "yY" and width <= 2 and len(digits[0]) == 2 and value >= 0:
-        earliest = time.gmtime().tm_year - 80
-        value = earliest + (value - earliest) % 100
-    elif (letter, value) in (("k", 24), ("h", 12)):
+    if (letter, value) in (("k", 24), ("h", 12)):
         value = 0
     elif letter == "u":
         # Sunday is 7 but begins the week, and what is beyond 1 to 7 is in another week.

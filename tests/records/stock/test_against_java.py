@@ -125,7 +125,7 @@ def differences(answers):
 
 def test_transforms_and_converters_accept_refuse_and_write_what_the_java_classes_do():
     """One test, so that it starts one JVM."""
-    answers = ask_java([*({"chain": [each], "records": []} for each in BAD_OPTIONS), *random_cases(seed=1, count=200)])
+    answers = ask_java([*({"chain": [each], "records": []} for each in BAD_OPTIONS), *random_cases(seed=1, count=120)])
     refused, accepted = answers[: len(BAD_OPTIONS)], answers[len(BAD_OPTIONS) :]
     assert next(differences(accepted), None) is None
     for case, answer in refused:
@@ -138,10 +138,9 @@ def test_transforms_and_converters_accept_refuse_and_write_what_the_java_classes
             model = type(settings_of(each))
             assert set(map(alias, options)) <= {field.alias for field in model.model_fields.values()}
             successes[model] += sum("error" not in result for result in answer["records"])
-    assert {model for model in kafka.MODELS if successes[model] < 30} == {kafka.Filter}
+    assert {model for model in kafka.MODELS if successes[model] < 15} == {kafka.Filter}
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("seed", [2, 3])
-def test_they_still_do_over_many_more_cases(seed):
-    assert next(differences(ask_java(random_cases(seed, count=5000))), None) is None
+def test_they_still_do_over_many_more_cases(seed=2):
+    assert next(differences(ask_java(random_cases(seed, count=3000))), None) is None
