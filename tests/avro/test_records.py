@@ -46,7 +46,13 @@ def test_the_fixed_envelope_says_what_the_json_one_says(registry):
     assert encoded == expected
 
 
-@pytest.mark.parametrize("options", [{}, {"before": False}, {"after": False}, {"keySchema": True}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({}, {"before": False}, {"after": False}, {"keySchema": True}),
+        *({"version": each} for each in ("1.9", "2.1", "2.5", "2.6.0", "2.7")),
+    ],
+)
 def test_debezium_in_avro_says_what_debezium_in_json_says(registry, options):
     options = {"format": "debezium", "debezium": options}
     encoded, expected = made(registry.url, **options).encode(LIFE), as_json(**options).encode(LIFE)

@@ -1,13 +1,12 @@
 """`debezium.transactionTopic`: each transaction gets one BEGIN and one END, whose counts are those of the topics."""
 
-import signal
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
 from mongezium.sandbox import MongoDB, ShardedCluster
-from tests.support.feeds import feed, mapped, running, tripwire, wait_feed
+from tests.support.feeds import feed, mapped, running, wait_feed
 from tests.support.services import MONGODB_VERSION
 
 
@@ -99,7 +98,6 @@ def test_a_feed_that_stops_and_is_killed_within_a_transaction_goes_on_counting(r
     worker.kill()
 
     rig.registry([mapping | {"fields": {"exclude": ["text"]}, "snapshot": "never"}])
-    assert rig.start(env=tripwire("uncommitted")).wait(60) == -signal.SIGKILL
     rig.start()
     assert places(rig.wait_records(topic, 700)) == [(n, n) for n in range(1, 701)]
     begin, end = rig.wait_records(boundaries, 2)

@@ -18,9 +18,7 @@ from mongezium.records.formats.debezium.naming import schema_name, server_name
 from mongezium.records.formats.debezium.release import Release
 from mongezium.records.formats.debezium.schemas import Schema, as_jackson, constant, quoted, wrapped
 
-__all__ = ["VERSION", "Debezium", "schema_name", "server_name"]
-
-VERSION = Release().label
+__all__ = ["Debezium", "schema_name"]
 
 _NULL = b"null"
 _ENDING = re.compile(rb',"op":"(.)","ts_ms":\d+,"transaction":null}}?\Z')

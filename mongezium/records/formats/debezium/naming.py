@@ -15,11 +15,15 @@ def server_name(binding: Binding) -> str:
 
 def schema_name(binding: Binding) -> str:
     """From the topic that Debezium would choose, wherever a transform then sends the record."""
-    options, prefix = binding.mapping.debezium, server_name(binding)
+    mapping, options, prefix = binding.mapping, binding.mapping.debezium, server_name(binding)
+    is_escaped = mapping.topic_escapes == "unicode"
     # A name that was taken from the topic is escaped already.
-    if options.server_name and binding.mapping.topic_escapes == "unicode":
+    if options.server_name and is_escaped:
         prefix = legal_in_topic(prefix, "unicode")
-    return adjusted_schema_name(prefix + _topic_suffix(binding), options.schema_name_adjustment, options.version)
+    # SchemaTopicNamingStrategy sends every collection to the prefix. A mapping of an earlier release keeps its names.
+    is_bare = mapping.topic == prefix and options.server_name and (options.version or is_escaped)
+    topic = prefix if is_bare else prefix + _topic_suffix(binding)
+    return adjusted_schema_name(topic, options.schema_name_adjustment, options.version)
 
 
 def _topic_suffix(binding: Binding) -> str:

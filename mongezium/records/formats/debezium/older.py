@@ -13,7 +13,8 @@ _QUOTED_EXPONENT = re.compile(rb'(\\"(?:[^\\]|\\\\\\?.|\\[^"\\])*+\\")|(E)\+')
 # As long as `{"_id": `, which is all that the cut was meant to remove.
 _CUT = 8
 # What may have been cut off: the start of a shard key's name, by the length of that name, or `_id` itself.
-_LOST_STARTS = ('{"______', '{"_____"', '{"____":', '{"___": ', '{"_id": ')
+_LOST_STARTS = ('{"______', '{"_____"', '{"___": ', '{"_id": ')
+_LOST_BEFORE_SPACE = '{"____":'
 
 
 def with_bare_exponents(text: bytes, quoted: bool) -> bytes:
@@ -28,7 +29,7 @@ def cut_id(document_key: bytes) -> bytes:
 
 def uncut(identifier: str) -> bytes:
     """A raw document key with the right `_id`, whose cut is `identifier`. Its first field's name is made up."""
-    for start in _LOST_STARTS:
+    for start in (_LOST_BEFORE_SPACE,) if identifier.startswith(" ") else _LOST_STARTS:
         with suppress(ValueError):
             if "_id" in rawbson.elements(document := keys.parsed(f"{start}{identifier}}}")[1:]):
                 return document
