@@ -124,3 +124,20 @@ def test_the_schemas_of_inferred_records_can_be_registered_beforehand(rig, regis
         store(registry.url).register(subject, json.dumps(schema, separators=(",", ":")))
     running(rig, mapping, **top_level)
     assert values(rig, registry.url, topic, 1) == [{"_id": 1, "n": ["a"]}]
+
+
+def test_a_new_shape_waits_out_an_outage_and_an_incompatible_one_is_dead_lettered(rig, registry):
+    inferred = {"formatter": "DefaultJson", "documentOnly": True, "valueWrapping": "struct", "inferSchema": True}
+    options = {"format": "change_stream", "changeStream": inferred, "encoding": "avro", "onError": "dead_letter"}
+    orders, topic, mapping = mapped(rig, documents=[{"_id": 1}], deadLetterTopic=(dead := rig.topic("dead")), **options)
+    worker = running(rig, mapping, schemaRegistry={"url": registry.url})
+    rig.wait_records(topic, 1)
+    registry.status = 409
+    orders.insert_many([{"_id": "text"}, {"_id": 2}])
+    [letter] = rig.wait_records(dead, 1)
+    assert b"compatibility rule" in letter.value_bytes
+    registry.status = 503
+    orders.insert_many([{"_id": 3}, {"_id": 4, "n": 1.5}])
+    wait_error(worker, "schema_registry_unreachable")
+    registry.status = None
+    assert values(rig, registry.url, topic, 4) == [{"_id": 1}, {"_id": 2}, {"_id": 3}, {"_id": 4, "n": 1.5}]
