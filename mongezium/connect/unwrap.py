@@ -133,7 +133,7 @@ def _with_known_fields(reader: Reader, prefix: str, settings: _Settings, version
     for option in ("add_fields", "add_source_fields", "add_headers"):
         name, kept[option] = prefix + property_name(option), []
         for entry in getattr(settings, option):
-            parent, field, _ = Reference.of(entry)
+            parent, field, *_ = Reference.of(entry)
             known = (*_FIELDS.get(parent, ()), *_FIELDS[None])
             if field in known or (field in _GONE and is_before(version, *_GONE[field])):
                 kept[option].append(entry)

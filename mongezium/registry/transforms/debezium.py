@@ -72,6 +72,8 @@ class Reference(NamedTuple):
     field: str
     # Without the prefix.
     name: str
+    # Whether its schema is made optional, as it is for all but `addSourceFields`.
+    optional: bool = True
 
     @classmethod
     def of(cls, entry: str) -> "Reference":
@@ -154,7 +156,7 @@ class ExtractNewState(TransformSettings):
     @property
     def fields(self) -> list[tuple[str, Reference]]:
         """Each field to add, with its name."""
-        older = [Reference("source", each, each) for each in self.add_source_fields]
+        older = [Reference("source", each, each, optional=False) for each in self.add_source_fields]
         return [(self.add_fields_prefix + each.name, each) for each in (*older, *map(Reference.of, self.add_fields))]
 
     @property

@@ -56,7 +56,7 @@ class ExtractNewRecordState(_ExtractNewState[debezium.ExtractNewRecordState]):
         after, before = member(record.value, "after"), record.value.value.get("before")
         # With neither, it takes the change for a table's truncation.
         if after is None and (
-            self._deletes.record == "drop" or (before is None and not is_before(self._version, 2, 5))
+            self._deletes.record == "drop" or (before is None and not is_before(self._version, 2, 1))
         ):
             return None
         if after is None and self._deletes.record == "null" and not self.settings.route_by_field:

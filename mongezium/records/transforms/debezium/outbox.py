@@ -10,6 +10,7 @@ from mongezium.codec.spelling import signed
 from mongezium.codec.transcode import Style, extract
 from mongezium.records.base import Binding
 from mongezium.records.data import NULL, OPTIONAL_STRING, STRING, DataError, Datum, Record, Schema
+from mongezium.records.formats.debezium.release import Release
 from mongezium.records.formats.debezium.unwrap.documents import Unwrapper
 from mongezium.records.formats.debezium.unwrap.values import Converter, Misfit
 from mongezium.records.serialisers.json_converter import lazily
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _PACKAGE, _JSON = "io.debezium.data", "Json"
 _TIMESTAMP = Schema("int64", name="io.debezium.time.Timestamp", version=1)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\{\}|\[\]|[{}\[\]]|, ')
+_EXPONENT = re.compile(rb'(\{"\$numberDouble": "-?[0-9.]+E)\+')
 # What Java's `trim` removes.
 _BLANKS = "".join(map(chr, range(0x21)))
 
@@ -37,6 +39,7 @@ class MongoEventRouter(Transform[outbox.MongoEventRouter]):
     def __init__(self, settings: outbox.MongoEventRouter, binding: Binding) -> None:
         super().__init__(settings, binding)
         self._writer = Unwrapper(Unwrap(), binding.mapping.debezium.version).writer
+        self._bare_exponents = Release.of(binding.mapping.debezium.version).bare_exponents
         self._placements = settings.placements
         self._enveloped = any(each.place == "envelope" for each in self._placements)
 
@@ -130,6 +133,7 @@ class MongoEventRouter(Transform[outbox.MongoEventRouter]):
         as_text = name == settings.collection_field_event_payload and not settings.collection_expand_json_payload
         if as_text and kind == Kind.DOCUMENT:
             [(text,)] = extract([raw[1:]], [((), Style.JAVA_EXTENDED)])
+            text = _EXPONENT.sub(rb"\1", text) if self._bare_exponents else text
             return Datum(OPTIONAL_STRING, _indented(text.decode()))
         fields = Converter("array").fields(rawbson.document({name: raw}))
         [value] = fields.values()

@@ -23,7 +23,7 @@ def referenced(envelope: Datum, reference: Reference, version: str | None) -> Da
     # Only `snapshot` has a default, which stands for null and which releases since 2.5 do not fill in.
     if value in (None, found.default):
         value = found.default if is_before(version, 2, 5) else None
-    return Datum(_optional(found), value)
+    return Datum(_optional(found) if reference.optional else found, value)
 
 
 def added_fields(envelope: Datum, wanted: list[tuple[str, Reference]], version: str | None) -> dict[str, Datum]:

@@ -18,6 +18,7 @@ from mongezium.records.formats.debezium.unwrap.values import (
     Value,
     flattened,
 )
+from mongezium.records.java.maps import hash_ordered
 from mongezium.registry.formats.debezium import DELETED, Adjustment, Unwrap
 from mongezium.registry.formats.versions import is_before
 
@@ -119,18 +120,5 @@ class Unwrapper:
         if kind == ARRAY:
             return kind, [self._reworked_value(each) for each in body]
         if kind == INDEXED and self._older:
-            body = {name: body[name] for name in _as_in_a_hash_map(list(body))}
+            body = hash_ordered(body)
         return (kind, self._reworked(body)) if kind in (STRUCT, INDEXED) else value
-
-
-def _as_in_a_hash_map(names: list[str]) -> list[str]:
-    """In the order in which Java's HashMap would give them back."""
-    buckets = 16
-    while len(names) > buckets * 3 // 4:
-        buckets *= 2
-
-    def bucket(name: str) -> int:
-        code = sum(ord(each) * 31**place for place, each in enumerate(reversed(name))) & 0xFFFFFFFF
-        return (code ^ code >> 16) % buckets
-
-    return sorted(names, key=bucket)

@@ -61,7 +61,9 @@ class Unwrap(Wrapper):
         self._schema_name = schema_name(binding)
         self._unwrapper = Unwrapper(options, debezium.version)
         self._cuts_keys = is_before(debezium.version, 2, 5)
-        bare = debezium.model_copy(update={"key_string": False, "key_schema": False, "value_schema": False})
+        bare = debezium.model_copy(
+            update={"unwrap": None, "key_string": False, "key_schema": False, "value_schema": False}
+        )
         self._envelopes = Debezium(replace(binding, mapping=binding.mapping.model_copy(update={"debezium": bare})))
         self._envelope_schema = schema_of(self._envelopes.value_schema())
         self._wanted = [(name, Reference.of(path)) for name, path in options.added.items()]
