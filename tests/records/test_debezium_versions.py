@@ -90,6 +90,12 @@ def test_a_cut_key_still_leads_a_sweep_to_its_document_and_back_to_itself(option
     assert read == key_of(made(version="2.5", **options), document_key) == key_of(format_, {"_id": 42})
 
 
+def test_unwrap_parses_the_cut_key():
+    keys = [{"_id": 42, "region": "eu"}, {"customer": "eu", "_id": 42}]
+    encoded = made(version="2.4", unwrap={}).encode([event("insert", each, fullDocument=each) for each in keys])
+    assert (encoded.keys[0], list(encoded.refused)) == (b'{"id":42,"region":"eu"}', [1])
+
+
 def test_a_key_whose_value_was_cut_names_no_document():
     format_ = made(version="2.4")
     with pytest.raises(ValueError, match="not a record key"):
@@ -147,3 +153,9 @@ def test_a_delete_that_unwrap_drops_still_ends_its_transaction():
     place = {"total_order": 1, "data_collection_order": 1, "begin": True, "end": {"db.orders": 1}}
     written = format_.encode([event("delete", transaction=place, **JOINT)]).written
     assert [json.loads(each.value)["status"] for each in written] == ["BEGIN", "END"]
+
+
+@pytest.mark.parametrize(("replaces", "snapshot"), [(True, "false"), (False, None)])
+def test_a_changes_snapshot_flag_is_a_null_that_the_converter_may_replace(replaces, snapshot):
+    [written] = mapped(converters={"value": {"replaceNullWithDefault": replaces}}).encode([event("delete")]).written
+    assert json.loads(written.value)["source"]["snapshot"] == snapshot

@@ -22,6 +22,7 @@ class DebeziumSource(Source):
         super().__init__(binding, debezium=options.model_copy(update=bare))
         envelope = Debezium(self.binding)
         self._key_schema, self._value_schema = schema_of(envelope.key_schema()), schema_of(envelope.value_schema())
+        self._writes_defaults = binding.mapping.converter("value").replace_null_with_default
         self._headers = _context_headers(envelope.server_name) if options.context_headers else ()
         self._boundaries = Boundaries(topic, envelope.release) if (topic := options.transaction_topic) else None
 
@@ -35,7 +36,11 @@ class DebeziumSource(Source):
         return _unwrapped(written) if self._wrapped else lazily(self._key_schema, written)
 
     def value(self, written: bytes) -> Datum:
-        return _unwrapped(written) if self._wrapped else Datum.of_json(self._value_schema, written, _envelope)
+        if self._wrapped:
+            return _unwrapped(written)
+        if self._writes_defaults:
+            return Datum.of_json(self._value_schema, written, _envelope)
+        return Datum(self._value_schema, _envelope(self._value_schema, written))
 
 
 def _context_headers(server_name: str) -> tuple[tuple[str, Datum], ...]:

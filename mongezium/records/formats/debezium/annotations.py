@@ -16,5 +16,4 @@ def names_replica_set(mapping: Mapping) -> bool:
 
 def cuts_keys(mapping: Mapping) -> bool:
     """Whether the key of a change holds part of the shard key, while that of a read holds only the `_id`."""
-    options = mapping.debezium
-    return mapping.key == "id" and not options.unwrap and Release.of(options.version).cuts_keys
+    return mapping.key == "id" and Release.of(mapping.debezium.version).cuts_keys
