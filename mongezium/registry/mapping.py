@@ -223,6 +223,8 @@ class Mapping(Settings):
         wrapping = stream.key_wrapping if key else stream.value_wrapping
         if self.encoding == "avro" and (self.avro.key or not key):
             return ConverterSettings(type="avro")
+        if wrapping == "bson":
+            return ConverterSettings(type="bytes")
         if (key and debezium.key_string) or (stream.formatter != "none" and wrapping == "none"):
             return ConverterSettings(type="string")
         schemas = (debezium.key_schema if key else debezium.value_schema) or wrapping in ("schema", "structWithSchema")

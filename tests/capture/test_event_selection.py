@@ -87,3 +87,14 @@ def test_always_takes_a_snapshot_at_each_start_and_loses_no_change(rig):
     wait_streaming(worker)
     worker.http.post(path("orders", "/restart")).raise_for_status()
     assert ops(rig.wait_records(topic, 5)) == "rrdrr"
+
+
+def test_a_stage_cannot_hide_that_a_required_image_is_missing(rig):
+    options = {"format": "change_stream", "changeStream": {"fullDocumentBeforeChange": "required"}}
+    stages = [{"$match": {"fullDocumentBeforeChange.open": True}}]
+    orders, _, mapping = mapped(
+        rig, documents=[{"_id": 1, "open": True}], images="when_available", eventPipeline=stages
+    )
+    worker = running(rig, mapping | options)
+    orders.delete_one({"_id": 1})
+    wait_error(worker, "image_missing")

@@ -61,19 +61,26 @@ class EventStages:
         self._stages = _Stages(client, namespace, "eventPipeline", mapping.event_pipeline)
 
     def applied(self, events: list[bytes]) -> list[bytes]:
-        outputs = self._stages.outputs([self._as_given(each) for each in events])
-        passed = [(event, each[0]) for event, each in zip(events, outputs, strict=True) if each]
-        if not self._stages.reshapes:
-            return [event for event, _ in passed]
-        return [rawbson.document(self._reshaped(rawbson.elements(event), output)) for event, output in passed]
+        given = [self._as_given(each) for each in events]
+        outputs = iter(self._stages.outputs([each for each in given if each]))
+        passed = []
+        for event, shown in zip(events, given, strict=True):
+            if shown is None:
+                passed.append(event)
+            elif made := next(outputs):
+                passed.append(self._reshaped(rawbson.elements(event), made[0]) if self._stages.reshapes else event)
+        return passed
 
-    def _as_given(self, event: bytes) -> bytes:
-        """With only the images that the format's own connector would have asked for."""
+    def _as_given(self, event: bytes) -> bytes | None:
+        """With only the images that the format's own connector would have asked for.
+
+        None for an event that the format will refuse, which no stage may hide.
+        """
         mapping = self._mapping
         if mapping.format == "change_stream":
-            from mongezium.records.formats.change_stream.shown import as_shown
+            from mongezium.records.formats.change_stream.shown import as_shown, lacks_required_image
 
-            return as_shown(mapping, event)
+            return None if lacks_required_image(mapping, event) else as_shown(mapping, event)
         if mapping.debezium.before and mapping.debezium.after:
             return event
         fields = rawbson.elements(event)
@@ -83,14 +90,14 @@ class EventStages:
             fields.pop("fullDocument", None)
         return rawbson.document(fields)
 
-    def _reshaped(self, event: Event, output: bytes) -> Event:
+    def _reshaped(self, event: Event, output: bytes) -> bytes:
         kept = {name: value for name, value in event.items() if name not in _CONTENT}
         if self._mapping.format == "change_stream":
-            return kept | {"shown": DOCUMENT + output}
+            return rawbson.document(kept | {"shown": DOCUMENT + output})
         made = rawbson.elements(output)
         if changed := next((name for name in _IDENTITY if made.get(name, event[name]) != event[name]), None):
             raise self._stages.failure(f"changes an event's `{changed}`", "Change keys and topics with `transforms`.")
-        return kept | {name: made[name] for name in _CONTENT if name in made}
+        return rawbson.document(kept | {name: made[name] for name in _CONTENT if name in made})
 
 
 class SnapshotStages:
