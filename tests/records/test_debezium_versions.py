@@ -90,10 +90,10 @@ def test_a_cut_key_still_leads_a_sweep_to_its_document_and_back_to_itself(option
     assert read == key_of(made(version="2.5", **options), document_key) == key_of(format_, {"_id": 42})
 
 
-def test_unwrap_parses_the_cut_key():
+def test_unwrap_parses_a_cut_key_that_is_still_json():
     keys = [{"_id": 42, "region": "eu"}, {"customer": "eu", "_id": 42}]
     encoded = made(version="2.4", unwrap={}).encode([event("insert", each, fullDocument=each) for each in keys])
-    assert (encoded.keys[0], list(encoded.refused)) == (b'{"id":42,"region":"eu"}', [1])
+    assert encoded.keys == [b'{"id":42,"region":"eu"}', b'{"id":42}']
 
 
 def test_a_key_whose_value_was_cut_names_no_document():

@@ -32,7 +32,7 @@ from mongezium.mongo.connection import Client, Member, asking
 from mongezium.mongo.history import member_reaching_back
 from mongezium.mongo.stream import StreamBatch, Watch, open_cursor
 from mongezium.position import Snapshot, Token, seconds_of
-from mongezium.records.formats.debezium.annotations import cuts_keys
+from mongezium.records.formats.debezium.annotations import cuts_keys, key_survives_moves
 from mongezium.state.checkpoint_store import CheckpointStore
 
 log = logging.getLogger(__name__)
@@ -258,13 +258,11 @@ class Reader(threading.Thread):
         return shaped
 
     def _across_shards(self, feed: Feed, events: list[bytes]) -> list[bytes]:
-        if not feed.start.sharded or feed.spec.mapping.key != "id":
-            return events
-        if cuts_keys(feed.spec.mapping):
-            # A document that moves gets another key, so its delete stands.
+        if feed.start.sharded and key_survives_moves(feed.spec.mapping):
+            return with_moves_as_updates(self._client, self.watch.db, feed.spec.collection, events)
+        if feed.start.sharded and cuts_keys(feed.spec.mapping):
             note_cut_keys(feed, events)
-            return events
-        return with_moves_as_updates(self._client, self.watch.db, feed.spec.collection, events)
+        return events
 
     def _end_collections(self, ended: CollectionEnded, news: dict[Feed, list[bytes]]) -> None:
         for name, what in ended.what.items():

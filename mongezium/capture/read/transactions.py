@@ -21,7 +21,7 @@ from mongezium.errors.rules import EVENT_TOO_LARGE, MONGODB_DENIED, explain
 from mongezium.mongo.connection import Client
 from mongezium.mongo.stream import ChangeCursor, StreamBatch, TransactionWatch, Watch
 from mongezium.position import Token, time_of
-from mongezium.records.formats.debezium.annotations import TRANSACTION, cuts_keys
+from mongezium.records.formats.debezium.annotations import TRANSACTION, key_survives_moves
 from mongezium.registry.selection import OPERATIONS
 
 # A cursor that has rested this long is opened afresh, so that it need not scan the oplog since.
@@ -161,7 +161,7 @@ class TransactionScan:
         if (db, name) not in self._filters:
             self._filters[db, name] = EventFilter.of(self._client, db, name, self._mapping)
         events = with_looked_up_images(self._client, db, name, events, token)
-        if self._sharded and self._mapping.key == "id" and not cuts_keys(self._mapping):
+        if self._sharded and key_survives_moves(self._mapping):
             events = with_moves_as_updates(self._client, db, name, events)
         return self._filters[db, name].changes(events)
 

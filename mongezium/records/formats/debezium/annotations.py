@@ -17,3 +17,8 @@ def names_replica_set(mapping: Mapping) -> bool:
 def cuts_keys(mapping: Mapping) -> bool:
     """Whether the key of a change holds part of the shard key, while that of a read holds only the `_id`."""
     return mapping.key == "id" and Release.of(mapping.debezium.version).cuts_keys
+
+
+def key_survives_moves(mapping: Mapping) -> bool:
+    """Whether a document may keep its key on another shard. `unwrap` uses the `_id` where a cut key is not JSON."""
+    return mapping.key == "id" and (mapping.debezium.unwrap is not None or not cuts_keys(mapping))
