@@ -12,6 +12,7 @@ from mongezium.records.base import Binding
 from mongezium.records.data import NULL, OPTIONAL_STRING, STRING, DataError, Datum, Record, Schema
 from mongezium.records.formats.debezium.release import Release
 from mongezium.records.formats.debezium.unwrap.documents import Unwrapper
+from mongezium.records.formats.debezium.unwrap.json_converter import schemaless
 from mongezium.records.formats.debezium.unwrap.values import Converter, Misfit
 from mongezium.records.serialisers.json_converter import lazily
 from mongezium.records.transforms import Transform
@@ -40,6 +41,8 @@ class MongoEventRouter(Transform[outbox.MongoEventRouter]):
         super().__init__(settings, binding)
         self._writer = Unwrapper(Unwrap(), binding.mapping.debezium.version).writer
         self._bare_exponents = Release.of(binding.mapping.debezium.version).bare_exponents
+        converter = binding.mapping.converter("value")
+        self._takes_any_json = bool(binding.mapping.outbox) and converter.type == "json" and not converter.schemas
         self._placements = settings.placements
         self._enveloped = any(each.place == "envelope" for each in self._placements)
 
@@ -140,6 +143,8 @@ class MongoEventRouter(Transform[outbox.MongoEventRouter]):
         try:
             payload = self._writer.payload(value, value)
         except Misfit as misfit:
+            if self._takes_any_json and name == settings.collection_field_event_payload:
+                return lazily(None, schemaless(value).encode())
             raise misfit.inside(name) from None
         [(_, schema)] = described(self._writer.record_schema(fields, f"{_PACKAGE}.{_JSON}", {})).fields
         return lazily(schema, payload.encode())

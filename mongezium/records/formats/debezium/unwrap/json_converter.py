@@ -142,6 +142,14 @@ class OlderWriter(Writer):
         return name
 
 
+def schemaless(value: Value) -> str:
+    """Its JSON, with no model to fit."""
+    kind, body = value
+    if kind in STRUCTS:
+        return f"{{{','.join(f'{_quoted_name(name)}:{schemaless(each)}' for name, each in body.items())}}}"
+    return f"[{','.join(map(schemaless, body))}]" if kind == ARRAY else str(body)
+
+
 def _mixed() -> Misfit:
     return Misfit("has values of different types in one array (a null counts as a string)", _AS_DOCUMENTS)
 
