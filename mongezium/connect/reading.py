@@ -9,7 +9,7 @@ from mongezium.connect import ignored
 from mongezium.connect.plugin import Config, Draft
 from mongezium.connect.versions import named_version
 from mongezium.registry.formats.versions import numbers_of
-from mongezium.registry.problems import nearest, quoted, suggestion
+from mongezium.registry.problems import quoted, suggestion
 
 NO_EFFECT = "This tunes the Java connector, and has no effect here."
 _OWNER = re.compile(r"^(?:(transform|predicate)s\.[^.]*|(?:key|value|header)\.(converter))\.")
@@ -95,9 +95,3 @@ class Reader:
         option = _OWNER.sub("", name)
         sent = ignored.consequence(option, self.draft, of_transform=option != name) if self.text(name) else None
         self.warn(name, " ".join(filter(None, (sent and ignored.LOUD, cause, sent, cure))))
-
-    def refuse_unknown(self, names: Iterable[str], known: Collection[str]) -> None:
-        for name in names:
-            if name not in known:
-                near = nearest(name, known)
-                self.refuse(name, "Unknown property. " + (f'Did you mean "{near}"?' if near else "Remove it."))

@@ -14,24 +14,26 @@ _START = re.compile(r"^---(?=\s)", re.M)
 _CONTENT = re.compile(r"^(?!---|\.\.\.|%)[ \t]*[^#\s]|^---[ \t]+[^#\s]", re.M)
 
 
-def read_resources(document: Document) -> dict[str, Any]:
-    """As the `List` that kubectl prints for several resources."""
+def read_resources(document: Document) -> Any:
+    """Several are given as the `List` that kubectl would print for them."""
+    whole = document.text
+    starts = [0, *(each.start() for each in _START.finditer(whole)), len(whole)]
+    spans = [(start, end) for start, end in pairwise(starts) if _CONTENT.search(whole, start, end)]
+    if len(spans) == 1:
+        return read_yaml(document)
     items: list[Any] = []
-    starts = [0, *(each.start() for each in _START.finditer(document.text)), len(document.text)]
-    lines = 0
-    for start, end in pairwise(starts):
-        text = document.text[start:end]
-        if _CONTENT.search(text):
-            piece = Document(document.source, text, values=document.values)
-            try:
-                items.append(read_yaml(piece))
-            except RegistryError:
-                _take_problems(document, piece, lines)
-                raise document.error() from None
+    lines, counted_to = 0, 0
+    for index, (start, end) in enumerate(spans):
+        lines, counted_to = lines + whole.count("\n", counted_to, start), start
+        piece = Document(document.source, whole[start:end], values=document.values)
+        try:
+            items.append(read_yaml(piece))
+        except RegistryError:
             _take_problems(document, piece, lines)
-            document.offsets |= {("items", len(items) - 1, *at): start + offset for at, offset in piece.offsets.items()}
-            document.values = piece.values
-        lines += text.count("\n")
+            raise document.error() from None
+        _take_problems(document, piece, lines)
+        document.offsets |= {("items", index, *place): start + offset for place, offset in piece.offsets.items()}
+        document.values = piece.values
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
