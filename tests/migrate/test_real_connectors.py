@@ -7,9 +7,11 @@ import subprocess
 import threading
 from collections import defaultdict
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from itertools import count
 
 import pytest
+from bson import Binary, Int64, ObjectId
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from mongezium.sandbox.connect import (
@@ -236,3 +238,66 @@ def test_killed_after_any_request_that_changes_something_it_is_finished_by_runni
     assert {last for _, last in killed_after} == {"connectors", "stop", "offsets", "offsets?force=true", "resume"}
     assert_each_key_stayed(records := rig.records(topic))
     assert len(updates(records)) == len(set(updates(records))) == len(records) - DOCUMENTS
+
+
+IDS = [
+    *(1, Int64(2**40), 2.5, "7", "text é", ObjectId("65f1" * 6), Binary(b"\1" * 16, 4)),
+    *(datetime(2026, 1, 31, 9, tzinfo=UTC), {"region": "eu", "n": 1}),
+]
+KAFKA, SMT = "org.apache.kafka.connect.transforms.", "io.debezium.connector.mongodb.transforms."
+
+
+def chain(*transforms):
+    config = {"transforms": ",".join(f"t{n}" for n in range(len(transforms)))}
+    for n, (kind, options) in enumerate(transforms):
+        config |= {f"transforms.t{n}.{name}": text for name, text in {"type": kind, **options}.items()}
+    return config
+
+
+@pytest.mark.peers
+@pytest.mark.timeout(600)
+def test_the_real_connectors_keys_are_proven_for_ids_of_every_kind_and_through_transforms(rig):
+    unwrap, worker = (f"{SMT}ExtractNewDocumentState", {}), start(rig)
+    by_customer = (f"{KAFKA}ValueToKey", {"fields": "aggregateid"})
+    to_one_topic = {"topic.regex": "(.*)[.]orders", "topic.replacement": "$1.all"}
+    outbox = {"route.topic.replacement": f"{rig.name}.outbox.${{routedByValue}}"}
+    cases = {
+        "envelope": debezium(rig),
+        "struct": debezium(rig, **{"key.converter": STRING, "value.converter": STRING}),
+        "unwrapped": debezium(rig, **UNWRAP),
+        "id": debezium(rig, **chain((f"{KAFKA}ExtractField$Key", {"field": "id"})), **{"key.converter": STRING}),
+        "customer": debezium(rig, **chain(unwrap, by_customer), **{"skipped.operations": "d"}),
+        "router": debezium(rig, **chain(("io.debezium.transforms.ByLogicalTableRouter", to_one_topic))),
+        "outbox": debezium(rig, **chain((f"{SMT}outbox.MongoEventRouter", outbox)), **{"skipped.operations": "u"}),
+        "events": mongo_kafka(rig, **{"change.stream.full.document": "updateLookup"}),
+        "tokens": mongo_kafka(rig, **{"output.format.key": "schema", "output.format.value": "schema"}),
+        "piped": mongo_kafka(rig, pipeline='[{"$project": {"fullDocument.payload": 0}}]'),
+    }
+    with running(rig, [debezium_plugin(), mongodb_plugin()], debezium(rig), **WITH_SCHEMAS) as (connect, _):
+        since = rig.db.command("delete", "orders", deletes=[{"q": {}, "limit": 0}])["operationTime"]
+        rig.db.orders.insert_one({"_id": "first", "aggregatetype": "order", "aggregateid": "c", "payload": "{}"})
+        start_at = json.dumps({"$timestamp": {"t": since.time, "i": since.inc + 1}})
+        for name, config in cases.items():
+            own = {"startup.mode": "timestamp", "startup.mode.timestamp.start.at.operation.time": start_at}
+            creation = {"topic.creation.default.partitions": 3, "topic.creation.default.replication.factor": 1}
+            prefix = {"topic.prefix": f"{rig.name}.{name}"}
+            connect.create(name, config | prefix | creation | (own if "connection.uri" in config else {}))
+
+        def written(name, n):
+            topics = connect.running(name) and connect.request("GET", f"/connectors/{name}/topics")[name]["topics"]
+            return topics and sum(len(rig.records(each)) for each in topics) >= n
+
+        for name in cases:
+            rig.wait_until(lambda name=name: written(name, 1), what=f"{name} to start")
+        for n, each in enumerate(IDS):
+            rig.db.orders.insert_one({"_id": each, "aggregatetype": "order", "aggregateid": f"c{n}", "payload": "{}"})
+        rig.db.orders.update_one({"_id": IDS[0]}, {"$set": {"payload": "[]"}})
+        rig.db.orders.delete_one({"_id": IDS[1]})
+        outputs = {}
+        for name in cases:
+            rig.wait_until(lambda name=name: written(name, len(IDS) + 1), what=f"the records of {name}")
+            with launch(connect.url, worker.url, "--dry-run", name=name) as process:
+                outputs[name] = process.communicate(timeout=120)[0]
+    doubtful = "Different (topic|key|partition|value|schema)|Not proven"
+    wrong = [each for each in outputs.values() if re.search(doubtful, each) or "was a dry run" not in each]
+    assert not wrong, "\n".join(wrong)
