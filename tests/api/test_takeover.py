@@ -4,6 +4,7 @@ import json
 from base64 import b64encode
 
 import bson
+import pytest
 from confluent_kafka import Producer
 
 from tests.api.connect import call, start
@@ -72,10 +73,14 @@ def test_without_offsets_debeziums_topic_is_continued_only_by_a_snapshot(rig):
     assert ("d", "1") in changes(rig, "orders", 2)
 
 
-def test_a_connectors_file_runs_and_shows_that_connectors_partition(rig):
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_connectors_file_runs_and_shows_that_connectors_partition(rig, listed):
     rig.db.orders.insert_one({"_id": 1})
     config = debezium(rig, **{"topic.prefix": "${env:PREFIX}"})
-    rig.registry_path.write_text(json.dumps({"name": "cdc", "config": config}))
+    file = rig.tmp_path / "cdc.json" if listed else rig.registry([])
+    file.write_text(json.dumps({"name": "cdc", "config": config}))
+    if listed:
+        rig.registry([], connectors=[file.name])
     worker = rig.start({"KAFKA_BOOTSTRAP_SERVERS": rig.bootstrap, "MONGEZIUM_NAME": rig.name, "PREFIX": rig.name})
     assert changes(rig, "orders", 1) == [("r", "1")]
     assert [each["partition"] for each in call(worker, "GET", OFFSETS, 200)["offsets"]] == [{"server_id": rig.name}]

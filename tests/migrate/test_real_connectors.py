@@ -6,10 +6,11 @@ import signal
 import subprocess
 import threading
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 
+import httpx
 import pytest
 from bson import Binary, Int64, ObjectId
 from confluent_kafka import ConsumerGroupTopicPartitions
@@ -21,12 +22,17 @@ from mongezium.sandbox.connect import (
     debezium_plugin,
     mongodb_plugin,
 )
+from mongezium.sandbox.kafka import DEFAULT_VERSION
 from mongezium.sandbox.maven import java, maven_jars
 from tests.api.connect import call, start
 from tests.migrate.support import JSON, STRING, debezium, launch, migrate, mongo_kafka, relay
 from tests.records.test_sink_headers import H2, JACKSON, JDBC_SINK
 
 DOCUMENTS = 20
+# Kafka Connect 3.7 has these modules too, and the sink needs its own of each.
+OLDER_JACKSON = [
+    f"com.fasterxml.jackson.module:jackson-module-{name}:2.19.0" for name in ("jaxb-annotations", "afterburner")
+]
 WITH_SCHEMAS = {"key.converter.schemas.enable": "true", "value.converter.schemas.enable": "true"}
 UNWRAP = {"transforms": "u", "transforms.u.type": "io.debezium.connector.mongodb.transforms.ExtractNewDocumentState"}
 FIELDS = [{"name": "_id", "type": "int"}, {"name": "n", "type": "int"}]
@@ -37,6 +43,14 @@ ROWS = {
     "output.schema.value": json.dumps({"type": "record", "name": "Order", "fields": FIELDS}),
     "poll.await.time.ms": "500",
 }
+
+
+class AnyConnect(Connect):
+    def _serving(self):
+        """`/health` came in 3.9."""
+        with suppress(httpx.HTTPError):
+            return self._http.get("/connectors", timeout=15).is_success
+        return False
 
 
 @contextmanager
@@ -66,7 +80,7 @@ def writing(rig):
 
 
 @contextmanager
-def running(rig, plugins, config, **defaults):
+def running(rig, plugins, config, version=DEFAULT_VERSION, **defaults):
     """Kafka Connect, once the connector `cdc` has copied the documents. Yields it with their topic."""
     # With post-images, each record holds the number of its own update.
     rig.db.create_collection("orders", changeStreamPreAndPostImages={"enabled": True})
@@ -75,7 +89,7 @@ def running(rig, plugins, config, **defaults):
     internal = {f"{kind}.storage.topic": f"{rig.name}.connect-{kind}" for kind in ("config", "offset", "status")}
     properties = internal | {"offset.flush.interval.ms": 1000} | defaults
     quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-    with Connect(rig.bootstrap, plugins, heap="512m", properties=properties, jvm_options=quick) as connect:
+    with AnyConnect(rig.bootstrap, plugins, properties=properties, jvm_options=quick, version=version) as connect:
         connect.create("cdc", config)
         connect.wait_running("cdc")
         rig.wait_records(topic, DOCUMENTS)
@@ -150,9 +164,12 @@ def test_a_jdbc_sink_keeps_running_through_a_take_over_under_writes_and_the_way_
     plugin = (debezium_plugin if is_debezium else mongodb_plugin)(version)
     images = {"capture.mode.full.update.type": "post_image"}
     config = debezium(rig, **UNWRAP, **images) if is_debezium else mongo_kafka(rig, **ROWS)
-    sink, url = maven_jars(JDBC_SINK, H2, *JACKSON), f"jdbc:h2:{tmp_path}/sink;WRITE_DELAY=0;DATABASE_TO_LOWER=TRUE"
-    key_converter = JSON if is_debezium else STRING
-    with running(rig, [plugin, sink], config, **WITH_SCHEMAS, **{"key.converter": key_converter}) as (connect, topic):
+    sink = maven_jars(JDBC_SINK, H2, *JACKSON, *(OLDER_JACKSON if version == "1.10.1" else ()))
+    url = f"jdbc:h2:{tmp_path}/sink;WRITE_DELAY=0;DATABASE_TO_LOWER=TRUE"
+    defaults = WITH_SCHEMAS | {"key.converter": JSON if is_debezium else STRING}
+    # That version uses a class that later Kafka clients keep to themselves.
+    runtime = "3.7.2" if version == "1.10.1" else DEFAULT_VERSION
+    with running(rig, [plugin, sink], config, runtime, **defaults) as (connect, topic):
         sink_config = {
             "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
             "topics": topic,
@@ -267,7 +284,7 @@ def test_the_real_connectors_keys_are_proven_for_ids_of_every_kind_and_through_t
         "unwrapped": debezium(rig, **UNWRAP),
         "id": debezium(rig, **chain((f"{KAFKA}ExtractField$Key", {"field": "id"})), **{"key.converter": STRING}),
         "customer": debezium(rig, **chain(unwrap, by_customer), **{"skipped.operations": "d"}),
-        "router": debezium(rig, **chain(("io.debezium.transforms.ByLogicalTableRouter", to_one_topic))),
+        "router": debezium(rig, **chain(unwrap, ("io.debezium.transforms.ByLogicalTableRouter", to_one_topic))),
         "outbox": debezium(rig, **chain((f"{SMT}outbox.MongoEventRouter", outbox)), **{"skipped.operations": "u"}),
         "events": mongo_kafka(rig, **{"change.stream.full.document": "updateLookup"}),
         "tokens": mongo_kafka(rig, **{"output.format.key": "schema", "output.format.value": "schema"}),
@@ -301,3 +318,13 @@ def test_the_real_connectors_keys_are_proven_for_ids_of_every_kind_and_through_t
     doubtful = "Different (topic|key|partition|value|schema)|Not proven"
     wrong = [each for each in outputs.values() if re.search(doubtful, each) or "was a dry run" not in each]
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.peers
+def test_a_kafka_connect_that_cannot_stop_a_connector_is_named_with_the_cure_and_goes_on_running(rig):
+    worker = start(rig)
+    with running(rig, [debezium_plugin("2.5.4.Final")], debezium(rig), "3.4.1") as (connect, _):
+        output = migrate(connect.url, worker.url, code=1)
+        assert connect.running("cdc")
+    assert f"{DOCUMENTS} have the same key" in output and "Kafka Connect 3.4.1" in output and "3.6 or later" in output
+    assert call(worker, "GET", "/connectors", 200) == []

@@ -4,13 +4,14 @@ import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import ClassVar, Literal
 
 from more_itertools import constrained_batches
 
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.slices import delivered_through
-from mongezium.connect import CLASS, NAME, Config, config_of
+from mongezium.connect import CLASS, NAME, Config, access, config_of
 from mongezium.connect.file import ConnectorRegistry
 from mongezium.connect.offsets import CLUSTER, Dialect, Offset
 from mongezium.connect.translation import partitioner
@@ -201,7 +202,9 @@ class MappingAdmin(ConnectorAdmin):
     def _partitions(self, feeds: list[FeedSpec]) -> list[tuple[Json, list[FeedSpec]]]:
         registry = self._worker.file.registry
         own = registry if isinstance(registry, ConnectorRegistry) and self.in_file else None
-        partition_for = own.partitioner() if own else partitioner(self.config())
+        listed = self._desired.connectors.listed.get(self.name)
+        with access.trusted(listed.file.parent) if listed else nullcontext():
+            partition_for = own.partitioner() if own else partitioner(self.config())
         sharing: dict[tuple[tuple[str, str], ...], list[FeedSpec]] = {}
         for feed in feeds:
             sharing.setdefault(tuple(partition_for(feed.namespace, feed.topic).items()), []).append(feed)
