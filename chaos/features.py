@@ -102,7 +102,7 @@ MAPPING: dict[str, dict[str, Settings]] = {
         "pattern": {"setup": {"pattern": True}},
         "manifest": {"setup": {"manifest": True}},
     },
-    "made": {"registry": {}, "http": {"setup": {"http": True}}},
+    "made": {"registry": {}, "http": {"setup": {"http": True}}, "file": {"setup": {"file": True}}},
     "part": {"no": {}, "yes": {"setup": {"part": True}}},
 }
 
@@ -124,7 +124,7 @@ ILLEGAL = [
     ("format: full_document", "encoding: avro avro_keys"),
     ("format: unwrapped", "key: documentKey"),
     ("pipeline: yes", "encoding: avro avro_keys avro_typed"),
-    ("pipeline: yes", "made: http"),
+    ("pipeline: yes", "made: http file"),
     ("transforms: routed", "pipeline: yes"),
     ("transforms: routed", "source: manifest"),
     ("part: yes", "encoding: avro avro_keys avro_typed"),

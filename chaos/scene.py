@@ -50,6 +50,8 @@ class Scene:
         self.settle: Callable[[str], None] = lambda after: None
         self._thorough = options.thorough
         self._chance = Random(options.seed)
+        self._connector_files = folder / "connectors"
+        self._connector_files.mkdir()
         self._create()
         self.reader = Reader(servers, self.subjects)
         self.fleet = Fleet(folder, options.sabotage, options.package)
@@ -66,6 +68,11 @@ class Scene:
     def configure(self) -> None:
         servers = self.servers
         producer = {"bootstrap.servers": servers.kafka.bootstrap, "message.max.bytes": _LARGEST_RECORD}
+        filed = [each for each in self.subjects if each.setup.get("file")]
+        for each in filed:
+            draft = self._connector_files / ".draft"
+            draft.write_text(json.dumps(_config_of(each)))
+            draft.replace(self._connector_files / f"{each.name}.json")
         registry = {
             "name": self.name,
             "heartbeatSeconds": 3,
@@ -74,16 +81,15 @@ class Scene:
             "stages": {"connection": "stages"},
             "schemaRegistry": {"url": servers.schemas.url},
             "stream": {"producer": producer | {"transaction.timeout.ms": 10_000}},
-            "collectionMappings": [each.mapping() for each in self.subjects if not each.setup.get("http")],
+            "collectionMappings": [each.mapping() for each in self.subjects if not each.setup.keys() & {"http", "file"}],
+            "connectors": [str(self._connector_files)] if filed else [],
             "parts": [_counting_part(each) for each in self.subjects if each.totals_topic],
         }
         self.fleet.configure(registry, self.spooling)
 
     def connect(self, subject: Subject, seconds: float) -> bool:
         """Create or edit a connector over HTTP."""
-        texts = {key: each if isinstance(each, str) else json.dumps(each) for key, each in subject.mapping().items()}
-        config = texts | {"connector.class": "MongeziumConnector"}
-        return self.fleet.order("PUT", f"/connectors/{subject.name}/config", seconds, json=config)
+        return self.fleet.order("PUT", f"/connectors/{subject.name}/config", seconds, json=_config_of(subject))
 
     def request_snapshot(self, subject: Subject, seconds: float) -> bool:
         subject.act.asked = True
@@ -123,6 +129,11 @@ def for_each(action: Callable[[Subject], T], subjects: Sequence[Subject]) -> lis
     """Side by side, since each one mostly waits for a server."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(action, subjects))
+
+
+def _config_of(subject: Subject) -> dict[str, str]:
+    texts = {key: each if isinstance(each, str) else json.dumps(each) for key, each in subject.mapping().items()}
+    return texts | {"connector.class": "MongeziumConnector"}
 
 
 def _counting_part(subject: Subject) -> Document:
