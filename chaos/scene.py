@@ -81,7 +81,9 @@ class Scene:
             "stages": {"connection": "stages"},
             "schemaRegistry": {"url": servers.schemas.url},
             "stream": {"producer": producer | {"transaction.timeout.ms": 10_000}},
-            "collectionMappings": [each.mapping() for each in self.subjects if not each.setup.keys() & {"http", "file"}],
+            "collectionMappings": [
+                each.mapping() for each in self.subjects if not each.setup.keys() & {"http", "file"}
+            ],
             "connectors": [str(self._connector_files)] if filed else [],
             "parts": [_counting_part(each) for each in self.subjects if each.totals_topic],
         }

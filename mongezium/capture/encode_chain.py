@@ -32,8 +32,8 @@ def outgoing(encoded: Encoded, feed: Feed) -> Iterator[tuple[str, Record]]:
     if encoded.written is None:
         for index, value in encoded.records():
             yield feed.spec.topic, Record(encoded.keys[index], value, ((TOKEN_HEADER, tokens[index]),), index)
-    for index, topic, key, value, headers, timestamp in encoded.written or ():
-        yield topic, Record(key, value, ((TOKEN_HEADER, tokens[index]), *headers), index, timestamp=timestamp)
+    for index, topic, key, value, headers, timestamp, partition in encoded.written or ():
+        yield topic, Record(key, value, ((TOKEN_HEADER, tokens[index]), *headers), index, partition, timestamp)
 
 
 class ChainEncoder(Encoder):
@@ -76,15 +76,24 @@ class ChainEncoder(Encoder):
             if record.origin > stop:
                 break
             source_key = encoded.keys[record.origin]
-            if fault := self._destinations.fault_for(topic, record, checkpoint_bytes if topic == self._own else 0):
+            fault = self._destinations.fault_for(topic, record, checkpoint_bytes if topic == self._own else 0)
+            if fault := fault or self._lacks_partition(topic, record.partition):
                 cause = f"{self._feed.spec.namespace}, key {key_text(source_key)[:200]}: {fault.cause}"
                 refused.setdefault(record.origin, Fault(fault.code, cause, _CURES.get(fault.code, fault.cure)))
                 stop = record.origin if halts else stop
+            elif record.partition is not None:
+                placed.append((topic, record))
             else:
                 # Records without a key are spread by their documents, each of which so keeps its order.
                 partition = self._partition(topic, source_key if record.key is None else record.key)
                 placed.append((topic, record._replace(partition=partition)))
         return placed, refused
+
+    def _lacks_partition(self, name: str, partition: int | None) -> Fault | None:
+        if partition is None or not isinstance(topic := self._destinations.topic(name), Topic):
+            return None
+        cause = f"Topic {name} has no partition {partition}."
+        return None if 0 <= partition < topic.partitions else Fault("partition_missing", cause, "Add partitions to it.")
 
     def _partition(self, name: str, key: bytes) -> int:
         """Where a Java client would put it."""

@@ -1,7 +1,7 @@
 """A connector's `key.converter`, `value.converter` and `header.converter`."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from mongezium.connect.avro import read_avro_converter
 from mongezium.connect.plugin import Draft
@@ -23,6 +23,7 @@ CLASSES: dict[str, Kind] = {
     "io.debezium.converters.ByteBufferConverter": "bytes",
 }
 _SIMPLE_HEADERS = "org.apache.kafka.connect.storage.SimpleHeaderConverter"
+_ENCODINGS = get_args(ConverterSettings.model_fields["encoding"].annotation)
 _DELEGATE = "delegate.converter.type"
 _OPTIONS: dict[Kind, tuple[str, ...]] = {
     "json": ("schemas.enable", "decimal.format", "replace.null.with.default"),
@@ -41,6 +42,8 @@ class Converter:
     replace_null_with_default: bool = True
     # What writes the values that are not bytes, for Debezium's BinaryDataConverter.
     delegate: "Converter | None" = None
+    # StringConverter's character set.
+    encoding: str = "UTF-8"
 
     @property
     def settings(self) -> ConverterSettings:
@@ -53,6 +56,7 @@ class Converter:
             "schemas": self.schemas or None,
             "decimalFormat": None if self.decimal_format == "base64" else self.decimal_format,
             "replaceNullWithDefault": None if self.replace_null_with_default else False,
+            "encoding": None if self.encoding == "UTF-8" else self.encoding,
             "delegate": self.delegate and self.delegate.written,
         }
         return {"type": self.kind} | {key: value for key, value in options.items() if value is not None}
@@ -68,7 +72,11 @@ def read_converters(reader: Reader) -> Converters:
     """Call this after the transforms are read. It sets `converters` for what no format's own options can say."""
     key, value = _of_role(reader, "key"), _of_role(reader, "value")
     for role, converter in (("key", key), ("value", value)):
-        if converter.decimal_format != "base64" or not converter.replace_null_with_default:
+        if (
+            converter.decimal_format != "base64"
+            or not converter.replace_null_with_default
+            or converter.encoding != "UTF-8"
+        ):
             set_converter(reader.draft, role, converter)
     if key.kind == "avro" and value.kind != "avro":
         set_converter(reader.draft, "key", key)
@@ -135,7 +143,8 @@ def _named(reader: Reader, name: str, role: Role | None, is_delegate: bool = Fal
             reader.flag(f"{name}.replace.null.with.default", default=True),
         )
     if kind == "string":
-        reader.choice(f"{name}.converter.encoding", "UTF-8", "UTF8")
+        encoding = reader.choice(f"{name}.converter.encoding", *_ENCODINGS, "UTF8")
+        return Converter(kind, encoding="UTF-8" if encoding == "UTF8" else encoding)
     return Converter(kind, delegate=_named(reader, f"{name}.{_DELEGATE}", role, True) if delegates else None)
 
 

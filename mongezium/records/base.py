@@ -72,6 +72,8 @@ class Written(NamedTuple):
     value: bytes | None
     headers: tuple[tuple[str, bytes | None], ...] = ()
     timestamp: int | None = None
+    # None leaves it to the key.
+    partition: int | None = None
 
 
 @dataclass(slots=True)

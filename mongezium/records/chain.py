@@ -106,7 +106,7 @@ class Chain(Format):
             headers = tuple((name, self._header(topic, datum)) for name, datum in record.headers)
         except DataError as error:
             raise _Unfit(f"its converter: {error}") from None
-        return Written(origin, topic, key, value, headers, record.timestamp)
+        return Written(origin, topic, key, value, headers, record.timestamp, record.partition)
 
     def _fault(self, key: bytes, reason: _Unfit) -> Fault:
         return Fault(

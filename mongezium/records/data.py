@@ -103,3 +103,5 @@ class Record(NamedTuple):
     timestamp: int | None = None
     # The raw BSON change event that it comes from.
     event: bytes = b""
+    # None leaves it to the key.
+    partition: int | None = None

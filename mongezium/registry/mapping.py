@@ -209,7 +209,8 @@ class Mapping(Settings):
 
     @property
     def uses_avro(self) -> bool:
-        return "avro" in (self.converter("key").type, self.converter("value").type)
+        converters = self.converter("key"), self.converter("value")
+        return any((each.delegate or each).type == "avro" for each in converters)
 
     def converter(self, role: Role) -> ConverterSettings:
         """As `converters` has it, or else as the format's own options imply."""

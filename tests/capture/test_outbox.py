@@ -116,3 +116,17 @@ def test_a_message_that_names_no_usable_topic_is_a_dead_letter(rig):
     assert numbers(rig.wait_records(orders, 1)) == [3]
     illegal, reserved = (each.value["reason"] for each in rig.records(letters))
     assert "not a legal name" in illegal and "the worker's or Kafka's own" in reserved
+
+
+def test_a_message_goes_to_the_partition_that_it_names_if_there_is_one(rig):
+    letters, orders, collection = rig.topic("letters"), rig.topic("order", 3), rig.db.create_collection("outbox")
+    router = {
+        "type": "MongoEventRouter",
+        "routeTopicReplacement": f"{rig.name}.$1",
+        "collectionFieldsAdditionalPlacement": "shard:partition",
+    }
+    options = {"format": "debezium", "transforms": [router], "onError": "dead_letter", "deadLetterTopic": letters}
+    running(rig, {"name": "orders", "namespace": collection.full_name, "topic": f"{rig.name}.unused", **options})
+    collection.insert_many([message(shard, aggregateid="same", shard=shard) for shard in (3, 0, 1, 2)])
+    assert sorted(each.partition for each in rig.wait_records(orders, 3)) == [0, 1, 2]
+    assert "no partition 3" in rig.wait_records(letters, 1)[0].value["reason"]

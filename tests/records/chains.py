@@ -57,17 +57,17 @@ def sent(mapping, event):
     records = encoded.written
     if records is None:
         topic = mapping.topic_for("shop", "1st-orders")
-        records = [(0, topic, encoded.keys[0], value, (), None) for _, value in encoded.records()]
+        records = [(0, topic, encoded.keys[0], value, (), None, None) for _, value in encoded.records()]
     return [
         {
             "topic": topic,
             "key": _text(key),
             "value": _text(value),
             "timestamp": timestamp,
-            "partition": partition[0] if partition else None,
+            "partition": partition,
             "headers": [[name, _text(header)] for name, header in headers],
         }
-        for _, topic, key, value, headers, timestamp, *partition in records
+        for _, topic, key, value, headers, timestamp, partition in records
     ]
 
 

@@ -96,6 +96,7 @@ OF_MESSAGES = [
     {"collection.expand.json.payload": "true", "collection.field.event.timestamp": "at"},
     {PLACED: "type:header:eventType, at:HEADER", "route.tombstone.on.empty.payload": "true"},
     {PLACED: "type:envelope:kind,at:envelope", "collection.expand.json.payload": "true"},
+    {PLACED: "version:partition"},
     {PLACED: "type:envelope", "collection.field.event.schema.version": "version"},
     {PLACED: "type:header,version:envelope", "collection.field.additional.missing": "ignore"},
     {"route.by.field": "type", "route.topic.regex": "m(.*)", "route.topic.replacement": "$1.events"},

@@ -34,6 +34,8 @@ class NewRecord:
         """None for a record without a key, which any producer may put anywhere."""
         if self.spec.partition:
             return self.spec.partition.partition_id
+        if self.written.partition is not None:
+            return self.written.partition
         return None if self.written.key is None else int(murmur2(self.written.key, count))
 
 

@@ -34,7 +34,12 @@ class JsonConverter(Converter):
         schema, payload = datum.schema, datum.json
         if schema is None and datum.is_null:
             return None
-        if payload is None or (self._numeric and schema and "bytes" in schema.types):
+        # What is known of its JSON has the defaults filled in, and decimals in base64.
+        if (
+            payload is None
+            or not self.settings.replace_null_with_default
+            or (self._numeric and schema and "bytes" in schema.types)
+        ):
             payload = _encoded(self._text(schema, datum.value))
         return (
             b'{"schema":%b,"payload":%b}' % (self._schema_bytes(schema), payload) if self.settings.schemas else payload

@@ -94,8 +94,6 @@ class DebeziumOptions(Settings):
     """Its `extended.headers.enabled`: write the `__debezium.context.*` headers."""
     schema_name_adjustment: Adjustment = "none"
     """Its `schema.name.adjustment.mode`."""
-    field_name_adjustment: Adjustment = "none"
-    """Its `field.name.adjustment.mode`."""
 
     @property
     def converted(self) -> bool:

@@ -34,8 +34,7 @@ class Placement(NamedTuple):
 
 
 def _checked_placement(entry: str) -> str:
-    if Placement.of(entry).place == "partition":
-        raise ValueError(f"{quoted(entry)} would choose the partition, which here follows from the key. Remove it.")
+    Placement.of(entry)
     return entry
 
 

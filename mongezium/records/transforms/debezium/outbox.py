@@ -77,14 +77,16 @@ class MongoEventRouter(Transform[outbox.MongoEventRouter]):
             raise DataError(f"its field {quoted(settings.route_by_field)} is null, so it names no topic")
         payload = self._field(message, settings.collection_field_event_payload)
         headers = [*record.headers, ("id", self._field(message, settings.collection_field_event_id))]
-        inside = {"payload": payload}
+        inside, partition = {"payload": payload}, None
         for field, place, name in self._placements:
             if field not in message and settings.collection_field_additional_missing == "ignore":
                 continue
             if place == "header":
                 headers.append((name, self._field(message, field)))
-            else:
+            elif place == "envelope":
                 inside[name] = self._field(message, field)
+            else:
+                partition = self._typed(message, field, "int32", "a 32-bit integer")
         value = self._envelope(inside, message, route) if self._enveloped else payload
         if settings.route_tombstone_on_empty_payload and _is_blank(payload):
             value = NULL
@@ -96,6 +98,7 @@ class MongoEventRouter(Transform[outbox.MongoEventRouter]):
             value=value,
             headers=tuple(headers),
             timestamp=self._timestamp(record, message),
+            partition=partition,
         )
 
     def _envelope(self, inside: dict[str, Datum], message: _Message, route: str) -> Datum:
