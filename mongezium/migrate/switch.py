@@ -179,7 +179,11 @@ class Switch:
         finished = not any(offset and is_inside_snapshot(offset) for _, offset in stored)
         if finished and (theirs := _token(dialect, stored)) and theirs.data >= ours.data:
             return
-        self.old.set_offsets(dialect.offsets_at(ours, [partition for partition, _ in stored or offsets]))
+        partitions = [partition for partition, _ in stored or offsets]
+        if dialect.names_replica_sets and dialect.reads_each_shard:
+            # A shard that had sent nothing has no offset there, and may have had changes since.
+            partitions += [each for each, _ in offsets if "rs" in each and each not in partitions]
+        self.old.set_offsets(dialect.offsets_at(ours, partitions))
         self.say(f"Handed back the offset, at {_time(ours)}.")
 
     def _our_token(self) -> Token | None:

@@ -15,6 +15,7 @@ import pytest
 from bson import Binary, Int64, ObjectId
 from confluent_kafka import ConsumerGroupTopicPartitions
 
+from mongezium.sandbox import ShardedCluster
 from mongezium.sandbox.connect import (
     DEBEZIUM_VERSION,
     MONGODB_CONNECTOR_VERSION,
@@ -29,6 +30,7 @@ from tests.migrate.support import JSON, STRING, debezium, launch, migrate, mongo
 from tests.records.test_sink_headers import H2, JACKSON, JDBC_SINK
 
 DOCUMENTS = 20
+OFFSETS = "/connectors/cdc/offsets"
 # Kafka Connect 3.7 has these modules too, and the sink needs its own of each.
 OLDER_JACKSON = [
     f"com.fasterxml.jackson.module:jackson-module-{name}:2.19.0" for name in ("jaxb-annotations", "afterburner")
@@ -328,3 +330,25 @@ def test_a_kafka_connect_that_cannot_stop_a_connector_is_named_with_the_cure_and
         assert connect.running("cdc")
     assert f"{DOCUMENTS} have the same key" in output and "Kafka Connect 3.4.1" in output and "3.6 or later" in output
     assert call(worker, "GET", "/connectors", 200) == []
+
+
+@pytest.mark.peers
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("mode", ["sharded", "replica_set"])
+def test_debezium_2_5_on_a_sharded_cluster_hands_over_and_takes_back_in_either_mode(make_rig, kafka, mode):
+    with ShardedCluster(quick_noops=True) as cluster:
+        rig = make_rig(cluster.uri, kafka.bootstrap)
+        worker, config = start(rig), debezium(rig, **{"mongodb.connection.mode": mode, "tasks.max": 2})
+        with running(rig, [debezium_plugin("2.5.4.Final")], config) as (connect, topic):
+            with writing(rig) as written:
+                await_more(rig, topic)
+                migrate(connect.url, worker.url)
+                await_more(rig, topic)
+                migrate(connect.url, worker.url, "--back")
+                await_more(rig, topic)
+            rig.wait_until(lambda: set(updates(rig.records(topic))) == set(written), 60, "every update")
+            theirs, ours = connect.request("GET", OFFSETS), call(worker, "GET", OFFSETS, 200)
+        names = [{each["partition"]["rs"] for each in side["offsets"]} for side in (theirs, ours)]
+        assert names[0] == names[1] and len(names[0]) == (1 if mode == "sharded" else 2)
+        assert_each_key_stayed(records := rig.records(topic))
+        assert [each.value["op"] for each in records].count("r") == DOCUMENTS
