@@ -7,13 +7,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mongezium.mongo.slicing import Share
-from mongezium.position import FeedId, Position, Snapshot
+from mongezium.position import FeedId, Position, Snapshot, Token
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import StoredState
 
 
-def _progress(checkpoint: Checkpoint) -> tuple[int, str]:
-    return checkpoint.position.generation, checkpoint.position.token.data
+def sent_through(position: Position) -> Token:
+    """With `snapshot: initial_only`, a feed's token moves past changes that it has not sent."""
+    return position.skipped_from or position.token
+
+
+def _progress(checkpoint: Checkpoint) -> tuple[int, str, str]:
+    position = checkpoint.position
+    return position.generation, sent_through(position).data, position.token.data
 
 
 def _slicings(checkpoints: Iterable[Checkpoint]) -> list[list[Checkpoint]]:
@@ -65,11 +71,11 @@ def _unfinished(snapshots: list[Snapshot]) -> Snapshot | None:
 
 def share_of(feed: FeedId, found: StoredState, start: Position) -> Share:
     inherited = tuple(
-        (other, each.position.token)
+        (other, sent_through(each.position))
         for each in found.siblings.values()
         if (other := FeedId.parse(each.feed)).slices != feed.slices
         and each.position.generation >= start.generation
-        and each.position.token.time >= start.token.time
+        and sent_through(each.position).time >= start.token.time
     )
     return Share(feed.slice, feed.slices, inherited)
 

@@ -98,3 +98,11 @@ def test_changes_that_another_slicing_has_sent_are_not_sent_again(other, skipped
 def test_only_a_commit_of_another_slicing_is_noticed(commit, noticed):
     before = [saved(0, 1, 10), saved(0, 2, 10)]
     assert (other_slicings(WHOLE, found(before)) != other_slicings(WHOLE, found([*before, commit]))) == noticed
+
+
+def test_changes_that_initial_only_left_out_are_not_taken_for_sent_by_another_slicing():
+    skipped_from = Token.at(10 << 32)
+    before = [saved(index, 2, 30, skipped_from=skipped_from) for index in range(2)]
+    share = share_of(WHOLE, found(before), Position(skipped_from, None))
+    assert {token for _, token in share.inherited} == {skipped_from}
+    assert seconds(resumable(WHOLE, found([*before, saved(0, 1, 15)]))) == 15
