@@ -66,6 +66,8 @@ class Destinations:
             return Fault(topic.code, topic.cause, "Create it, or set `createTopics`.") if is_missing(topic) else topic
         if record.key is None and "compact" in (topic.config or {}).get("cleanup.policy", ""):
             return Fault("key_missing", f"Topic {name} is compacted, and a record for it has no key.", "Use $setKey.")
+        if record.timestamp and (fault := _untimely(topic, record.timestamp)):
+            return fault
         headers = sum(len(header) + len(value or b"") + 8 for header, value in record.headers)
         size = more_bytes + len(record.key or b"") + len(record.value or b"") + headers
         if size > (room := room_in(topic, self._store.cluster.settings.client_limit)):
@@ -93,6 +95,21 @@ class Destinations:
             cure = "Use at most 249 of a-z, A-Z, 0-9, dots, underscores and hyphens."
             return Fault("topic_refused", f"{quoted(name)} is not a legal name for a topic.", cure)
         return self._store.topics({name}, self._create)[name]
+
+
+def _untimely(topic: Topic, timestamp: int) -> Fault | None:
+    config = topic.config or {}
+    if config.get("message.timestamp.type") == "LogAppendTime":
+        return None
+    ahead = timestamp - int(time.time() * 1000)
+    side, direction = ("after", "ahead") if ahead > 0 else ("before", "behind")
+    # Kafka 3 also has one limit for both directions.
+    for setting in (f"message.timestamp.{side}.max.ms", "message.timestamp.difference.max.ms"):
+        if (limit := config.get(setting)) and abs(ahead) > int(limit):
+            cause = f"Topic {topic.name} allows timestamps {int(limit):,} ms {direction}, and one is {abs(ahead):,}."
+            cure = f"Raise its {setting}. Or set `onError: dead_letter` to go on without this record."
+            return Fault("timestamp_refused", cause, cure)
+    return None
 
 
 def _reserved(name: str) -> Fault:

@@ -187,6 +187,12 @@ class Mapping(Settings):
         return any(each.type == "MongoEventRouter" for each in self.chain)
 
     @property
+    def starts_from_stream(self) -> bool:
+        """Whether a new collection's first writes may have no snapshot to bring them."""
+        modes = (self.snapshot, *(each.snapshot for each in self.overrides))
+        return "never" in modes or bool(self.start_at) or self.is_outbox
+
+    @property
     def heals(self) -> bool:
         """Whether it takes a snapshot unasked where the stream cannot tell what happened."""
         return self.snapshot in ("when_needed", "always")

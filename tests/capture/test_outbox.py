@@ -4,15 +4,25 @@ import random
 import threading
 import uuid
 from collections import Counter, defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
+import bson
 import pytest
 from confluent_kafka import Consumer, TopicPartition, murmur2
 
+from mongezium.capture.read.events import EventMaker
+from mongezium.capture.read.filter import EventFilter
+from mongezium.capture.snapshot.streamed import StreamedInserts
+from mongezium.codec import rawbson
+from mongezium.mongo.catalog import inspect_server
+from mongezium.mongo.connection import connect
+from mongezium.registry import Mapping, MongoSettings
 from tests.api.connect import path
-from tests.support.feeds import delete_topics, feed, running, tripwire, wait_error, wait_feed
+from tests.support.feeds import delete_topics, feed, nudge, running, tripwire, wait_error, wait_feed
 
 KINDS = ("order", "payment", "refund")
+DAY = timedelta(days=1)
 
 
 def outbox(rig, **options):
@@ -78,6 +88,24 @@ def test_kills_during_its_snapshot_and_stream_lose_and_repeat_no_message(rig):
         assert all(each == sorted(each) for each in streamed.values())
 
 
+def test_its_snapshot_leaves_out_a_message_that_the_stream_sent_as_it_entered_the_filter(rig):
+    collection, options = outbox(rig, filter={"ready": True})
+    rig.db.command("collMod", "outbox", changeStreamPreAndPostImages={"enabled": True})
+    collection.insert_many([{"_id": 1, "ready": True}, {"_id": 2}])
+    mapping = Mapping.model_validate(options)
+    with connect(MongoSettings(url=rig.mongo_uri)) as client:
+        event_filter = EventFilter.of(client, rig.name, "outbox", mapping)
+        source = SimpleNamespace(client=client, db=rig.name, name="outbox", event_filter=event_filter)
+        streamed = StreamedInserts(source, mapping, inspect_server(client).high_water_mark)
+        collection.update_many({}, {"$set": {"ready": True, "seen": True}})
+        now = inspect_server(client).high_water_mark
+        nudge(rig)
+        maker = EventMaker(rig.name, "outbox", now)
+        reads = maker.reads([bson.encode({"_id": n}) for n in (1, 2)], [rawbson.raw(n) for n in (1, 2)])
+        assert streamed.without_them(reads, now) == reads[:1]
+        streamed.close()
+
+
 def test_it_waits_for_a_missing_topic_and_stops_at_a_lost_position(rig):
     collection, mapping = outbox(rig, snapshot="never", outbox={"timestamp": "at"})
     orders, at = rig.topic("order"), datetime.now(UTC).replace(microsecond=0, second=0)
@@ -107,14 +135,16 @@ def test_it_waits_for_a_missing_topic_and_stops_at_a_lost_position(rig):
     assert numbers(rig.wait_records(orders, 3)) == [1, 3, 4]
 
 
-def test_a_message_that_names_no_usable_topic_is_a_dead_letter(rig):
+def test_a_message_with_no_usable_topic_or_timestamp_is_a_dead_letter(rig):
     letters = rig.topic("letters")
-    collection, mapping = outbox(rig, onError="dead_letter", deadLetterTopic=letters)
-    orders = rig.topic("order")
+    collection, mapping = outbox(rig, onError="dead_letter", deadLetterTopic=letters, outbox={"timestamp": "at"})
+    orders, tomorrow = rig.topic("order", config={"message.timestamp.after.max.ms": 60_000}), datetime.now(UTC) + DAY
     running(rig, mapping)
-    collection.insert_many([message(1, "two words"), message(2, "state"), message(3)])
-    assert numbers(rig.wait_records(orders, 1)) == [3]
-    illegal, reserved = (each.value["reason"] for each in rig.records(letters))
+    unfit = [message(1, "two words", at=None), message(2, "state", at=None), message(3, at=tomorrow)]
+    collection.insert_many([*unfit, message(4, at=None)])
+    assert numbers(rig.wait_records(orders, 1)) == [4]
+    illegal, reserved, early = (each.value["reason"] for each in rig.records(letters))
+    assert "allows timestamps 60,000 ms ahead" in early
     assert "not a legal name" in illegal and "the worker's or Kafka's own" in reserved
 
 

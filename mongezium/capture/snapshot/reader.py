@@ -99,7 +99,7 @@ class SnapshotReader:
         self._changed = ChangedKeys(mapping)
         self._held = HeldChunks()
         since = Token.of({"_data": snapshot.since}) if snapshot.since else None
-        self._streamed = StreamedInserts(source.client, source.db, source.name, since) if since else None
+        self._streamed = StreamedInserts(source, mapping, since) if since else None
         # The next chunk to send, while one of its keys is in the middle of a transaction.
         self._due: Chunk | None = None
         # An update whose document was looked up puts a state on the topic that the stream has yet to reach.

@@ -5,12 +5,13 @@ import sqlite3
 from pymongo.errors import OperationFailure
 
 from mongezium.capture.read.events import later_than
+from mongezium.capture.snapshot.chunks import Source
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
 from mongezium.errors.rules import HISTORY_LOST, explain
-from mongezium.mongo.connection import Client
 from mongezium.mongo.stream import Watch, open_cursor
 from mongezium.position import Token
+from mongezium.registry import Mapping
 
 _WAIT_MS = 10
 _COLUMNS = ((("operationType",), Style.TEXT), (("documentKey",), Style.KEY))
@@ -19,10 +20,12 @@ _COLUMNS = ((("operationType",), Style.TEXT), (("documentKey",), Style.KEY))
 class StreamedInserts:
     """The ids inserted since a snapshot began. They are read from the oplog, so a restart forgets none."""
 
-    def __init__(self, client: Client, db: str, collection: str, since: Token) -> None:
-        self._client = client
-        self._namespace = f"{db}.{collection}"
-        self._watch = Watch(db, frozenset({collection}), lookup=True)
+    def __init__(self, source: Source, mapping: Mapping, since: Token) -> None:
+        self._client = source.client
+        self._namespace = f"{source.db}.{source.name}"
+        # The stream sends a document that enters the filter as an insert, which only its images show.
+        self._filter = None if mapping.images == "lookup" else source.event_filter.filter
+        self._watch = Watch(source.db, frozenset({source.name}), lookup=self._filter is None)
         self._through = since
         # It moves to disk once it outgrows a cache of 2 MB.
         self._db = sqlite3.connect("")
@@ -50,13 +53,20 @@ class StreamedInserts:
     def close(self) -> None:
         self._db.close()
 
+    def _as_filtered(self, events: list[bytes]) -> list[bytes]:
+        if self._filter is None:
+            return []
+        rows = zip(events, extract(events, _COLUMNS), strict=True)
+        return self._filter.changes([event for event, (operation, _) in rows if operation in ("update", "replace")])
+
     def _catch_up(self, token: Token) -> None:
         if self._through.covers(token.data):
             return
         with open_cursor(self._client, self._watch, self._through) as cursor:
             while not self._through.covers(token.data):
                 batch = cursor.next_batch(_WAIT_MS)
-                rows = extract(batch.events and later_than(batch.events, self._through), _COLUMNS)
+                events = batch.events and later_than(batch.events, self._through)
+                rows = extract(events + self._as_filtered(events), _COLUMNS)
                 with self._db:
                     keys = [(key,) for operation, key in rows if operation == "insert"]
                     self._db.executemany("INSERT OR IGNORE INTO inserted VALUES (?)", keys)

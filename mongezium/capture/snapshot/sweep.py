@@ -67,7 +67,9 @@ class SweepScan(threading.Thread):
         backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
         mapping = self._feed.spec.mapping
         if mapping.routed or "key" in mapping.effects:
-            self._note("Transforms make its keys or topics, so no delete is sent for documents that vanished.")
+            # An outbox's messages are meant to outlive their documents.
+            if not mapping.is_outbox:
+                self._note("Transforms make its keys or topics, so no delete is sent for documents that vanished.")
             self._chunks = iter([])
         while self._chunks is None and not self._feed.ending:
             try:

@@ -8,7 +8,7 @@ from datetime import datetime
 from uuid import UUID
 
 from mongezium.capture.spec import FeedSpec
-from mongezium.capture.start.slices import delivered_through
+from mongezium.capture.start.slices import delivered_through, sent_through
 from mongezium.errors import Fault
 from mongezium.errors.rules import HISTORY_LOST
 from mongezium.mongo.catalog import Server, missing_collection
@@ -47,6 +47,8 @@ def starting_position(given: Circumstances) -> Position:
     _require_lineage(given)
     position = _with_mode(given, _last_position(given))
     request = next_request(given.spec, position)
+    if given.spec.mapping.is_outbox and not (request and request.whole):
+        _require_same_slices(given)
     healing = given.spec.mapping.heals or bool(request and request.whole)
     # A snapshot that a drop cut short is owed for the collection that took its place.
     healing = healing or (position.collection is None and position.snapshot is not None)
@@ -76,6 +78,19 @@ def _with_mode(given: Circumstances, position: Position) -> Position:
     if mode == "always" and given.starting and position.collection and not position.snapshot:
         return replace(position, snapshot=Snapshot())
     return position
+
+
+def _require_same_slices(given: Circumstances) -> None:
+    """A snapshot that another slicing left open starts over, which would repeat an outbox's messages."""
+    spec, stored, own = given.spec, given.stored, given.found.checkpoint
+    inherited = stored and stored.snapshot and stored.snapshot != (own and own.position.snapshot)
+    if inherited and given.found.siblings and not reset_is_due(spec, stored):
+        raise Fault(
+            "outbox_resliced",
+            f"{spec.namespace}: `slices` has changed during its snapshot, which would start over and repeat messages.",
+            f"Put `slices` back until the snapshot is complete. Or run `mongezium snapshot {spec.mapping.name}`, "
+            "which sends every message in the collection again.",
+        )
 
 
 def _require_lineage(given: Circumstances) -> None:
@@ -153,7 +168,9 @@ def _first_position(given: Circumstances) -> Position:
         cause = f"{spec.namespace}: topic {spec.topic} holds another tool's records, and where it stopped is not known"
         log.warning("%s. To also send the deletes that it missed, run `mongezium snapshot %s`.", cause, mapping.name)
     if snapshot:
-        return Position(given.now, given.collection, snapshot=snapshot)
+        # A new outbox's first messages may be deleted already, and then only the stream has them.
+        created = given.absent_at if mapping.is_outbox else None
+        return Position(Token.at(created + 1) if created else given.now, given.collection, snapshot=snapshot)
     if found.foreign or found.taken_over:
         raise Fault(
             "start_unknown",
@@ -243,7 +260,8 @@ def position_on_earlier_topic(
             return None
         position, reset = own[base].position, resets.get(base)
         if reset is None or reset.generation <= position.generation:
-            return Position(position.token, position.collection, landmarks=position.landmarks, former=position.former)
+            landmarks = Landmarks() if position.skipped_from else position.landmarks
+            return Position(sent_through(position), position.collection, landmarks=landmarks, former=position.former)
     else:
         # A connector that was given offsets, and another topic, before it ever ran.
         unused = (

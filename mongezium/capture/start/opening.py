@@ -119,7 +119,7 @@ class Opener:
             for each in openings
             if isinstance(one := found.get(each.spec.id), StoredState) and not one.siblings
         )
-        sources = {source_of(spec.base) for spec in new if spec.mapping.snapshot == "never" or spec.mapping.start_at}
+        sources = {source_of(spec.base) for spec in new if spec.mapping.starts_from_stream}
         elsewhere = self.store.by_source(sources) if sources else {}
         for opening in openings:
             result = found.get(opening.spec.id)
@@ -161,6 +161,8 @@ class Opener:
         stored = stored or Checkpoint(
             spec.id, position, "", topic.partitions, "", None, shape=spec.shape, start_at=start.time if start else None
         )
+        # The cure is a snapshot, which would repeat an outbox's messages.
+        reshaped = (stored.reshaped or stored.shape != spec.shape) and not spec.mapping.is_outbox
         checkpoint = replace(
             stored,
             writer=self.writer,
@@ -170,7 +172,7 @@ class Opener:
             topic_id=topic.id,
             shape=spec.shape,
             mapping=spec.mapping.name,
-            reshaped=(stored.reshaped or stored.shape != spec.shape) and not _starts_whole_snapshot(position),
+            reshaped=reshaped and not _starts_whole_snapshot(position),
             gaps_announced=min(stored.gaps_announced, position.gaps),
         )
         note_partitions(spec, opening.stats, checkpoint, topic)

@@ -331,3 +331,22 @@ def test_a_checkpoint_is_recognised_by_its_mappings_name_or_else_by_its_shape(na
     spec = circumstances().spec
     stored = {OLD: [saved(-40, mapping=name, shape=spec.shape if same_shape else "other")]}
     assert has_streamed(spec, stored) == expected
+
+
+OUTBOX = {"options": {"outbox": True}}
+
+
+def test_a_new_outbox_is_streamed_from_its_creation_as_its_first_messages_may_be_deleted():
+    position = start(absent_at=at(-30).time - 1, **OUTBOX)
+    assert (position.token, position.snapshot) == (at(-30), Snapshot(since=at(-30).data))
+
+
+def test_an_outbox_does_not_start_the_snapshot_of_another_slicing_over_unless_asked():
+    def resliced(**more):
+        given = circumstances(stored=replace(STORED, snapshot=Snapshot()), **OUTBOX, **more)
+        other = Checkpoint(f"0/2|{given.spec.base}", replace(STORED, snapshot=OPEN), "writer", 0, "cluster", None)
+        return starting_position(replace(given, found=replace(given.found, siblings={other.feed: other})))
+
+    with pytest.raises(Fault, match="`slices` has changed"):
+        resliced()
+    assert resliced(requests=[Request(1)]).request == 1
