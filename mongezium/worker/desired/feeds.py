@@ -11,11 +11,13 @@ from mongezium.errors import Fault
 from mongezium.registry import MongoSettings
 from mongezium.registry.connector import Connector
 from mongezium.registry.expressions import TooSlow
-from mongezium.registry.names import own_topics
+from mongezium.registry.names import filled_topic, own_topics
 from mongezium.state.commands import Commands
 from mongezium.worker.desired.overlaps import hides, narrowed, skipped_setting
 
 Namespace = tuple[str, str]
+# By the name that they would share, and then by the name that each was meant to have.
+_Rivals = dict[object, dict[str, list[FeedSpec]]]
 
 
 @dataclass
@@ -200,14 +202,29 @@ def _feeds_of(desired: DesiredFeeds, connector: Connector, namespaces: Iterable[
 def _without_collisions(
     desired: DesiredFeeds, mapping: registry.Mapping, specs: Iterable[FeedSpec], seniority: Seniority
 ) -> list[FeedSpec]:
-    """Of collections whose names differ only in what a topic's name cannot keep apart, keep the one that runs."""
-    by_topic: dict[str, dict[str, list[FeedSpec]]] = defaultdict(lambda: defaultdict(list))
+    """Of collections whose names differ only in what a topic's name cannot keep apart, keep the one that runs.
+
+    Those that a rewrite or a router sends to one topic are meant to share it.
+    """
+    by_name: _Rivals = defaultdict(lambda: defaultdict(list))
     for spec in specs:
         intended = mapping.topic.replace("{db}", spec.db).replace("{collection}", spec.collection)
-        # Kafka holds `.` and `_` to be the same in topic names.
-        by_topic[spec.topic.replace(".", "_")][intended].append(spec)
+        legal = filled_topic(mapping.topic, spec.db, spec.collection, mapping.topic_escapes)
+        by_name[_folded(legal), _folded(spec.topic)][intended].append(spec)
+    by_topic: _Rivals = defaultdict(lambda: defaultdict(list))
+    for spec in _seniors(desired, mapping, by_name, seniority):
+        by_topic[_folded(spec.topic)][spec.topic].append(spec)
+    return _seniors(desired, mapping, by_topic, seniority)
+
+
+def _folded(topic: str) -> str:
+    """Kafka holds `.` and `_` to be the same in topic names."""
+    return topic.replace(".", "_")
+
+
+def _seniors(desired: DesiredFeeds, mapping: registry.Mapping, rivals: _Rivals, seniority: Seniority) -> list[FeedSpec]:
     kept = []
-    for by_intent in by_topic.values():
+    for by_intent in rivals.values():
         sharing = [spec for each in by_intent.values() for spec in each]
         if len(by_intent) == 1:
             kept += sharing
