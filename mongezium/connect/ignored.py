@@ -10,6 +10,8 @@ from mongezium.registry.problems import folded, quoted
 # Such warnings start with this, and are listed first.
 LOUD = "IGNORED, SO MORE MAY BE SENT THAN YOU EXPECT."
 
+_FIELDS_ARE_SENT = "It hides no field: what it names will be sent as it is."
+_RECORDS_ARE_SENT = "It leaves nothing out: whatever it would drop will be sent."
 _LISTING = r"(?:include|exclude|white.?list|black.?list|allow.?list|deny.?list|block.?list)"
 # Options of logging, and of the history that Debezium keeps for SQL databases.
 _HARMLESS = re.compile(r"(?i)schema.changes|schema.comments|include.query|unknown.datatypes|history|\blog\b|^_?comment")
@@ -39,12 +41,19 @@ def consequence(name: str, draft: Draft, of_transform: bool = False) -> str | No
     if _HARMLESS.search(name):
         return None
     if _HIDES_FIELDS.search(name) or (of_transform and re.search(f"(?i){_LISTING}", name)):
-        return "It hides no field: what it names will be sent as it is."
+        return _FIELDS_ARE_SENT
     if _SELECTS_RECORDS.search(name):
-        return "It leaves nothing out: whatever it would drop will be sent."
+        return _RECORDS_ARE_SENT
     if _SELECTS_COLLECTIONS.search(name) and not of_transform:
         return f"It leaves no collection out: {_captured(draft)} will be sent."
     return None
+
+
+def consequence_of_unlisted(class_name: str) -> str | None:
+    """What will be sent because `transforms` does not list a transform of this class."""
+    if re.search("MaskField|ReplaceField|(?i:redact|encrypt)", class_name):
+        return _FIELDS_ARE_SENT
+    return _RECORDS_ARE_SENT if class_name.endswith("Filter") else None
 
 
 def hint(name: str, known: Collection[str], given: Container[str]) -> str | None:
@@ -55,14 +64,18 @@ def hint(name: str, known: Collection[str], given: Container[str]) -> str | None
         return "It is a setting of Debezium's connectors for SQL databases."
     if _OF_MONGO_KAFKA.match(name) and "mongodb.connection.string" in known:
         return "It is a setting of MongoDB's own source connector."
+    meant = nearest(name, known)
+    return f'Did you mean "{meant}"?' if meant and meant not in given else None
+
+
+def nearest(name: str, known: Collection[str]) -> str | None:
+    """The property that it all but spells."""
     spellings = {folded(each): each for each in known}
     word = folded(name[:200])
     near = [each for each in (word, f"{word}list", f"mongodb{word}") if each in spellings]
     near = near or difflib.get_close_matches(word, spellings, n=1, cutoff=_LEAST_LIKENESS)
     # A leading _ or # is how people comment a property out in JSON.
-    if not near or name.startswith(("_", "#", "//")) or spellings[near[0]] in given:
-        return None
-    return f'Did you mean "{spellings[near[0]]}"?'
+    return spellings[near[0]] if near and not name.startswith(("_", "#", "//")) else None
 
 
 def _captured(draft: Draft) -> str:

@@ -88,10 +88,18 @@ class Reader:
             if name not in known:
                 owner = _OWNER.match(name)
                 cause = f"The {owner[1] or owner[2] if owner else 'connector'} has no such property, and ignores it."
-                self.warn_ignored(name, cause, ignored.hint(name, known, self.config))
+                self.warn_ignored(name, cause, ignored.hint(name, known, self.config), ignored.nearest(name, known))
 
-    def warn_ignored(self, name: str, cause: str, cure: str | None = None) -> None:
-        """If the property looks like an attempt to select or hide something, this says loudly what will be sent."""
-        option = _OWNER.sub("", name)
-        sent = ignored.consequence(option, self.draft, of_transform=option != name) if self.text(name) else None
+    def warn_ignored(self, name: str, cause: str, cure: str | None = None, meant: str | None = None) -> None:
+        """If the property looks like an attempt to select or hide something, this says loudly what will be sent.
+
+        `meant` is the property that it misspells.
+        """
+        sent = (meant and self._consequence(meant)) or self._consequence(name) if self.text(name) else None
         self.warn(name, " ".join(filter(None, (sent and ignored.LOUD, cause, sent, cure))))
+
+    def _consequence(self, name: str) -> str | None:
+        option = _OWNER.sub("", name)
+        if option == "type" and name.startswith("transforms."):
+            return ignored.consequence_of_unlisted(self.text(name))
+        return ignored.consequence(option, self.draft, of_transform=option != name)

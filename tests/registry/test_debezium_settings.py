@@ -35,6 +35,10 @@ def test_an_ignored_property_is_a_quiet_warning_with_no_guess(name):
         ("table.include.list", {"database.include.list": "shop"}, "every collection of shop will be sent"),
         ("table.exclude.list", BOTH, "all of shop.orders, shop.users will be sent"),
         ("capture.target", {}, "every collection of every database will be sent"),
+        ("collection.inlcude.list", {}, "every collection of every database will be sent"),
+        ("field.exlude.list", {}, "hides no field"),
+        ("feild.exclude.list", {}, "hides no field"),
+        ("cursor.pipline", {}, "leaves nothing out"),
         ("column.exclude.list", {}, "hides no field"),
         ("column.mask.with.3.chars", {}, "hides no field"),
         ("field.blacklist", {"connector.plugin.version": "2.5"}, "hides no field"),
@@ -46,6 +50,12 @@ def test_an_ignored_attempt_to_select_or_hide_comes_first_and_says_what_is_sent(
     connector = make({"max.batch.size": "1", name: "shop.orders.card"} | more)
     assert connector.mapping == make(more).mapping
     assert connector.warnings[0].startswith(f"{name}: {LOUD}") and sent in connector.warnings[0]
+
+
+@pytest.mark.parametrize(("kind", "loud"), [("MaskField$Value", True), ("Filter", True), ("RegexRouter", False)])
+def test_a_transform_that_would_hide_something_and_is_not_listed_is_a_loud_warning(kind, loud):
+    name = "transforms.pii.type"
+    assert (LOUD in warning({name: f"org.apache.kafka.connect.transforms.{kind}"}, name)) == loud
 
 
 @pytest.mark.parametrize(
