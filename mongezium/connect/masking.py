@@ -7,8 +7,12 @@ from mongezium.connect.access import PLACEHOLDER
 from mongezium.connect.plugin import Config, refusal
 from mongezium.errors.redaction import HIDDEN
 
-_SECRET_NAME = re.compile(r"(?i)password|passphrase|secret|jaas|user\.info|\.token$|keystore\.key$")
+_SECRET_NAME = re.compile(
+    r"(?i)passw(?:or)?d|passphrase|secret|jaas|user\.info|\.token$|keystore\.key$|[._](?:pass|pwd|api[._]?key)$"
+)
 _URL_NAME = re.compile(r"(?i)\.(url|uri|connection\.string)$")
+# A URL with a login, under a name that is misspelt or another tool's.
+_LOGIN_URL = re.compile(r"(?i)\s*+(?:mongodb(?:\+srv)?|https?)://(?:\$\{[^}]*\}|[^\s:/?])*+:(?![0-9]+[/?,])\S*@")
 # A placeholder may hold the characters that part a URL, so it is passed over whole.
 # A password runs to the last @, since it may hold an unescaped @ or /. An @ in MongoDB's options does not count.
 _PASSWORD = re.compile(
@@ -45,10 +49,14 @@ def unmasked(config: Config, stored: Config) -> Config:
     return restored
 
 
+def _holds_url(name: str, value: str) -> bool:
+    return bool(_URL_NAME.search(name) or _LOGIN_URL.match(value))
+
+
 def _masked(name: str, value: str) -> str:
     if _SECRET_NAME.search(name):
         return _hidden(value)
-    if _URL_NAME.search(name):
+    if _holds_url(name, value):
         return ",".join(map(_masked_url, _BETWEEN_URLS.split(value)))
     return value
 
@@ -68,7 +76,7 @@ def _unmasked(name: str, value: str, stored: str) -> str:
         if not stored:
             raise KeyError(name)
         return stored
-    if not _URL_NAME.search(name):
+    if not _holds_url(name, value):
         return value
     earlier = chain(_BETWEEN_URLS.split(stored), repeat(""))
     return ",".join(map(_unmasked_url, _BETWEEN_URLS.split(value), earlier))
@@ -92,5 +100,5 @@ def _servers(config: Config) -> dict[tuple[str, int], object]:
         (name, index): (match["scheme"], sorted(match["hosts"].split(",")), sorted(_ROUTING.findall(url)))
         for name, value in config.items()
         for index, url in enumerate(_BETWEEN_URLS.split(value))
-        if _URL_NAME.search(name) and (match := _HOSTS.match(url))
+        if _holds_url(name, value) and (match := _HOSTS.match(url))
     }

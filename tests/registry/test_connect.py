@@ -120,6 +120,14 @@ def test_a_masked_url_sent_back_is_the_url_again(url, shown):
     assert unmasked({"mongodb.url": shown}, {"mongodb.url": url}) == {"mongodb.url": url}
 
 
+def test_a_secret_under_a_name_that_the_connector_ignores_is_masked_too():
+    plain = {"link": "https://a:8080/@b", "transforms.x.replacement": "a:b@c"}
+    config = {"mongodb.connection-string": "mongodb://u:s3cret@a:1", "mongodb.pwd": "s3cret"} | plain
+    shown = masked(config)
+    assert shown == {"mongodb.connection-string": "mongodb://u:***@a:1", "mongodb.pwd": "***"} | plain
+    assert unmasked(shown, config) == config
+
+
 @pytest.mark.parametrize("sent", ["mongodb://u:***@b", "mongodb://u:***@a,b", "mongodb+srv://u:***@a"])
 def test_a_secret_does_not_follow_its_mask_to_other_hosts(sent):
     with pytest.raises(RegistryError, match="Send the secret itself"):
