@@ -12,6 +12,8 @@ from mongezium.errors.redaction import redact, remember_property, remember_url
 if TYPE_CHECKING:
     from mongezium.migrate.report import Report
 
+_CONTEXT_HEADERS = "__debezium.context."
+
 
 def migrate(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The connector's name on Kafka Connect.")],
@@ -86,5 +88,7 @@ def _show(report: "Report") -> None:
             _say(f"  Different {each.aspect}, in {each.records} of {topic.sampled}: {each.text}")
         for doubt in topic.unproven:
             _say(f"  Not proven: {doubt}.")
+    if any(_CONTEXT_HEADERS in each.text for topic in report.topics for each in topic.differences):
+        _say(f"To keep the headers `{_CONTEXT_HEADERS}*`, add --set extended.headers.enabled=true.")
     for doubt in report.unproven:
         _say(f"Not proven: {doubt}")

@@ -1,5 +1,6 @@
 """The connector that runs on Kafka Connect."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,8 @@ from mongezium.registry.formats.versions import numbers_of
 _SETTLE_SECONDS = 1.0
 # How long a task must have run to count as started: it reads its offset only once it is RUNNING.
 _STARTED_SECONDS = 3.0
+# Anywhere in a topic's name, since a router renames these too.
+_HEARTBEATS = re.compile("__debezium-heartbeat|__mongodb_heartbeats")
 
 
 class OldConnector(Remote):
@@ -55,11 +58,11 @@ class OldConnector(Remote):
             return []
         named = {text.strip() for name, text in config.items() if name.endswith((".topic.name", ".heartbeat.name"))}
         heartbeats = (config.get(name, "").strip() for name in ("topic.heartbeat.prefix", "heartbeat.topics.prefix"))
-        prefixes = ("__debezium-heartbeat", "__mongodb_heartbeats", *(f"{each}." for each in heartbeats if each))
+        prefixes = tuple(f"{each}." for each in heartbeats if each)
         transactions = (config.get("topic.prefix", ""), config.get("topic.transaction", "transaction"))
         named.add(config.get("topic.delimiter", ".").join(transactions))
         topics = (topic for each in listed.values() for topic in each.get("topics", ()))
-        return [each for each in topics if each not in named and not each.startswith(prefixes)]
+        return [each for each in topics if not (each in named or each.startswith(prefixes) or _HEARTBEATS.search(each))]
 
     def offsets(self) -> list[Offset]:
         with self._needing("stop a connector or show its offsets", "3.5"):

@@ -100,15 +100,19 @@ def test_keys_that_are_resume_tokens_are_proven_for_the_version_that_writes_them
     ]
 
 
-def test_what_cannot_be_made_again_is_not_proven_and_a_document_changed_since_is_no_difference(rig):
-    filled(rig, "changed", lambda each: (compact({"customer": "earlier"}), compact(each | {"customer": "earlier"})))
-    produce(rig, f"{rig.name}.{rig.name}.changed", [(compact({"customer": "gone"}), compact({"_id": 99}))])
-    by_customer = {"transforms": "u,k", "transforms.k.type": "org.apache.kafka.connect.transforms.ValueToKey"}
-    report = compared(
-        rig, debezium(rig, "changed", **BARE, **UNWRAP | by_customer, **{"transforms.k.fields": "customer"})
+def test_a_document_changed_since_is_not_proven_and_is_a_difference_if_no_key_of_its_topic_is_made_again(rig):
+    name = filled(
+        rig, "changed", lambda each: (compact({"customer": "earlier"}), compact(each | {"customer": "earlier"}))
     )
-    [topic] = report["topics"]
-    assert (topic["keys"], topic["differences"], len(topic["unproven"])) == (0, [], 2)
+    produce(rig, name, [(compact({"customer": "gone"}), compact({"_id": 99}))])
+    by_customer = {"transforms": "u,k", "transforms.k.type": "org.apache.kafka.connect.transforms.ValueToKey"}
+    config = debezium(rig, "changed", **BARE, **UNWRAP | by_customer, **{"transforms.k.fields": "customer"})
+    [(aspect, text)] = differences(compared(rig, config))
+    assert aspect == "key" and '{"customer":"earlier"} would become {"customer":"c5"}' in text
+
+    produce(rig, name, [(compact({"customer": "c0"}), compact({"_id": 0, "customer": "c0"}))])
+    [topic] = compared(rig, config)["topics"]
+    assert (topic["keys"], topic["differences"], len(topic["unproven"])) == (1, [], 2)
 
 
 def test_records_that_would_go_to_another_topic_are_a_difference(rig):

@@ -46,10 +46,13 @@ class Comparison:
         # The records whose keys were made again, and those for which nothing was found.
         self._matched: list[tuple[Clues, NewRecord]] = []
         self._lost: list[Clues] = []
+        # Those whose documents give another key, which a change since then may explain.
+        self._rekeyed: list[tuple[Clues, NewRecord]] = []
 
     def report(self, records: Sequence[Clues]) -> TopicReport:
         for each in records:
             self._compare(each)
+        self._judge_rekeyed()
         self._judge_lost()
         keys = self._count_placed()
         return TopicReport(
@@ -111,8 +114,16 @@ class Comparison:
         if _key_form(old, new) or _same_value(old, new) or _follows_from_id(old, new, origins):
             self._key_differs(old, new)
         else:
-            self._unproven[_CHANGED] += 1
+            self._rekeyed.append((old, new))
         self._compare_values(old, here)
+
+    def _judge_rekeyed(self) -> None:
+        """Later changes may explain some of a topic's keys. If they had to explain all, the key is made otherwise."""
+        for old, new in self._rekeyed:
+            if self._matched:
+                self._unproven[_CHANGED] += 1
+            else:
+                self._key_differs(old, new)
 
     def _judge_lost(self) -> None:
         """Other producers may share a topic, so these count against the keys only if no key at all was made again."""
