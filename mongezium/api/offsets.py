@@ -39,8 +39,11 @@ def router(catalog: Catalog) -> APIRouter:
     routes = APIRouter(prefix="/connectors/{name}", tags=["offsets"])
 
     @routes.get("/offsets")
-    def get_offsets(name: Name) -> Offsets:
-        offsets = catalog.require(name, current=True).offsets()
+    def get_offsets(name: Name, snapshots: bool = False) -> Offsets:
+        """With `snapshots`, each offset says `"snapshot": true` while the connector is inside one."""
+        connector = catalog.require(name, current=True)
+        mark = {"snapshot": True} if snapshots and connector.has_open_snapshot() else {}
+        offsets = [(partition, offset and offset | mark) for partition, offset in connector.offsets()]
         return Offsets(offsets=[Offset(partition=partition, offset=offset) for partition, offset in offsets])
 
     @routes.patch("/offsets")

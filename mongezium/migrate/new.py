@@ -4,7 +4,7 @@ import time
 from http import HTTPStatus
 
 from mongezium.connect import CLASS, Config, find_plugin
-from mongezium.connect.offsets import Json
+from mongezium.connect.offsets import Json, is_inside_snapshot
 from mongezium.errors import Fault
 from mongezium.migrate.remote import Refused, Remote
 from mongezium.migrate.report import Report
@@ -54,7 +54,8 @@ class NewConnector(Remote):
         return [feed for each in mappings if each["name"] == self.name for feed in each["feeds"]]
 
     def in_snapshot(self) -> bool:
-        return any(each["snapshot"] for each in self.feeds())
+        offsets = self.offsets("?snapshots=true") if self.status() else []
+        return any(offset and is_inside_snapshot(offset) for _, offset in offsets)
 
     def record_counts(self) -> dict[str, int]:
         """By feed. A worker keeps counting across a stop."""

@@ -64,9 +64,9 @@ class OldConnector(Remote):
         topics = (topic for each in listed.values() for topic in each.get("topics", ()))
         return [each for each in topics if not (each in named or each.startswith(prefixes) or _HEARTBEATS.search(each))]
 
-    def offsets(self) -> list[Offset]:
+    def offsets(self, query: str = "") -> list[Offset]:
         with self._needing("stop a connector or show its offsets", "3.5"):
-            return super().offsets()
+            return super().offsets(query)
 
     def set_offsets(self, offsets: list[Offset], query: str = "") -> None:
         with self._needing("change a connector's offsets", "3.6"):

@@ -98,8 +98,9 @@ class Remote:
         given = self.ask(dict[str, str | None], "GET", f"{self._path}/config")
         return {name: text for name, text in given.items() if text is not None}
 
-    def offsets(self) -> list[Offset]:
-        return [(each.partition, each.offset) for each in self.ask(_Offsets, "GET", f"{self._path}/offsets").offsets]
+    def offsets(self, query: str = "") -> list[Offset]:
+        reply = self.ask(_Offsets, "GET", f"{self._path}/offsets{query}")
+        return [(each.partition, each.offset) for each in reply.offsets]
 
     def set_offsets(self, offsets: list[Offset], query: str = "") -> None:
         entries = [{"partition": partition, "offset": offset} for partition, offset in offsets]

@@ -87,21 +87,27 @@ class Switch:
         status = self.old.require()
         self.new.require_worker()
         ours = self.new.status()
-        if self.new.in_snapshot() and not self.force:
-            cause = f"Connector {self.new.name} is inside a snapshot, whose remaining documents would never be sent."
-            raise Fault("migrate_in_snapshot", cause, f"Wait until it has finished. {_FORCE}")
         was_stopped = status.connector.state == "STOPPED"
+        if was_stopped:
+            self._require_no_snapshot()
         with self._undone_by(self._resume_new) if was_stopped else nullcontext():
             if ours:
                 self.say("Stopping the new connector.")
                 self.new.stop()
             if was_stopped:
+                # One may have begun meanwhile, for a new collection.
+                self._require_no_snapshot()
                 self.old.stop()
                 self._hand_back()
             self.say("Starting the old connector.")
             self.old.resume()
             self.old.await_running()
         self.say(f"Done: {self.old.name} runs on Kafka Connect." + " The worker keeps it, stopped." * bool(ours))
+
+    def _require_no_snapshot(self) -> None:
+        if not self.force and self.new.in_snapshot():
+            cause = f"Connector {self.new.name} is inside a snapshot, whose remaining documents would never be sent."
+            raise Fault("migrate_in_snapshot", cause, f"Let it run on the worker until that has finished. {_FORCE}")
 
     def _finishes_stopping(self) -> bool:
         """Ours shows as UNASSIGNED from the request to stop until it is at rest."""
@@ -113,7 +119,7 @@ class Switch:
         if not old_is_stopped:
             cause = f"Connector {self.new.name} is stopped neither on Kafka Connect nor on the worker."
             raise Fault("migrate_both_run", cause, "Run this command with --back, which stops the worker's, and again.")
-        self.say("The offset has been handed over already.")
+        self.say("The new connector has been started already, so nothing is compared or handed over.")
         if state == "PAUSED":
             self.say(f"Done: {self.new.name} is paused on the worker.")
             return
@@ -199,9 +205,8 @@ class Switch:
     def _resume_old(self, paused: bool) -> None:
         try:
             if not ((status := self.new.status()) and status.is_stopped):
-                whole = not self.new.in_snapshot()
                 self.new.stop()
-                if whole:
+                if not self.new.in_snapshot():
                     self._hand_back()
         except Fault as fault:
             self.say(f"{fault.cause} Make sure that {self.new.name} is stopped on the worker: --back does that.")

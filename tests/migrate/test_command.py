@@ -66,6 +66,20 @@ def test_a_connector_inside_a_snapshot_is_not_stopped_and_an_unknown_one_is_name
 
 
 @pytest.mark.peers
+def test_the_way_back_is_refused_from_a_snapshot_that_was_stopped_before_the_worker_restarted(rig):
+    with pretended(rig) as (connect, old, _):
+        first, connect.state = rig.workers[0], "STOPPED"
+        rig.db.large.insert_many({"_id": each} for each in range(20_000))
+        topic = rig.topic(f"{rig.name}.large")
+        call(first, "PUT", "/connectors/cdc/config", 201, debezium(rig, "large", **{"snapshot.fetch.size": "1"}))
+        rig.wait_until(lambda: rig.records(topic))
+        call(first, "PUT", "/connectors/cdc/stop", 204)
+        first.terminate()
+        assert "inside a snapshot" in migrate(old, rig.start().url, "--back", code=1)
+    assert connect.changes == []
+
+
+@pytest.mark.peers
 def test_the_old_connector_is_resumed_after_sigterm_and_when_the_worker_dies_during_the_switch(rig):
     with pretended(rig) as (connect, old, new):
         with launch(old, new) as process:

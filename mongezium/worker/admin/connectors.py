@@ -73,6 +73,10 @@ class ConnectorAdmin(ABC):
         """Raises `InvalidRequest` if going on from these would move another tool's keys. Returns any doubt."""
         return None
 
+    def has_open_snapshot(self) -> bool:
+        """By what is stored. The status of a connector at rest forgets this when its worker restarts."""
+        return False
+
     def as_mapping(self) -> "MappingAdmin":
         """For the commands that need a collection."""
         raise InvalidRequest(f"Connector {self.name} reads a topic, not a collection. Set its offsets to read again.")
@@ -151,6 +155,14 @@ class MappingAdmin(ConnectorAdmin):
         tokens = self._tokens_in(offsets, feeds)
         handed_over = any(offset is not None for _, offset in offsets)
         return check_keys(self._worker, self.name, [each for each in feeds if handed_over and each.base in tokens])
+
+    def has_open_snapshot(self) -> bool:
+        for base, found in stored_states(self._worker.coordinator.store, self.feeds()).items():
+            reset = self._worker.desired.commands.resets.get(base)
+            positions = [each.position for each in found.siblings.values()] if found else []
+            if any(each.snapshot and not (reset and reset.generation > each.generation) for each in positions):
+                return True
+        return False
 
     def snapshot(self, feeds: list[FeedSpec], query: bytes | None) -> None:
         """Send the documents that match this raw BSON query again, or all of them."""
