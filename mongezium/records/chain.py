@@ -85,7 +85,11 @@ class Chain(Format):
     def _bare_key(self, key: bytes) -> bytes:
         if "key" in self._binding.mapping.effects:
             raise ValueError(f"{key[:200]!r} comes from a transform. Give the key as it was before the transforms")
-        return _as_json(self._keys.read(key))
+        datum = self._keys.read(key)
+        if datum.schema and isinstance(datum.value, dict):
+            # A struct has every field of its schema, and the format's key leaves out an absent `documentKey`.
+            datum = Datum(None, {name: each for name, each in datum.value.items() if each is not None or name == "id"})
+        return _as_json(datum)
 
     def _transformed(self, record: Record) -> Record | None:
         for transform in self._transforms:

@@ -82,7 +82,7 @@ class Discovery(Periodic):
         if new:
             self._publish(namespaces | remembered(self._context.store(), new))
         if mappings != self.covered or time.monotonic() >= self._next_listing:
-            self._save_listings(list(filter(_starts_from_stream, mappings)), listed, now)
+            self._save_listings([each for each in mappings if each.starts_from_stream], listed, now)
             self._next_listing = time.monotonic() + _SAVE_SECONDS
         if mappings != self.covered:
             self.covered = mappings
@@ -149,9 +149,3 @@ class Patterns:
 
     def loops(self) -> list[Discovery]:
         return list(self._discoveries.values())
-
-
-def _starts_from_stream(mapping: Mapping) -> bool:
-    """Whether a new collection's first writes may have no snapshot to bring them."""
-    modes = (mapping.snapshot, *(each.snapshot for each in mapping.overrides))
-    return "never" in modes or bool(mapping.start_at)
