@@ -55,9 +55,14 @@ class Switch:
         if report.proves_nothing and not self.force:
             cause = "Not one of the topics' keys could be made again, so the switch is not proven."
             raise Fault("migrate_unproven", cause, f"Change a document, and run this again. {_FORCE}")
+        config = changed(config, report.learned)
+        if not (report.has_records or config.get("key.converter", "").strip() or self.force):
+            cause = "The config names no `key.converter`, and no record shows which one Kafka Connect uses."
+            cure = "Copy it and its options from that worker's properties with --set, or change a document first."
+            raise Fault("migrate_unproven", cause, f"{cure} {_FORCE}")
         # An old Kafka Connect is found out here, before anything is changed.
         self.old.offsets()
-        return changed(config, report.learned), report
+        return config, report
 
     def forward(self) -> None:
         before = self.old.require()

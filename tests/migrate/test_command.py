@@ -36,6 +36,7 @@ def test_a_refusal_changes_nothing_says_the_cure_and_shows_no_secret(rig):
     with pretended(rig, **{"mongodb.ssl.keystore.password": SECRET}) as (connect, *urls):
         moved = migrate(*urls, "--set", f"key.converter={STRING}", code=1)
         assert '{"id":"1"} would become Struct{id=1}' in moved and "--force" in moved
+        assert "names no `key.converter`" in migrate(*urls, "--set", f"topic.prefix={rig.name}-unused", code=1)
         connect.lacks = ("stop", "offsets")
         too_old = migrate(*urls, "--dry-run", code=1)
         assert "1 have the same key" in too_old and "Kafka Connect 3.4.1" in too_old and "3.6 or later" in too_old
