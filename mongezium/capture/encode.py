@@ -76,8 +76,11 @@ class Encoder:
             records.values += encoded.values
             records.tokens += tokens
         else:
+            unsent = set(range(len(encoded.keys)))
             for index, value in encoded.records():
                 records.add(encoded.keys[index], value, tokens[index])
+                unsent.discard(index)
+            encoded = encoded.without(unsent)
         output.counted = encoded
 
     def _route(self, records: Records) -> None:

@@ -21,8 +21,7 @@ def named_version(config: Config, debezium: bool) -> tuple[str, str] | None:
         if text := config.get(name, "").strip():
             # Kafka Connect reads a Maven range, in which [2.5.4.Final] is exactly that version.
             return name, text[1:-1].strip() if re.fullmatch(r"\[[^,]*\]", text) else text
-    found = version_in(config.get("plugin.path", ""), debezium)
-    return ("plugin.path", found) if found else None
+    return None
 
 
 def version_in(text: str, debezium: bool) -> str | None:

@@ -13,7 +13,8 @@ from chaos.run import NET, in_turn, run
 from chaos.scene import Options
 from chaos.servers import Servers
 
-pytestmark = pytest.mark.slow
+# A run takes minutes on two cores, and has deadlines of its own.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 SEED = int(os.environ.get("MONGEZIUM_TEST_SEED", "1"))
 

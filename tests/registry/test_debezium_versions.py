@@ -88,8 +88,7 @@ def test_schema_names_are_adjusted_by_default_only_before_2_0():
         ({VERSION: "[2.5,3.0)"}, None),
         ({VERSION: "latest"}, None),
         (transform(UNWRAP, **{"plugin.version": "2.7.0.Final"}), "2.7.0.Final"),
-        ({"plugin.path": "/opt/debezium-connector-mongodb-2.3.7.Final,/opt/mongo-kafka-connect-1.9.0"}, "2.3.7"),
-        ({"plugin.path": "/opt/kafka_2.13-3.6.0/plugins"}, None),
+        ({"plugin.path": "/opt/debezium-connector-mongodb-2.3.7.Final"}, None),
     ],
 )
 def test_a_version_is_taken_only_from_where_it_is_really_named(properties, version):
