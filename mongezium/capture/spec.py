@@ -11,7 +11,7 @@ from mongezium.position import FeedId
 from mongezium.records import Binding, Format, format_for
 from mongezium.registry import CreateTopics, Mapping, MongoSettings
 from mongezium.registry.avro import SchemaRegistry
-from mongezium.registry.partitions import SourcePartition
+from mongezium.registry.options.partitions import SourcePartition
 from mongezium.state.commands import FeedCommands
 from mongezium.state.kinds import Target
 from mongezium.state.routed import no_topic

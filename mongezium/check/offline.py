@@ -12,7 +12,7 @@ from mongezium.check.files import FILE_CHECK, problem_findings, settings_warning
 from mongezium.check.findings import Finding, Service
 from mongezium.check.stand_ins import BROKERS, DEFAULT_MONGODB, OfflineChecks, StandIns, translate
 from mongezium.connect.access import PLACEHOLDER
-from mongezium.connect.file import read_configs
+from mongezium.connect.files.file import read_configs
 from mongezium.connect.producer import SERVERS
 from mongezium.errors import Fault
 from mongezium.errors.redaction import redact
@@ -24,8 +24,8 @@ from mongezium.registry.connector import (
     listed_connectors,
     listed_problems,
 )
-from mongezium.registry.document import Document
 from mongezium.registry.loading import validated
+from mongezium.registry.text.document import Document
 from mongezium.worker.connector_files.paths import find_paths
 from mongezium.worker.connector_files.reading import is_registry
 from mongezium.worker.desired.feeds import desired_feeds

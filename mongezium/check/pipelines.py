@@ -10,10 +10,10 @@ from mongezium.kafka.settings import KafkaSettings
 from mongezium.kafka.writer import raise_partition_error
 from mongezium.mongo.connection import Connections
 from mongezium.registry import Registry
-from mongezium.registry.pipelines import Written
+from mongezium.registry.options.pipelines import Written
+from mongezium.stages.aggregating.store import Store
 from mongezium.stages.environment import make_environment, stage_database
 from mongezium.stages.pipeline import Pipeline
-from mongezium.stages.store import Store
 from mongezium.streams.spec import StreamSpec
 
 

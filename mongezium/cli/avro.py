@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mongezium.cli.resend import explained
-from mongezium.cli.terminal import printable
+from mongezium.cli.views.terminal import printable
 from mongezium.errors import Fault
 from mongezium.registry.avro import NOT_INSTALLED, installed
 from mongezium.worker.loading import load

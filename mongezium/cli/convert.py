@@ -42,7 +42,7 @@ def convert(
 
     Secrets become references. Warnings, and the variables to set, go to stderr.
     """
-    from mongezium.connect.conversion import Origin, converted
+    from mongezium.connect.convert.conversion import Origin, converted
 
     registry, notes = converted(_paths(files, worker_properties), CHECKS, Origin(from_version, worker_properties))
     print(json.dumps(registry, indent=2))

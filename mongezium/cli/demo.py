@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mongezium.cli.terminal import interrupt_on_signals
+from mongezium.cli.views.terminal import interrupt_on_signals
 
 
 def demo(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, authorization, http_client, worker_url
-from mongezium.cli.terminal import interrupt_on_signals, printable
+from mongezium.cli.views.terminal import interrupt_on_signals, printable
 from mongezium.errors import Fault
 from mongezium.errors.redaction import redact, remember_property, remember_url
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mongezium.cli.resend import explained
-from mongezium.cli.terminal import printable
+from mongezium.cli.views.terminal import printable
 from mongezium.registry.names import checked_namespace
 from mongezium.worker.loading import load
 

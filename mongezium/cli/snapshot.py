@@ -7,7 +7,7 @@ from urllib.parse import quote
 import typer
 
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, WorkerClient, worker_url
-from mongezium.cli.terminal import printable
+from mongezium.cli.views.terminal import printable
 
 
 def snapshot(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, WorkerClient, worker_url
-from mongezium.cli.terminal import interrupt_on_signals
+from mongezium.cli.views.terminal import interrupt_on_signals
 from mongezium.errors import Fault
 
 _WATCH_SECONDS = 1.0
@@ -36,7 +36,7 @@ def _is_well(report: dict[str, Any] | Fault) -> bool:
 def _show(report: dict[str, Any] | Fault, as_json: bool) -> bool:
     from rich.console import Console
 
-    from mongezium.cli.status_view import view
+    from mongezium.cli.views.status_view import view
 
     if isinstance(report, Fault):
         Console(stderr=True).print(view(report))
@@ -51,7 +51,7 @@ def _watch(client: WorkerClient, as_json: bool) -> bool:
     """Outlasts a worker's restart. Returns whether the last look was good."""
     from rich.live import Live
 
-    from mongezium.cli.status_view import view
+    from mongezium.cli.views.status_view import view
 
     interrupt_on_signals()
     live, well = Live(auto_refresh=False), False

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from mongezium.cli.terminal import interrupt_on_signals
+from mongezium.cli.views.terminal import interrupt_on_signals
 from mongezium.worker.loading import load
 
 
@@ -35,8 +35,8 @@ def tail(
 def _print_records(file: Path | None, names: list[str], from_beginning: bool, count: int | None, as_json: bool) -> None:
     from rich.console import Console
 
-    from mongezium.cli.record_lines import json_line, readable_line
     from mongezium.cli.tail_topics import Selection, records
+    from mongezium.cli.views.record_lines import json_line, readable_line
 
     console, on_terminal = Console(), sys.stdout.isatty()
     selection = Selection(load(file), names)

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 from pymongo.errors import PyMongoError
 
 from mongezium.capture.spec import FeedSpec
-from mongezium.cli.terminal import printable
+from mongezium.cli.views.terminal import printable
 from mongezium.errors import TransientFault
 from mongezium.errors.redaction import redact
 from mongezium.errors.rules import explain

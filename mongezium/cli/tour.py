@@ -18,8 +18,8 @@ from rich.logging import RichHandler
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from mongezium.cli.record_lines import readable_line
 from mongezium.cli.tail_topics import Selection
+from mongezium.cli.views.record_lines import readable_line
 from mongezium.kafka.cluster import Cluster
 from mongezium.kafka.follow import Follower
 from mongezium.kafka.settings import KafkaSettings

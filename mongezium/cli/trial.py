@@ -19,17 +19,17 @@ from mongezium.errors.rules import explain
 from mongezium.mongo.connection import Client, Connections
 from mongezium.registry import Mapping, MongoSettings, Problem, Registry, RegistryError
 from mongezium.registry.connections import connection_type
-from mongezium.registry.document import Document as Source
 from mongezium.registry.loading import read_document
 from mongezium.registry.names import delay_topic
+from mongezium.registry.options.pipelines import Written, written
 from mongezium.registry.parts import Part
-from mongezium.registry.pipelines import Written, written
 from mongezium.registry.problems import quoted, suggestion
+from mongezium.registry.text.document import Document as Source
+from mongezium.stages.aggregating.ordering import identity
 from mongezium.stages.base import Environment, Lags
 from mongezium.stages.environment import blames_input, stage_database
 from mongezium.stages.evaluation import Evaluator
 from mongezium.stages.message import CODEC, Document, Message, key_for
-from mongezium.stages.ordering import identity
 from mongezium.stages.pipeline import Outcome, Pipeline
 from mongezium.stages.table import SIDE_EFFECTS
 from mongezium.worker.loading import CHECKS

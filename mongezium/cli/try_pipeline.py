@@ -21,7 +21,8 @@ def try_pipeline(
 ) -> None:
     """Run a pipeline on sample JSON and print the result, with no Kafka. Exits 1 if a message is rejected."""
     # Imported late, so that no other command pays for the stages.
-    from mongezium.cli import trial, trial_view
+    from mongezium.cli import trial
+    from mongezium.cli.views import trial_view
     from mongezium.logs import configure_logs
 
     configure_logs()

@@ -11,7 +11,7 @@ import typer
 from mongezium.cli.client import DEFAULT_HOST, DEFAULT_PORT, Host, Port, Url, WorkerClient, worker_url
 from mongezium.cli.resend import Resender, explained
 from mongezium.cli.run import RegistryFile
-from mongezium.cli.terminal import interrupt_on_signals, printable
+from mongezium.cli.views.terminal import interrupt_on_signals, printable
 from mongezium.errors import Fault
 from mongezium.records.keys import key_text
 from mongezium.worker.loading import load

@@ -11,10 +11,10 @@ from pathlib import Path
 from urllib.parse import unquote_plus
 
 from mongezium.connect import kubernetes
-from mongezium.registry.document import Document, read_text
 from mongezium.registry.problems import quoted
-from mongezium.registry.properties_text import read_properties
 from mongezium.registry.secrets import Reference, Resolved
+from mongezium.registry.text.document import Document, read_text
+from mongezium.registry.text.properties_text import read_properties
 
 ALLOW_ENV = "MONGEZIUM_ALLOW_ENV"
 ALLOW_FILES = "MONGEZIUM_ALLOW_FILES"

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from mongezium.connect.access import FILE_ONLY
 from mongezium.connect.plugin import CLASS, COMMON, NAME, Config, Definition, Draft, Plugin
-from mongezium.registry.document import Document
-from mongezium.registry.json_text import read_json
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.problems import RegistryError, suggestion
+from mongezium.registry.text.document import Document
+from mongezium.registry.text.json_text import read_json
 
 _URL = "mongodb.url"
 _CREATE_TOPICS = "createTopics"

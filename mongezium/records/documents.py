@@ -1,7 +1,7 @@
 """Which of a format's records hold the whole document."""
 
 from mongezium.registry import Mapping
-from mongezium.registry.selection import OPERATIONS
+from mongezium.registry.options.selection import OPERATIONS
 
 
 def shows_document(mapping: Mapping, operation: str, incomplete: bool = False) -> bool:

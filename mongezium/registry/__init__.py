@@ -4,9 +4,9 @@ from mongezium.registry.connections import MongoSettings
 from mongezium.registry.loading import default_path
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
+from mongezium.registry.options.starts import StartToken
 from mongezium.registry.problems import Problem, RegistryError
 from mongezium.registry.schema import json_schema
-from mongezium.registry.starts import StartToken
 
 __all__ = [
     "CreateTopics",

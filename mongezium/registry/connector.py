@@ -10,7 +10,7 @@ from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.connections import MongoSettings
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
-from mongezium.registry.partitions import SourcePartition
+from mongezium.registry.options.partitions import SourcePartition
 from mongezium.registry.problems import Problem
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from mongezium.registry.checks import Checks
-from mongezium.registry.document import Document, read_text
-from mongezium.registry.json_text import looks_like_json, read_json
 from mongezium.registry.model import Registry
-from mongezium.registry.properties_text import looks_like_properties, read_properties
 from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
+from mongezium.registry.text.document import Document, read_text
+from mongezium.registry.text.json_text import looks_like_json, read_json
+from mongezium.registry.text.properties_text import looks_like_properties, read_properties
 
 
 def default_path() -> Path:
@@ -50,8 +50,8 @@ def _read(document: Document, suffix: str) -> Any:
     if suffix == ".json" or (suffix not in (".yaml", ".yml") and looks_like_json(document.text)):
         return read_json(document)
     # Imported late, so that a JSON registry does not pay for the YAML parser.
-    from mongezium.registry.kubernetes_text import read_resources
-    from mongezium.registry.yaml_text import read_yaml
+    from mongezium.registry.text.kubernetes_text import read_resources
+    from mongezium.registry.text.yaml_text import read_yaml
 
     if all(re.search(rf"^[\"']?{key}[\"']? *:", document.text, re.M) for key in ("apiVersion", "kind")):
         return read_resources(document)

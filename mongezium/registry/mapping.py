@@ -10,14 +10,14 @@ from mongezium.registry.avro import AvroOptions, combination_problems
 from mongezium.registry.formats.change_stream import ChangeStreamOptions
 from mongezium.registry.formats.converters import Converters, ConverterSettings, Role
 from mongezium.registry.formats.debezium import DebeziumOptions
-from mongezium.registry.overrides import Override, SnapshotMode
-from mongezium.registry.partitions import DEFAULT_MOST, ManifestSource, SourcePartitions
-from mongezium.registry.pipelines import Pipeline
+from mongezium.registry.options.overrides import Override, SnapshotMode
+from mongezium.registry.options.partitions import DEFAULT_MOST, ManifestSource, SourcePartitions
+from mongezium.registry.options.pipelines import Pipeline
+from mongezium.registry.options.rewrites import Rewrite, rewritten
+from mongezium.registry.options.selection import OPERATIONS, Fields, Filter, Operation
+from mongezium.registry.options.server_stages import EventPipeline, SnapshotPipeline
+from mongezium.registry.options.starts import StartAt
 from mongezium.registry.problems import Finding
-from mongezium.registry.rewrites import Rewrite, rewritten
-from mongezium.registry.selection import OPERATIONS, Fields, Filter, Operation
-from mongezium.registry.server_stages import EventPipeline, SnapshotPipeline
-from mongezium.registry.starts import StartAt
 from mongezium.registry.transforms import AnyTransform, routed_topic
 from mongezium.registry.transforms.base import Effect, TransformSettings
 from mongezium.registry.transforms.outbox import OutboxOption

@@ -19,8 +19,8 @@ from mongezium.registry.connections import (
 )
 from mongezium.registry.kafka_properties import CONNECTION_PROPERTY, SERVER_PROPERTIES
 from mongezium.registry.mapping import Mapping
+from mongezium.registry.options.pipelines import Written
 from mongezium.registry.parts import Part, StageSettings, part_problems
-from mongezium.registry.pipelines import Written
 from mongezium.registry.problems import Finding
 from mongezium.registry.secrets import Resolved
 from mongezium.registry.values import Count, Scalar, Seconds, Settings, Text, is_spelling_of, reject, scalar_text

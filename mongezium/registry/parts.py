@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator
 
 from mongezium.registry import names
-from mongezium.registry.pipelines import Pipeline
+from mongezium.registry.options.pipelines import Pipeline
 from mongezium.registry.problems import Finding, quoted, suggestion
 from mongezium.registry.values import Settings, Text, is_spelling_of
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from mongezium.errors.redaction import HIDDEN
-from mongezium.registry.document import read_text
 from mongezium.registry.problems import Finding, quoted
+from mongezium.registry.text.document import read_text
 from mongezium.registry.values import Settings, Text, is_spelling_of, scalar_text
 
 

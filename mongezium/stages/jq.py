@@ -14,8 +14,8 @@ from typing import Any
 import jq
 
 from mongezium.errors import Fault, TransientFault
-from mongezium.registry.document import read_text
 from mongezium.registry.problems import quoted
+from mongezium.registry.text.document import read_text
 from mongezium.registry.values import Seconds, Settings, Text
 from mongezium.stages import jq_process
 from mongezium.stages.base import Batch, Environment, Place, Stage

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from mongezium.codec.transcode import Style, extract
 from mongezium.delivery.record import Record
 from mongezium.errors import Fault
-from mongezium.registry.pipelines import Written
+from mongezium.registry.options.pipelines import Written
 from mongezium.registry.problems import Finding
 from mongezium.stages.base import Batch, Environment, Place, Stage
 from mongezium.stages.message import Message

@@ -15,7 +15,7 @@ from pydantic import Field
 from mongezium.errors.redaction import remember_property
 from mongezium.registry.values import Count, Settings, Text
 from mongezium.stages.base import Place
-from mongezium.stages.calling import Computing, given, text_of, unfit
+from mongezium.stages.calls.calling import Computing, given, text_of, unfit
 from mongezium.stages.message import Document, Message, to_json, with_field
 
 _Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey

@@ -7,7 +7,7 @@ from typing import Self
 
 from mongezium.errors import Fault
 from mongezium.registry import Mapping
-from mongezium.registry.partitions import SourcePartition
+from mongezium.registry.options.partitions import SourcePartition
 from mongezium.state import kinds
 from mongezium.state.kinds import Writes
 

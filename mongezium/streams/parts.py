@@ -12,9 +12,9 @@ from mongezium.errors.redaction import redact
 from mongezium.kafka.cluster import Cluster
 from mongezium.mongo.connection import Connections
 from mongezium.registry.parts import Part
+from mongezium.stages.aggregating.store import Store
 from mongezium.stages.environment import make_environment, stage_database
 from mongezium.stages.pipeline import Pipeline, Rejection
-from mongezium.stages.store import Store
 from mongezium.state.changelog import Changelog
 from mongezium.streams.spec import StreamSpec
 from mongezium.streams.work import BATCH_LIMIT, Output, Product, place_of, record_of

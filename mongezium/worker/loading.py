@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from mongezium.registry import Registry, RegistryError, default_path
 from mongezium.registry.connector import Connector, ConnectorFiles, file_connectors, listed_problems
-from mongezium.registry.document import Document
 from mongezium.registry.loading import is_connector, read_document, validated
 from mongezium.registry.names import derived_name
 from mongezium.registry.problems import Finding
+from mongezium.registry.text.document import Document
 
 if TYPE_CHECKING:
     from mongezium.worker.connector_files.reading import Translate
@@ -89,7 +89,7 @@ def read_source(path: Path) -> Source:
         return _folder_source(path)
     document = read_registry_document(path)
     if holds_connectors(document.data):
-        from mongezium.connect.file import load_connector
+        from mongezium.connect.files.file import load_connector
 
         return Source(load_connector(document, path, CHECKS), document, path.parent)
     return Source(validated(document, path.parent, CHECKS), document, path.parent)

@@ -8,8 +8,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from mongezium.registry.document import Document
-from mongezium.registry.properties_text import read_properties
+from mongezium.registry.text.document import Document
+from mongezium.registry.text.properties_text import read_properties
 from peers.case import DEBEZIUM, NEWEST, Case, Config, items, transforms_of
 
 # Their values only name things, so two configs that differ in nothing else have one shape.

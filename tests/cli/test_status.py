@@ -10,7 +10,7 @@ import pytest
 from rich.console import Console
 
 from mongezium.cli.client import WorkerClient
-from mongezium.cli.status_view import view
+from mongezium.cli.views.status_view import view
 from mongezium.errors import Fault
 from mongezium.sandbox.process import Port
 

@@ -6,7 +6,7 @@ import pytest
 from bson import Binary, DatetimeMS, Decimal128, Int64, ObjectId, Timestamp
 
 from mongezium.connect.plugin import Draft
-from mongezium.connect.unwrap import read_unwrap
+from mongezium.connect.transforms.unwrap import read_unwrap
 from mongezium.sandbox.connect import Connect, debezium_plugin
 
 from .test_unwrap import SHAPES, TYPES

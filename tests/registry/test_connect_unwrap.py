@@ -1,7 +1,7 @@
 import pytest
 
 from mongezium.connect.plugin import Draft
-from mongezium.connect.unwrap import read_unwrap
+from mongezium.connect.transforms.unwrap import read_unwrap
 
 MODE = "delete.tombstone.handling.mode"
 

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from mongezium.cli import app
 from mongezium.registry import RegistryError
-from mongezium.registry.document import Document
-from mongezium.registry.properties_text import read_properties
+from mongezium.registry.text.document import Document
+from mongezium.registry.text.properties_text import read_properties
 from mongezium.worker.loading import load
 
 CONFIG = {

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from mongezium.cli import app
-from mongezium.connect.conversion import converted
+from mongezium.connect.convert.conversion import converted
 from mongezium.registry import RegistryError
 from mongezium.worker.loading import CHECKS, load, parse
 from tests.registry.test_connector_file import CONFIG

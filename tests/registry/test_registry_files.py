@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mongezium.cli.schema import schema
 from mongezium.registry import RegistryError, default_path
-from mongezium.registry.document import Document
-from mongezium.registry.json_text import read_json
+from mongezium.registry.text.document import Document
+from mongezium.registry.text.json_text import read_json
 from mongezium.worker.loading import load, parse
 
 ROOT = Path(__file__).parents[2]

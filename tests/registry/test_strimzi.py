@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mongezium.connect.file import read_configs
+from mongezium.connect.files.file import read_configs
 from mongezium.connect.translation import Translation
 from mongezium.registry import RegistryError
 from mongezium.worker.loading import CHECKS, load

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from mongezium.delivery.record import Record
-from mongezium.registry.pipelines import written
+from mongezium.registry.options.pipelines import written
 from mongezium.stages.base import Environment
 from mongezium.stages.environment import blames_input
 from mongezium.stages.evaluation import Evaluator

@@ -5,7 +5,7 @@ import pytest
 from bson import Decimal128
 from pymongo.errors import OperationFailure
 
-from mongezium.registry.pipelines import written
+from mongezium.registry.options.pipelines import written
 from mongezium.sandbox import Proxy
 from mongezium.worker.loading import CHECKS
 from tests.support.feeds import mapped, running

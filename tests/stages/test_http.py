@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 
 from mongezium.errors.redaction import redact
-from mongezium.registry.pipelines import written
+from mongezium.registry.options.pipelines import written
 from mongezium.worker.loading import CHECKS
 from tests.support.web import json_reply, web_server
 

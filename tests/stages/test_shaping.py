@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from mongezium.errors import Fault
-from mongezium.registry.document import number
+from mongezium.registry.text.document import number
 
 STAGES = [
     {"$addFields": {"total": {"$add": [{"$ifNull": ["$n", 0]}, 1]}}},

@@ -9,13 +9,13 @@ import pytest
 from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp, json_util
 
 from mongezium.errors import Fault
-from mongezium.registry.pipelines import written
-from mongezium.stages.accumulators import ACCUMULATORS
+from mongezium.registry.options.pipelines import written
+from mongezium.stages.aggregating.accumulators import ACCUMULATORS
+from mongezium.stages.aggregating.ordering import identity, rank
+from mongezium.stages.aggregating.store import Store
 from mongezium.stages.base import Batch, Environment, Place
 from mongezium.stages.evaluation import Evaluator
 from mongezium.stages.message import CODEC, Message
-from mongezium.stages.ordering import identity, rank
-from mongezium.stages.store import Store
 from mongezium.stages.table import stage_class
 from mongezium.worker.loading import CHECKS
 

@@ -10,7 +10,7 @@ from bson.binary import BinaryVectorDtype
 from mongezium.delivery.record import Record
 from mongezium.errors import Fault, TransientFault
 from mongezium.position import Token
-from mongezium.registry.pipelines import written
+from mongezium.registry.options.pipelines import written
 from mongezium.worker.loading import CHECKS
 from tests.support.feeds import mapped, running
 from tests.support.turbopuffer import FILTERABLE_BYTES, KEY, LocalTurbopuffer

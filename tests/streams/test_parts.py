@@ -10,8 +10,8 @@ from confluent_kafka.admin import NewPartitions
 from rich.console import Console
 
 from mongezium.check.checks import check_registry
-from mongezium.cli.status_view import view
 from mongezium.cli.tail_topics import Selection
+from mongezium.cli.views.status_view import view
 from mongezium.worker.loading import load
 from tests.support.feeds import mapped
 from tests.support.parts import configure, offsets, part, produce, values

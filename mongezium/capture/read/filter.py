@@ -16,8 +16,8 @@ from mongezium.mongo.shardkeys import document_keys, key_fields
 from mongezium.records import key_style
 from mongezium.records.documents import sends_partial_updates
 from mongezium.registry import Mapping
+from mongezium.registry.options.selection import OPERATIONS
 from mongezium.registry.queries import extended_json
-from mongezium.registry.selection import OPERATIONS
 
 _OPERATION = ((("operationType",), Style.TEXT),)
 

@@ -7,7 +7,7 @@ import bson
 
 from mongezium.codec import rawbson
 from mongezium.codec.rawbson import Kind
-from mongezium.registry.selection import Fields
+from mongezium.registry.options.selection import Fields
 
 _MASK = rawbson.raw("***")
 _DOCUMENT = bytes([Kind.DOCUMENT])

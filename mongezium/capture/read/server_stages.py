@@ -14,8 +14,8 @@ from mongezium.errors.rules import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.mongo.connection import Client
 from mongezium.mongo.given import aggregate, aggregate_each, refusal
 from mongezium.registry import Mapping
+from mongezium.registry.options.server_stages import SPLIT, Stage, name_of, reshapes
 from mongezium.registry.queries import extended_json
-from mongezium.registry.server_stages import SPLIT, Stage, name_of, reshapes
 
 _CONTENT = ("fullDocument", "fullDocumentBeforeChange", "updateDescription")
 _IDENTITY = ("operationType", "ns", "documentKey")

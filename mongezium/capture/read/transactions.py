@@ -22,7 +22,7 @@ from mongezium.mongo.connection import Client
 from mongezium.mongo.stream import ChangeCursor, StreamBatch, TransactionWatch, Watch
 from mongezium.position import Token, time_of
 from mongezium.records.formats.debezium.annotations import TRANSACTION, key_survives_moves
-from mongezium.registry.selection import OPERATIONS
+from mongezium.registry.options.selection import OPERATIONS
 
 # A cursor that has rested this long is opened afresh, so that it need not scan the oplog since.
 _REST_SECONDS = 2.0

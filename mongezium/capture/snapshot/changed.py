@@ -8,7 +8,7 @@ from mongezium.codec.transcode import Style, extract
 from mongezium.records import key_style
 from mongezium.records.documents import may_lose_records, shows_document
 from mongezium.registry import Mapping
-from mongezium.registry.server_stages import reshapes
+from mongezium.registry.options.server_stages import reshapes
 
 _KEYS_PER_QUERY = 500
 # A cluster time is unsigned, and SQLite's integers are not.

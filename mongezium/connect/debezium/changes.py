@@ -5,8 +5,8 @@ from typing import Any
 
 from mongezium.connect.mongo_kafka.lenient_json import read_shell_json
 from mongezium.connect.reading import Reader
+from mongezium.registry.options.selection import OPERATIONS
 from mongezium.registry.problems import quoted
-from mongezium.registry.selection import OPERATIONS
 
 SKIPPED, PIPELINE, ORDER = "skipped.operations", "cursor.pipeline", "cursor.pipeline.order"
 ORDERS = ("internal_first", "user_first", "user_only")

@@ -6,7 +6,7 @@ from mongezium.connect.framework import Converter
 from mongezium.connect.mongo_kafka.versions import DOCUMENT_KEY
 from mongezium.connect.reading import Reader
 from mongezium.registry.formats.versions import is_before
-from mongezium.registry.selection import OPERATIONS
+from mongezium.registry.options.selection import OPERATIONS
 
 AFTER, BEFORE = "change.stream.full.document", "change.stream.full.document.before.change"
 ONLY, TOMBSTONE = "publish.full.document.only", "publish.full.document.only.tombstone.on.delete"

@@ -12,8 +12,8 @@ from typing import Any
 from mongezium.connect.mongo_kafka.lenient_json import read_shell_json
 from mongezium.connect.reading import Reader
 from mongezium.registry import expressions, java_regex, names
+from mongezium.registry.options.selection import OPERATIONS
 from mongezium.registry.problems import quoted
-from mongezium.registry.selection import OPERATIONS
 
 _NAMING_THE_COLLECTION = r"(?=[^.]*\.(?P<coll>.*))"
 _DB_END, _COLLECTION_START = r"(?=\.(?P=coll)$)", r"(?=(?P=coll)$)"

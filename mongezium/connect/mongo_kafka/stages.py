@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from mongezium.registry.server_stages import SPLIT
+from mongezium.registry.options.server_stages import SPLIT
 
 Fate = Literal["kept", "changed", "removed"]
 

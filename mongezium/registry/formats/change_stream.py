@@ -7,7 +7,7 @@ from pydantic import model_validator
 from mongezium.registry.formats.output_schema import OutputSchema
 from mongezium.registry.formats.topic_mapper import TopicMapper
 from mongezium.registry.formats.versions import Version, is_before
-from mongezium.registry.selection import OPERATIONS, Operation
+from mongezium.registry.options.selection import OPERATIONS, Operation
 from mongezium.registry.values import Settings, reject
 
 Wrapping = Literal["none", "string", "schema", "struct", "structWithSchema", "bson"]

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from mongezium.registry import expressions, java_regex
+from mongezium.registry.options.rewrites import Rewrite
 from mongezium.registry.problems import quoted
-from mongezium.registry.rewrites import Rewrite
 from mongezium.registry.transforms.base import Effect, TransformSettings
 from mongezium.registry.transforms.predicates import JavaPattern, TopicNameMatches
 from mongezium.registry.transforms.spelling import DatePattern, Filled, Names, Pairs, SomeNames, Trimmed, field_path

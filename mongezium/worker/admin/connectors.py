@@ -12,7 +12,7 @@ from more_itertools import constrained_batches
 from mongezium.capture.spec import FeedSpec
 from mongezium.capture.start.slices import delivered_through
 from mongezium.connect import CLASS, NAME, Config, access, config_of
-from mongezium.connect.file import ConnectorRegistry
+from mongezium.connect.files.file import ConnectorRegistry
 from mongezium.connect.offsets import CLUSTER, Dialect, Offset
 from mongezium.connect.translation import partitioner
 from mongezium.delivery.status import FeedStatus, Json, PartStatus

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mongezium.registry import Registry
 from mongezium.registry.connector import ConnectorFiles, FileConnector
-from mongezium.registry.document import Document
+from mongezium.registry.text.document import Document
 from mongezium.worker.connector_files.choice import choose
 from mongezium.worker.connector_files.paths import find_paths
 from mongezium.worker.connector_files.reading import Reader, Translate

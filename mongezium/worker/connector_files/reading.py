@@ -7,17 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mongezium.connect import access, strimzi
-from mongezium.connect.file import configs_in
+from mongezium.connect import access
+from mongezium.connect.files import strimzi
+from mongezium.connect.files.file import configs_in
+from mongezium.connect.files.written import WrittenConfig
 from mongezium.connect.plugin import CLASS, NAME, Config
 from mongezium.connect.translation import Translation
-from mongezium.connect.written import WrittenConfig
 from mongezium.registry import Problem, Registry, RegistryError
 from mongezium.registry.connector import Connector, FileConnector, dormant_connector
-from mongezium.registry.document import Document
 from mongezium.registry.loading import is_connector, is_resource, read_document
 from mongezium.registry.problems import printable, quoted
 from mongezium.registry.relations import MAPPINGS, MAPPINGS_ALIAS
+from mongezium.registry.text.document import Document
 from mongezium.worker.connector_files.paths import encodable
 
 Translate = Callable[[str, Config], Translation]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from mongezium.registry import Mapping
-from mongezium.registry.selection import OPERATIONS, Fields
+from mongezium.registry.options.selection import OPERATIONS, Fields
 
 
 def hides(mapping: Mapping) -> bool:

@@ -20,7 +20,7 @@ from mongezium.mongo.catalog import inspect_collections, missing_collection, req
 from mongezium.mongo.connection import Client, Connections
 from mongezium.registry import MongoSettings, Registry
 from mongezium.registry.connector import Connector
-from mongezium.registry.partitions import Manifest, ManifestSource, SourcePartition
+from mongezium.registry.options.partitions import Manifest, ManifestSource, SourcePartition
 from mongezium.registry.problems import dotted, quoted
 from mongezium.state.lineage import Lineage, broken, check_growth, require_same_collection
 from mongezium.worker.coordinator import Coordinator

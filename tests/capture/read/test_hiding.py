@@ -7,7 +7,7 @@ import pytest
 
 from mongezium.capture.read.projection import Projection
 from mongezium.codec import rawbson
-from mongezium.registry.selection import Fields
+from mongezium.registry.options.selection import Fields
 
 
 def hidden(fields, **event):

@@ -19,7 +19,7 @@ from mongezium.kafka.cluster import Topic
 from mongezium.mongo.catalog import Server
 from mongezium.position import Landmarks, LostHistory, Position, Snapshot, Token
 from mongezium.registry import Mapping, MongoSettings
-from mongezium.registry.partitions import SourcePartition
+from mongezium.registry.options.partitions import SourcePartition
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import StoredState
 from mongezium.state.commands import FeedCommands, Request, Reset

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mongezium.registry.rewrites import rewritten
+from mongezium.registry.options.rewrites import rewritten
 from mongezium.registry.transforms import routed_topic
 
 from .cases import SETTINGS, settings_of, step

@@ -10,8 +10,8 @@ from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.formats.change_stream.struct import STRUCTS, Structs
 from mongezium.records.formats.change_stream.text import Keys, Values, has_old_exponents, unwrapped
-from mongezium.registry.selection import OPERATIONS
-from mongezium.registry.server_stages import reshapes
+from mongezium.registry.options.selection import OPERATIONS
+from mongezium.registry.options.server_stages import reshapes
 
 if TYPE_CHECKING:
     from mongezium.records.formats.change_stream.rewriting import Rewriter

@@ -14,7 +14,7 @@ from mongezium.records.formats.change_stream.schemas import KEY_SCHEMA, given_sc
 from mongezium.records.formats.change_stream.struct import STRUCTS
 from mongezium.records.formats.change_stream.text import bare_style, respelled
 from mongezium.registry import expressions, names
-from mongezium.registry.rewrites import rewritten
+from mongezium.registry.options.rewrites import rewritten
 
 Shown = dict[str, bytes]
 

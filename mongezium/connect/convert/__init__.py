@@ -1,0 +1,1 @@
+"""Writes the registry that equals some connectors."""

@@ -1,0 +1,1 @@
+"""Connectors' configs as files have them."""

@@ -1,0 +1,1 @@
+"""Reads the files that people write, and remembers where each value stood."""

@@ -1,0 +1,1 @@
+"""The stages that keep state from one message to the next."""

@@ -1,0 +1,1 @@
+"""The stages that call a server other than MongoDB."""
