@@ -6,8 +6,11 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+import httpx
 
 from mongezium.errors import Fault
 from peers import report
@@ -15,8 +18,8 @@ from peers.addresses import ForeignAddress
 from peers.batch import Stuck, log
 from peers.case import Case
 from peers.cases import chains, debezium, mongo_kafka, samples
-from peers.run import compare, plugins_for
-from peers.servers import Servers
+from peers.run import compare
+from peers.servers import Servers, plugins_for
 
 _TESTDATA = "MONGEZIUM_TESTDATA"
 
@@ -25,7 +28,8 @@ def _arguments() -> tuple[argparse.Namespace, list[Case]]:
     parser = argparse.ArgumentParser("python -m peers", description="Compares Mongezium with the real connectors.")
     parser.add_argument("--case", nargs="+", default=["*"], metavar="NAME", help="only these; * and ? are wildcards")
     parser.add_argument("--seed", type=int, default=1, help="of the random chains of transforms")
-    parser.add_argument("--chains", type=int, default=40, help="how many of them")
+    parser.add_argument("--chains", type=int, default=chains.USUAL_COUNT, help="how many of them")
+    parser.add_argument("--unnamed", action="store_true", help="do not tell Mongezium the real connector's version")
     parser.add_argument("--list", action="store_true", help="print the cases' names, and run nothing")
     parser.add_argument("--keep", action="store_true", help="keep the logs and records of a run that passes")
     arguments = parser.parse_args()
@@ -40,7 +44,8 @@ def _arguments() -> tuple[argparse.Namespace, list[Case]]:
     for pattern in arguments.case:
         if not any(_is_called(case, pattern) for case in cases):
             parser.error(f"No case is called {pattern}. --list prints the names.")
-    return arguments, [case for case in cases if any(_is_called(case, pattern) for pattern in arguments.case)]
+    chosen = [case for case in cases if any(_is_called(case, pattern) for pattern in arguments.case)]
+    return arguments, [replace(case, named=False) for case in chosen] if arguments.unnamed else chosen
 
 
 def _is_called(case: Case, pattern: str) -> bool:
@@ -73,7 +78,7 @@ def main() -> int:
                 verdicts.append(verdict)
                 report.keep(verdict, folder)
                 print(report.line(verdict), flush=True)
-    except (Fault, Stuck, ForeignAddress) as error:
+    except (Fault, Stuck, ForeignAddress, httpx.HTTPError) as error:
         log.error("The run ended after %d of %d cases: %s", len(verdicts), len(cases), error)
         return 2
     print(report.summary(verdicts))

@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from peers import avro
@@ -11,9 +12,10 @@ from peers.addresses import pointed
 from peers.case import START, Case
 from peers.differences import Times, is_heartbeat
 from peers.naming import tagged
+from peers.records import Outcome
 from peers.servers import Servers
 from peers.sides import Real, Side
-from peers.verdict import Outcome, Verdict, judge
+from peers.verdict import Verdict, judge
 from peers.writes import Writer
 
 log = logging.getLogger("peers")
@@ -57,19 +59,21 @@ class Batch:
         for run in self._runs:
             log.debug("%s is %s: %s", run.tag, run.case.name, run.real)
             run.writer.prepare()
-        for run in self._runs:
-            self._real.create(run.tag, run.real)
-            self._ours.create(run.tag, run.ours)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(self._create, self._runs))
         self._wait_for_start()
         log.debug("Writing")
         verdicts = self._wait_for_delivery(self._write())
-        log.debug("Removing the connectors")
+        log.debug("Removing Mongezium's connectors and the databases")
         for run in self._runs:
-            self._real.delete(run.tag)
             self._ours.delete(run.tag)
         for run in self._runs:
             run.writer.drop()
         return verdicts
+
+    def _create(self, run: _Run) -> None:
+        self._real.create(run.tag, run.real)
+        self._ours.create(run.tag, run.ours)
 
     def _look(self) -> bool:
         """Whether a record has arrived."""
@@ -85,7 +89,7 @@ class Batch:
             if time.monotonic() > deadline:
                 log.warning("Writing although these have not started after %d s: %s", _START_SECONDS, ", ".join(late))
                 return
-            time.sleep(0.3)
+            time.sleep(0.5)
 
     def _not_started(self) -> list[str]:
         self._look()
@@ -139,7 +143,7 @@ class Batch:
                 verdicts = [self._judge(run) for run in self._runs]
                 if quiet > _PASSED_SECONDS or all(each.passed for each in verdicts):
                     return verdicts + self._strays()
-            time.sleep(0.3)
+            time.sleep(0.5)
         raise Stuck(f"Records were still arriving {_DELIVERY_SECONDS} s after the last write.")
 
     def _has_passed(self, side: Side, run: _Run, mark: int) -> bool:

@@ -24,6 +24,19 @@ class Record:
         return Record(self.topic, self.partition, self.key, self.value and change(self.value), headers, self.timestamp)
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What one side made of a case."""
+
+    records: list[Record]
+    # Why the config was refused, or its task failed.
+    failure: str | None = None
+
+
+# The real connector's record and Mongezium's. One is None if that side did not write it.
+Pair = tuple[Record | None, Record | None]
+
+
 class Topics:
     """Topics whose names start with one of `internal` are not read."""
 
@@ -32,6 +45,8 @@ class Topics:
         self._assigned: set[tuple[str, int]] = set()
         self.by_tag: dict[str | None, list[Record]] = defaultdict(list)
         settings = {"group.id": "peers", "enable.auto.commit": False, "isolation.level": "read_committed"}
+        # A partition that is asked for its start before it has a leader falls back on this.
+        settings["auto.offset.reset"] = "earliest"
         self._consumer = Consumer({"bootstrap.servers": bootstrap, "log_level": 0, "fetch.wait.max.ms": 200} | settings)
 
     def read(self) -> list[Record]:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from more_itertools import unique_everseen
+
 from peers.differences import DIFFERENCES
 from peers.verdict import Kind, Verdict
 
-_FINDINGS_SHOWN = 2
+_FINDINGS_SHOWN = 3
 
 
 def line(verdict: Verdict) -> str:
@@ -22,8 +24,11 @@ def line(verdict: Verdict) -> str:
             return f"{head}: {case.barren}"
         case "empty":
             return f"{head}: no records, so nothing is shown. {verdict.real.failure or '':.600}"
-    findings = [f"{each:.900}".replace("\n", "\n    ") for each in verdict.findings[:_FINDINGS_SHOWN]]
-    return "\n    ".join([f"{head}: {len(verdict.findings)} differences in {verdict.compared} records", *findings])
+    # If a side never started, every record is missing for that one reason.
+    shown = _FINDINGS_SHOWN if verdict.real.records and verdict.ours.records else 1
+    varied = list(unique_everseen(verdict.findings, key=lambda each: tuple(each.split()[:4])))
+    findings = [f"{each:.900}".replace("\n", "\n    ") for each in varied[:shown]]
+    return "\n    ".join([f"{head}: {len(verdict.findings)} differences", *findings])
 
 
 def summary(verdicts: Sequence[Verdict]) -> str:

@@ -1,49 +1,38 @@
-"""Shares out the cases among Connect workers and batches."""
+"""Shares out the cases among batches, each with a Connect worker of its own."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from pathlib import Path
 
 from more_itertools import divide, partition
 
-from mongezium.sandbox.connect import debezium_plugin, mongodb_plugin
-from peers import avro
 from peers.batch import Batch, log
-from peers.case import DEBEZIUM, MONGO_KAFKA, Case
+from peers.case import NEWEST, Case
 from peers.naming import captures_everything
 from peers.servers import Servers
 from peers.verdict import Verdict
 
-_BATCH_SIZE = 30
-_PLUGINS = {DEBEZIUM: debezium_plugin, MONGO_KAFKA: mongodb_plugin}
+_BATCH_SIZE = 40
 
 
 def compare(servers: Servers, cases: Sequence[Case]) -> Iterator[Verdict]:
-    for group in _groups(cases):
-        with servers.real(plugins_for(group)) as real:
-            for batch in _batches(group):
-                log.info("Running %d cases on %s", len(batch), " and ".join(sorted({each.version for each in batch})))
-                yield from Batch(servers, real, batch).run()
+    for batch in batches(cases):
+        log.info("Running %d cases on %s", len(batch), " and ".join(sorted({each.version for each in batch})))
+        # Starting another Connect takes less time than stopping this one's connectors.
+        with servers.real(batch) as real:
+            yield from Batch(servers, real, batch).run()
 
 
-def plugins_for(cases: Sequence[Case]) -> list[Path]:
-    versions = sorted({(case.connector, case.version) for case in cases})
-    plugins = [_PLUGINS[connector](version) for connector, version in versions]
-    return [*plugins, avro.plugin()] if any(avro.roles(case.config) for case in cases) else plugins
+def batches(cases: Sequence[Case]) -> Iterator[list[Case]]:
+    """A batch has one version of each connector, so that no plugin can be given another's transforms.
 
-
-def _groups(cases: Sequence[Case]) -> list[list[Case]]:
-    """Each has one version of each connector, so that no plugin can be given another's transforms."""
-    found: dict[str, dict[str, list[Case]]] = {connector: defaultdict(list) for connector in _PLUGINS}
-    for case in cases:
-        found[case.connector][case.version].append(case)
-    columns = [sorted(versions.values(), key=len, reverse=True) for versions in found.values()]
-    return [[case for some in row if some for case in some] for row in zip_longest(*columns)]
-
-
-def _batches(cases: Sequence[Case]) -> Iterator[list[Case]]:
-    """Those that capture every database run apart, or each would copy all the other cases' writes."""
-    for some in map(list, partition(captures_everything, cases)):
-        if some:
-            yield from map(list, divide(-(-len(some) // _BATCH_SIZE), some))
+    Cases that capture every database run apart, or each would copy the writes of all the others.
+    """
+    for alike in partition(captures_everything, cases):
+        found: dict[str, dict[str, list[Case]]] = {connector: defaultdict(list) for connector in NEWEST}
+        for case in alike:
+            found[case.connector][case.version].append(case)
+        for row in zip_longest(*(sorted(each.values(), key=len, reverse=True) for each in found.values())):
+            group = [case for some in row if some for case in some]
+            yield from map(list, divide(math.ceil(len(group) / _BATCH_SIZE), group))

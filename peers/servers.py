@@ -9,15 +9,18 @@ from typing import Self
 from pymongo import MongoClient
 
 from mongezium.sandbox import Kafka, MongoDB
-from mongezium.sandbox.connect import Connect
-from mongezium.sandbox.kafka import QUICK_JVM
+from mongezium.sandbox.connect import Connect, debezium_plugin, mongodb_plugin, runtime_for
+from mongezium.sandbox.kafka import DEFAULT_VERSION, QUICK_JVM
 from mongezium.sandbox.light_registry import StandIn
 from mongezium.sandbox.process import HOST
+from peers import avro
 from peers.addresses import PASSWORD, USER, Addresses
+from peers.case import DEBEZIUM, MONGO_KAFKA, NEWEST, Case
 from peers.documents import Document
 from peers.records import Topics
 from peers.sides import Real, worker
 
+_PLUGINS = {DEBEZIUM: debezium_plugin, MONGO_KAFKA: mongodb_plugin}
 _BROKER = {"num.partitions": 3}
 _CONNECT = {
     # Kafka's own defaults, which Mongezium assumes for a config that names no converter.
@@ -28,6 +31,12 @@ _CONNECT = {
     "session.timeout.ms": 120_000,
     "rebalance.timeout.ms": 120_000,
 }
+
+
+def plugins_for(cases: Sequence[Case]) -> list[Path]:
+    versions = sorted({(case.connector, case.version) for case in cases})
+    plugins = [_PLUGINS[connector](version) for connector, version in versions]
+    return [*plugins, avro.plugin()] if any(avro.roles(case.config) for case in cases) else plugins
 
 
 class Servers:
@@ -56,9 +65,18 @@ class Servers:
         self._stack.close()
 
     @contextmanager
-    def real(self, plugins: Sequence[Path]) -> Iterator[Real]:
-        # The first of those options is the heap's size.
-        with Connect(self.for_real.kafka, plugins, properties=_CONNECT, jvm_options=QUICK_JVM[1:]) as connect:
+    def real(self, cases: Sequence[Case]) -> Iterator[Real]:
+        """A Connect that can run these, which have one version of each connector."""
+        runtime = next((runtime_for(each.version) for each in cases if each.connector == MONGO_KAFKA), DEFAULT_VERSION)
+        with Connect(
+            self.for_real.kafka,
+            plugins_for(cases),
+            properties=_CONNECT,
+            jvm_options=[each for each in QUICK_JVM if not each.startswith("-Xmx")],
+            version=runtime,
+            # An older Debezium reconfigures its tasks as it starts, which can deadlock a standalone worker.
+            standalone=all(each.version == NEWEST[each.connector] for each in cases),
+        ) as connect:
             try:
                 yield Real(self._real_topics, connect)
             finally:

@@ -21,6 +21,9 @@ from peers.case import Config
 from peers.records import Topics
 
 WORKER_NAME = "peers"
+_BAD_CONFIG = '"error_code":400'
+# The worker closes an idle connection, which on a busy machine may be just as it is used again.
+_NO_REUSE = {"Connection": "close"}
 
 
 class Side(ABC):
@@ -33,6 +36,8 @@ class Side(ABC):
         try:
             self.request("PUT", f"/connectors/{name}/config", config)
         except Fault as fault:
+            if _BAD_CONFIG not in fault.cause:
+                raise
             self._refusals[name] = fault.cause
 
     def delete(self, name: str) -> None:
@@ -86,7 +91,7 @@ class Ours(Side):
         self.process.check_running()
         reply = self._http.request(method, path, json=body)
         if reply.is_error:
-            raise Fault("sandbox_server", f"Mongezium refused {method} {path}: {reply.text}", "Correct what it names.")
+            raise Fault("sandbox_server", f"{method} {path} was refused: {reply.text}", "Correct what it names.")
         return reply.json() if reply.content else None
 
     def look(self) -> None:
@@ -116,7 +121,7 @@ def worker(folder: Path, mongo_uri: str, bootstrap: str) -> Iterator[Ours]:
     with (
         closing(Port()) as port,
         closing(Topics(bootstrap, f"{WORKER_NAME}.")) as topics,
-        httpx.Client(base_url=f"http://{HOST}:{port.number}", timeout=120, trust_env=False) as http,
+        httpx.Client(base_url=f"http://{HOST}:{port.number}", timeout=120, trust_env=False, headers=_NO_REUSE) as http,
     ):
         command = [sys.executable, "-m", "mongezium", "run", str(registry), "--port", str(port.number)]
         process = ServerProcess("Mongezium", command, folder / "worker.log", ready=port.accepts, env=env)

@@ -6,19 +6,12 @@ from itertools import zip_longest
 from typing import Literal
 
 from peers.case import Case
-from peers.differences import DIFFERENCES, Times
-from peers.records import Record
+from peers.differences import DIFFERENCES, Difference, Times
+from peers.records import Outcome, Pair, Record
 
 # A barren case is one that is known to give no records, and gave none.
 Kind = Literal["same", "different", "empty", "barren"]
 _SHOWN = 260
-
-
-@dataclass(frozen=True)
-class Outcome:
-    records: list[Record]
-    # Why the config was refused, or its task failed.
-    failure: str | None = None
 
 
 @dataclass
@@ -39,17 +32,21 @@ class Verdict:
 
 def judge(case: Case, real: Outcome, ours: Outcome, times: Times) -> Verdict:
     verdict = Verdict(case, real, ours)
-    if bool(real.failure) != bool(ours.failure):
-        side = "the real connector" if real.failure else "Mongezium"
-        verdict.findings.append(f"Only {side} failed: {real.failure or ours.failure}")
-    theirs, mine = _stories(real.records, verdict.masked), _stories(ours.records, verdict.masked)
+    allowed = [each for each in DIFFERENCES if each.applies(case)]
+    verdict.masked = {each.name for each in allowed if each.avoided}
+    theirs, mine = (_stories(each.records, allowed, verdict.masked) for each in (real, ours))
+    unequal: list[Pair] = []
     for story in theirs | mine:
         for one, other in _paired(theirs[story], mine[story], times, keyed=story[1] is not None):
-            verdict.compared += 1
             if one and other:
+                verdict.compared += 1
                 other = _aligned(one, other, times, verdict.masked)
             if one != other:
-                verdict.findings.append(_describe(one, other))
+                unequal.append((one, other))
+    if excuse := next((each for each in allowed if each.excuses and each.excuses(real, ours, unequal)), None):
+        verdict.masked.add(excuse.name)
+    else:
+        verdict.findings = [*_lone_failure(real, ours), *(_describe(*pair) for pair in unequal)]
     if verdict.findings:
         verdict.kind = "different"
     elif not verdict.compared:
@@ -57,12 +54,20 @@ def judge(case: Case, real: Outcome, ours: Outcome, times: Times) -> Verdict:
     return verdict
 
 
-def _stories(records: list[Record], masked: set[str]) -> dict[tuple[str, bytes | None], list[Record]]:
+def _lone_failure(real: Outcome, ours: Outcome) -> list[str]:
+    if bool(real.failure) == bool(ours.failure):
+        return []
+    return [f"Only {'the real connector' if real.failure else 'Mongezium'} failed: {real.failure or ours.failure}"]
+
+
+def _stories(
+    records: list[Record], allowed: list[Difference], masked: set[str]
+) -> dict[tuple[str, bytes | None], list[Record]]:
     """The records of each key, in order. Neither side promises an order between keys."""
     stories = defaultdict(list)
     for record in records:
         kept: Record | None = record
-        for difference in DIFFERENCES:
+        for difference in allowed:
             if kept and difference.mask and (changed := difference.mask(kept)) != kept:
                 masked.add(difference.name)
                 kept = changed
@@ -71,13 +76,11 @@ def _stories(records: list[Record], masked: set[str]) -> dict[tuple[str, bytes |
     return stories
 
 
-def _paired(
-    theirs: list[Record], mine: list[Record], times: Times, keyed: bool
-) -> list[tuple[Record | None, Record | None]]:
+def _paired(theirs: list[Record], mine: list[Record], times: Times, keyed: bool) -> list[Pair]:
     if keyed:
         return list(zip_longest(theirs, mine))
     # Records without a key are spread over the partitions, so they have no order.
-    pairs: list[tuple[Record | None, Record | None]] = []
+    pairs: list[Pair] = []
     alone, left = [], list(mine)
     for one in theirs:
         if twin := next((each for each in left if _aligned(one, each, times, set()) == one), None):
@@ -106,4 +109,4 @@ def _describe(real: Record | None, ours: Record | None) -> str:
     parting = next(place for place, (one, other) in enumerate(zip_longest(*texts)) if one != other)
     start = max(0, parting - _SHOWN // 3)
     one, other = ("..." * bool(start) + text[start : start + _SHOWN] for text in texts)
-    return f"Another {part} on {real.topic}, key {real.key!r:.{_SHOWN}}\n  real: {one}\n  ours: {other}"
+    return f"Not the same {part} on {real.topic}, key {real.key!r:.{_SHOWN}}\n  real: {one}\n  ours: {other}"

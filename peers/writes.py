@@ -1,12 +1,13 @@
 """The writes that both sides see.
 
-No document changes after its update, so a look-up finds the same whenever it is made. The awkward writes come late,
-so that a connector which stops at one has shown the rest.
+No document changes after its update, so a look-up finds the same whenever it is made. Awkward documents and deletes
+come late, so that a connector which stops at one has shown the rest.
 """
 
 from pymongo import MongoClient
 
 from peers.case import Case, Config
+from peers.differences import prints_binary
 from peers.documents import AWKWARD_IDS, AWKWARD_VALUES, Document, Documents
 from peers.naming import TAG, place_of
 
@@ -14,7 +15,7 @@ from peers.naming import TAG, place_of
 class Writer:
     def __init__(self, client: MongoClient[Document], case: Case, config: Config, tag: str) -> None:
         place = place_of(config)
-        self._client, self._extra = client, case.extra
+        self._client, self._case = client, case
         self._database = client[place.database if TAG.search(place.database) else place.database + tag]
         self._main, self._others = self._database[place.main], [self._database[name] for name in place.others]
         self._document = Documents(config, tag)
@@ -42,17 +43,20 @@ class Writer:
             main.insert_many([document("joint-0"), document("joint-1")], session=session)
             main.replace_one({"_id": "joint-1"}, document("joint-1"), session=session)
             main.update_one({"_id": "new-3"}, {"$inc": {"quantity": -5}}, session=session)
+        main.insert_one(document("values", {name: x for name, x in AWKWARD_VALUES.items() if self._allows(x)}))
+        ids = list(filter(self._allows, AWKWARD_IDS))
+        extra = [document(each.get("_id", f"extra-{number}"), each) for number, each in enumerate(self._case.extra)]
+        main.insert_many([*map(document, ids), *extra])
         main.delete_one({"_id": "old-1"})
-        main.delete_one({"_id": "new-4"})
-        main.insert_one(document("values", AWKWARD_VALUES))
-        extra = [document(each.get("_id", f"extra-{number}"), each) for number, each in enumerate(self._extra)]
-        main.insert_many([*map(document, AWKWARD_IDS), *extra])
-        main.delete_many({"_id": {"$in": [*AWKWARD_IDS, *(each["_id"] for each in extra)]}})
+        main.delete_many({"_id": {"$in": ["new-4", *ids, *(each["_id"] for each in extra)]}})
 
     def finish(self) -> None:
         """Nearly every config lets one of these through, and its offset then shows that it has seen everything."""
-        self._main.insert_one(self._document("last"))
-        self._main.update_one({"_id": "last"}, {"$set": {"quantity": 2}})
+        self._main.insert_one(self._document("final"))
+        self._main.update_one({"_id": "final"}, {"$set": {"quantity": 2}})
+
+    def _allows(self, value: object) -> bool:
+        return not (isinstance(value, bytes) and prints_binary(self._case))
 
     def drop(self) -> None:
         self._client.drop_database(self._database)

@@ -1,4 +1,4 @@
-"""One real Kafka Connect worker in distributed mode, and the plugins that Mongezium is compared with."""
+"""One real Kafka Connect worker, and the plugins that Mongezium is compared with."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -52,10 +52,16 @@ def mongodb_plugin(version: str = MONGODB_CONNECTOR_VERSION) -> Path:
     return maven_jars(f"org.mongodb.kafka:mongo-kafka-connect:{version}")
 
 
+def runtime_for(mongodb_connector_version: str) -> str:
+    """A Kafka Connect that can run that version. Those before 1.14.1 use a class that later Kafka clients hide."""
+    return "3.7.2" if _numbers(mongodb_connector_version) < (1, 14, 1) else DEFAULT_VERSION
+
+
 class Connect(Service):
     """Each of `plugins` is a folder of jars. `properties` override the worker's settings.
 
     The worker is alone in a new group, and the names of its three internal topics start with `group`.
+    A `standalone` one has neither, and starts connectors sooner, but forgets them when it stops.
     """
 
     name = "Connect"
@@ -69,11 +75,13 @@ class Connect(Service):
         properties: Mapping[str, object] | None = None,
         jvm_options: Sequence[str] = (),
         version: str = DEFAULT_VERSION,
+        standalone: bool = False,
     ) -> None:
         self.bootstrap = bootstrap
         self.version = version
         self.group = f"connect-{uuid.uuid4().hex[:8]}"
         self._plugins = plugins
+        self._standalone = standalone
         self._properties = dict(properties or {})
         self._jvm_options = (f"-Xmx{heap}", "-XX:+ExitOnOutOfMemoryError", *jvm_options)
 
@@ -138,12 +146,14 @@ class Connect(Service):
             **{f"{kind}.storage.topic": f"{self.group}.{kind}" for kind in ("config", "offset", "status")},
             "bootstrap.servers": self.bootstrap,
             "group.id": self.group,
+            **({"offset.storage.file.filename": self.directory / "offsets"} if self._standalone else {}),
             "listeners": self.url,
             "plugin.path": plugins,
             # Scanning every class takes seconds, and is needed only for a plugin without manifests.
             "plugin.discovery": "service_load" if all(declared) else "only_scan",
             **self._properties,
         }
+        mode = "Standalone" if self._standalone else "Distributed"
         config, log_config = self.directory / "worker.properties", self.directory / "log4j2.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         log_config.write_text(LOG4J)
@@ -152,13 +162,14 @@ class Connect(Service):
             *self._jvm_options,
             "-Djava.net.preferIPv4Stack=true",
             *(f"-Djava.io.tmpdir={self.directory}", f"-Dlog4j2.configurationFile={log_config}"),
-            *("-cp", str(connect_jars(self.version) / "*"), "org.apache.kafka.connect.cli.ConnectDistributed"),
+            *("-cp", str(connect_jars(self.version) / "*"), f"org.apache.kafka.connect.cli.Connect{mode}"),
             config,
         ]
 
     def _serving(self) -> bool:
+        has_health = _numbers(self.version) >= (3, 9)
         try:
-            return self._http.get("/health", timeout=15).is_success
+            return self._http.get("/health" if has_health else "/connectors", timeout=15).is_success
         except httpx.HTTPError:
             return False
 
@@ -175,6 +186,10 @@ def _install(source: Path, folder: Path) -> bool:
         with ZipFile(jar) as archive:
             declared |= any(name.startswith(_MANIFESTS) for name in archive.namelist())
     return declared
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(each) for each in version.split(".") if each.isdigit())
 
 
 def _path(name: str) -> str:

@@ -12,6 +12,8 @@ from random import Random
 from peers.case import DEBEZIUM, MONGO_KAFKA, NEWEST, TABLE_ROUTER, UNWRAP, Case, Config
 from peers.cases.parts import DEBEZIUM_BASE, MONGO_KAFKA_BASE, chain, converters, step, when
 
+USUAL_COUNT = 40
+
 # The fields that every ordinary record has, by name: text, number, millis, day, other, or the fields within.
 # Clocks are left out, since one that is cast or put into a key could not be masked.
 Fields = dict[str, "str | Fields"]
@@ -21,6 +23,14 @@ _ORDER: Fields = {
     **{"placed": "millis", "day": "day", "address": {"city": "text", "zip": "number"}},
 }
 _ENVELOPE: Fields = {"op": "text", "source": {"db": "text", "collection": "text"}}
+_INFERRED = {
+    "startup.mode": "copy_existing",
+    "change.stream.full.document": "updateLookup",
+    "publish.full.document.only": "true",
+    "publish.full.document.only.tombstone.on.delete": "true",
+    "output.format.value": "schema",
+    "output.schema.infer.value": "true",
+}
 
 
 @dataclass
@@ -175,12 +185,12 @@ def draw(seed: int, number: int) -> Case:
     match chance.choice(("envelope", "unwrap", "unwrap", "inferred")):
         case "envelope":
             config, steps = DEBEZIUM_BASE, _Chain(chance, {"id": "text"}, _ENVELOPE)
-            if chance.random() < 0.3:
-                first = [step(TABLE_ROUTER, {"topic.regex": r"(.*)\.orders", "topic.replacement": "$1.all.orders"})]
         case "unwrap":
             config, steps = DEBEZIUM_BASE, _Chain(chance, {"id": "other"}, _ORDER)
             deletes = chance.choice(("tombstone", "drop", "rewrite", "rewrite-with-tombstone"))
             first = [step(UNWRAP, {"delete.tombstone.handling.mode": deletes, "add.headers": "op"})]
+            if chance.random() < 0.3:
+                first += [step(TABLE_ROUTER, {"topic.regex": r"(.*)\.orders", "topic.replacement": "$1.all.orders"})]
         case _:
             config, steps = MONGO_KAFKA_BASE | _INFERRED, _Chain(chance, {}, _ORDER)
     kinds = ("json", "schemas", "string")
@@ -193,13 +203,3 @@ def draw(seed: int, number: int) -> Case:
 def named(name: str) -> Case | None:
     """A chain's name holds all that is needed to draw it again."""
     return draw(int(match[1]), int(match[2])) if (match := re.fullmatch(r"chain-(\d+)-(\d+)", name)) else None
-
-
-_INFERRED = {
-    "startup.mode": "copy_existing",
-    "change.stream.full.document": "updateLookup",
-    "publish.full.document.only": "true",
-    "publish.full.document.only.tombstone.on.delete": "true",
-    "output.format.value": "schema",
-    "output.schema.infer.value": "true",
-}

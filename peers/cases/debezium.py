@@ -10,7 +10,7 @@ from peers.cases.parts import DEBEZIUM_BASE, chain, converters, step, when
 from peers.documents import OBJECT_ID, Document
 
 _1_9, _2_2, _2_5, _2_7 = "1.9.8.Final", "2.2.1.Final", "2.5.4.Final", "2.7.4.Final"
-_JSON, _SCHEMAS, _STRINGS = converters("json", "json"), converters("schemas", "schemas"), converters("string", "string")
+_JSON, _STRINGS = converters("json", "json"), converters("string", "string")
 _BOTH = {"collection.include.list": "shop.orders,shop.people"}
 _IMAGES = {"capture.mode": "change_streams_update_full_with_pre_image", "capture.mode.full.update.type": "post_image"}
 _PARTIAL = {"capture.mode": "change_streams"}
@@ -20,6 +20,7 @@ _ADDED = (
     "op,db,name,connector,collection:origin,source.ts_ms,source.ts_us,ts_ms:at,ord,snapshot,lsid,txnNumber,wallTime"
 )
 _PLACEMENT = "collection.fields.additional.placement"
+_MERGE = {"topic.regex": r"(.*)\.(orders|people)", "topic.replacement": "$1.all"}
 _EXPAND = {"collection.expand.json.payload": "true"}
 _SHAPES: tuple[Document, ...] = (
     *({"_id": each} for each in (Int64(8), Int64(2**40), 1e21, None, Timestamp(5, 1))),
@@ -72,6 +73,7 @@ UNNAMED = [
 
 _SETTINGS = [
     _case("images", _IMAGES, _JSON),
+    _case("context-headers", _JSON, {"extended.headers.enabled": "true"}),
     _case("strings", _STRINGS),
     _case("avro", converters("avro", "avro")),
     _case("ignored-keys", _JSON, {"database.include": "other", "table.include.list": "other.things"}),
@@ -115,22 +117,27 @@ _TRANSFORMS = [
     _case("unwrap-strings", _STRINGS, _unwrap()),
     _case("unwrap-avro", converters("avro", "avro"), _unwrap()),
     _case("unwrap-mixed-array", _JSON, _unwrap(), extra=_MIXED),
-    _case("new-record-state", _JSON, chain(step(NEW_RECORD_STATE))),
-    _case(
-        "table-router",
-        _BOTH | chain(step(TABLE_ROUTER, {"topic.regex": r"(.*)\.(orders|people)", "topic.replacement": "$1.all"})),
+    replace(
+        _case("new-record-state", _JSON, chain(step(NEW_RECORD_STATE))),
+        barren="ExtractNewRecordState is for tables, and fails at the first document.",
     ),
+    _case("table-router", _BOTH, chain(step(UNWRAP), step(TABLE_ROUTER, _MERGE))),
     _case(
         "table-router-key",
-        _BOTH | _JSON,
+        _JSON,
         chain(
+            step(UNWRAP),
             step(
                 TABLE_ROUTER,
-                {"topic.regex": ".*", "topic.replacement": "all", "key.field.name": "shard"},
-                **{"key.field.regex": r".*\.(\w+)", "key.field.replacement": "$1"},
-            )
+                _MERGE | {"key.field.name": "shard", "key.field.regex": r".*\.(\w+)", "key.field.replacement": "$1"},
+            ),
         ),
     ),
+    replace(
+        _case("table-router-envelope", chain(step(TABLE_ROUTER, _MERGE))),
+        barren="The real ByLogicalTableRouter fails at the first envelope.",
+    ),
+    _case("merged-topics", _BOTH, _JSON, chain(step("RegexRouter", regex=".*", replacement="all"))),
     _case("key-of-tombstones", converters("string", "json"), chain(step(UNWRAP), step("ExtractField$Key", field="id"))),
     _case(
         "key-from-value",
@@ -183,6 +190,7 @@ _VERSIONS = [
     ),
     _case("2.2", _hosts("topic.prefix"), on=_2_2),
     _case("2.5", on=_2_5),
+    _case("2.5-transactions", _JSON, {"provide.transaction.metadata": "true"}, on=_2_5),
     _case("2.5-unwrap", _JSON, _unwrap(), on=_2_5),
     _case("2.5-rewrite", _JSON, _unwrap({"delete.handling.mode": "rewrite", "drop.tombstones": "false"}), on=_2_5),
     _case("2.5-outbox", _JSON, _outbox(_EXPAND), on=_2_5),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from bson import Decimal128, Int64, MaxKey
 
 from peers.case import MONGO_KAFKA, NEWEST, START, Case, Config
-from peers.cases.parts import MONGO_KAFKA_BASE, chain, converters, step
+from peers.cases.parts import MONGO_KAFKA_BASE, chain, converters, step, when
 from peers.documents import Document
 
 _1_10 = "1.10.1"
@@ -104,7 +104,7 @@ CASES = [
         converters("string", "json") | _DOCUMENTS | _TOMBSTONES | _KEY | _INFERRED,
         chain(
             step("ExtractField$Key", {"field": "documentKey._id", "field.syntax.version": "V2"}),
-            step("MaskField$Value", fields="secret"),
+            step("MaskField$Value", when("RecordIsTombstone", True), fields="secret"),
             step("InsertHeader", {"header": "origin", "value.literal": "shop"}),
         ),
     ),

@@ -7,13 +7,12 @@ DEBEZIUM_BASE = {
     "mongodb.connection.string": "mongodb://",
     "topic.prefix": "dbz",
     "collection.include.list": "shop.orders",
-    "poll.interval.ms": "200",
 }
 MONGO_KAFKA_BASE = {
     "connector.class": MONGO_KAFKA,
     "database": "shop",
     "collection": "orders",
-    "poll.await.time.ms": "500",
+    "poll.await.time.ms": "1000",
 }
 _CONVERTERS = {"json": JSON, "schemas": JSON, "string": STRING, "avro": AVRO}
 

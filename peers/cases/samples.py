@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from mongezium.registry.text.document import Document
 from mongezium.registry.text.properties_text import read_properties
-from peers.case import DEBEZIUM, NEWEST, Case, Config, items, transforms_of
+from peers.case import DEBEZIUM, NEW_RECORD_STATE, NEWEST, Case, Config, items, transforms_of
 
 # Their values only name things, so two configs that differ in nothing else have one shape.
 _NAMING = re.compile(
@@ -65,6 +65,8 @@ def _version(config: Config) -> str:
 def _barren(config: Config) -> str | None:
     if any(not each.get("type", "").startswith(_PUBLISHED) for each in transforms_of(config)):
         return "Its transform is its author's own Java class, so both refuse it."
+    if any(each.get("type") == NEW_RECORD_STATE for each in transforms_of(config)):
+        return "ExtractNewRecordState is for tables, and fails at the first document."
     if any("." not in each for each in items(config.get("collection.include.list", ""))):
         return "Its list of collections names no database, so it matches nothing."
     matched = re.match(r"""\[\s*\{\s*["']?\$match["']?\s*:\s*\{\s*["']?(\w+)""", config.get("pipeline", ""))
