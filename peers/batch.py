@@ -10,7 +10,7 @@ from dataclasses import replace
 from peers import avro
 from peers.addresses import pointed
 from peers.case import START, Case
-from peers.differences import Times, is_heartbeat
+from peers.differences import Times, has_racing_snapshot, is_heartbeat
 from peers.naming import tagged
 from peers.records import Outcome
 from peers.servers import Servers
@@ -40,7 +40,7 @@ class _Run:
         self.case, self.tag = case, f"k{next(_numbers):04}"
         now = str(int(time.time()))
         config = {name: text.replace(START, now) for name, text in case.config.items()} | {"name": self.tag}
-        real = tagged(config, self.tag)
+        real = tagged(config, self.tag) | ({"snapshot.max.threads": "1"} if has_racing_snapshot(case) else {})
         ours = tagged(config | case.planted, self.tag) | ({_VERSION: case.version} if case.named else {})
         self.real, self.ours = avro.substituted(pointed(real, servers.for_real)), pointed(ours, servers.for_ours)
         self.writer = Writer(servers.client, case, real, self.tag)

@@ -36,7 +36,7 @@ class Difference:
     align: Callable[[Record, Record, Times], Record] | None = None
     # Given the real outcome, ours and their unequal records, whether this is all that they differ in.
     excuses: Callable[[Outcome, Outcome, list[Pair]], bool] | None = None
-    # Whether the writes leave out what would show it.
+    # Whether the run leaves out what would show it.
     avoided: bool = False
     applies: Callable[[Case], bool] = lambda case: True
 
@@ -50,6 +50,10 @@ def prints_binary(case: Case) -> bool:
     typed = "schema" in (case.config.get("output.format.key"), case.config.get("output.format.value"))
     typed |= any(each.get("type") in (UNWRAP, OUTBOX) for each in transforms_of(case.config))
     return typed and STRING in (case.config.get("key.converter"), case.config.get("value.converter"))
+
+
+def has_racing_snapshot(case: Case) -> bool:
+    return _is_before_3(case) and case.config.get("snapshot.max.threads", "1") != "1"
 
 
 def _without_headers(*prefixes: str) -> Callable[[Record], Record]:
@@ -201,6 +205,13 @@ DIFFERENCES = (
         "The record fails. The cases that would meet this are given no binary data",
         avoided=True,
         applies=prints_binary,
+    ),
+    Difference(
+        "Snapshot threads",
+        "With several, Debezium 2.5 sometimes names another thread's collection in `source`",
+        "Always the document's own. The real connector is given one thread",
+        avoided=True,
+        applies=has_racing_snapshot,
     ),
     Difference(
         "Routed envelope",
