@@ -10,6 +10,7 @@ from peers.cases.parts import DEBEZIUM_BASE, chain, converters, step, when
 from peers.documents import OBJECT_ID, Document
 
 _1_9, _2_2, _2_5, _2_7 = "1.9.8.Final", "2.2.1.Final", "2.5.4.Final", "2.7.4.Final"
+_JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 _JSON, _STRINGS = converters("json", "json"), converters("string", "string")
 _BOTH = {"collection.include.list": "shop.orders,shop.people"}
 _IMAGES = {"capture.mode": "change_streams_update_full_with_pre_image", "capture.mode.full.update.type": "post_image"}
@@ -109,6 +110,10 @@ _SETTINGS = [
 ]
 
 _TRANSFORMS = [
+    _case("json-headers", _JSON, _unwrap({"add.headers": "op,source.ord"}), {"header.converter": _JSON_CONVERTER}),
+    _case("nulls-kept", {"value.converter": _JSON_CONVERTER, "value.converter.replace.null.with.default": "false"}),
+    _case("avro-key", converters("avro", "json")),
+    _case("renames-of-some", _BOTH, _JSON, {"field.renames": "shop.people.secret:own,*.*.secret:general"}),
     _case(
         "unwrap-headers", _JSON, _unwrap({"add.headers": "op,source.ts_ms,collection:from", "add.headers.prefix": "x-"})
     ),

@@ -6,11 +6,10 @@ import signal
 import subprocess
 import threading
 from collections import defaultdict
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import count
 
-import httpx
 import pytest
 from bson import Binary, Int64, ObjectId
 from confluent_kafka import ConsumerGroupTopicPartitions
@@ -45,14 +44,6 @@ ROWS = {
     "output.schema.value": json.dumps({"type": "record", "name": "Order", "fields": FIELDS}),
     "poll.await.time.ms": "500",
 }
-
-
-class AnyConnect(Connect):
-    def _serving(self):
-        """`/health` came in 3.9."""
-        with suppress(httpx.HTTPError):
-            return self._http.get("/connectors", timeout=15).is_success
-        return False
 
 
 @contextmanager
@@ -91,7 +82,7 @@ def running(rig, plugins, config, version=DEFAULT_VERSION, **defaults):
     internal = {f"{kind}.storage.topic": f"{rig.name}.connect-{kind}" for kind in ("config", "offset", "status")}
     properties = internal | {"offset.flush.interval.ms": 1000} | defaults
     quick = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-    with AnyConnect(rig.bootstrap, plugins, properties=properties, jvm_options=quick, version=version) as connect:
+    with Connect(rig.bootstrap, plugins, properties=properties, jvm_options=quick, version=version) as connect:
         connect.create("cdc", config)
         connect.wait_running("cdc")
         rig.wait_records(topic, DOCUMENTS)

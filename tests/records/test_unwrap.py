@@ -1,4 +1,4 @@
-"""`test_unwrap_debezium.py` holds TYPES and SHAPES, and the handling of each operation, against the real transform."""
+"""`debezium.unwrap`, without servers. `tests/peers` holds it against the real transform."""
 
 import json
 

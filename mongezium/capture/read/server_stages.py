@@ -19,6 +19,7 @@ from mongezium.registry.queries import extended_json
 
 _CONTENT = ("fullDocument", "fullDocumentBeforeChange", "updateDescription")
 _IDENTITY = ("operationType", "ns", "documentKey")
+_DELETE = rawbson.raw("delete")
 _READ = ((("operationType",), Style.TEXT), (("fullDocument",), Style.RAW))
 
 
@@ -59,6 +60,7 @@ class EventStages:
     def __init__(self, client: Client, namespace: str, mapping: Mapping) -> None:
         self._mapping = mapping
         self._stages = _Stages(client, namespace, "eventPipeline", mapping.event_pipeline)
+        self._amends = not {"$project", "$replaceRoot", "$replaceWith"} & set(map(name_of, mapping.event_pipeline))
 
     def applied(self, events: list[bytes]) -> list[bytes]:
         given = [self._as_given(each) for each in events]
@@ -93,7 +95,8 @@ class EventStages:
     def _reshaped(self, event: Event, output: bytes) -> bytes:
         kept = {name: value for name, value in event.items() if name not in _CONTENT}
         if self._mapping.format == "change_stream":
-            return rawbson.document(kept | {"shown": DOCUMENT + output})
+            in_place = self._amends and event["operationType"] == _DELETE
+            return rawbson.document(kept | {"shown": DOCUMENT + (_with_document_first(output) if in_place else output)})
         made = rawbson.elements(output)
         if changed := next((name for name in _IDENTITY if made.get(name, event[name]) != event[name]), None):
             raise self._stages.failure(f"changes an event's `{changed}`", "Change keys and topics with `transforms`.")
@@ -116,3 +119,13 @@ class SnapshotStages:
                 fields = rawbson.elements(event)
                 made += [rawbson.document(fields | {"fullDocument": DOCUMENT + each}) for each in next(outputs)]
         return made
+
+
+def _with_document_first(delete: bytes) -> bytes:
+    """Inside a cursor, a delete has an empty place before `ns`, which a `fullDocument` that a stage adds would take."""
+    members = rawbson.elements(delete)
+    if not members.keys() >= {"fullDocument", "ns"}:
+        return delete
+    names = [name for name in members if name != "fullDocument"]
+    names.insert(names.index("ns"), "fullDocument")
+    return rawbson.document({name: members[name] for name in names})
