@@ -9,7 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 # The tests start hundreds of workers, and without cached bytecode each one compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-fast test-slow test-peers lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
+.PHONY: test test-fast test-slow test-long test-peers lint demo bench bench-spool bench-sweep bench-takeover fuzz chaos install services pin
 
 test: services
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow and not peers" $(ARGS)
@@ -20,7 +20,10 @@ test-fast: install
 		$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not server and not peers" $(ARGS)
 
 test-slow: services
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "slow and not peers" $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "slow and not long and not peers" $(ARGS)
+
+test-long: services
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m long $(ARGS)
 
 # ARGS is for the comparison, and leaves out the tests: make test-peers ARGS="--case outbox".
 # Each of those tests starts JVMs, so they run one at a time, and also when the comparison has found a difference.

@@ -51,7 +51,7 @@ class Scene:
         self._thorough = options.thorough
         self._chance = Random(options.seed)
         self._connector_files = folder / "connectors"
-        self._connector_files.mkdir()
+        self._connector_files.mkdir(parents=True)
         self._create()
         self.reader = Reader(servers, self.subjects)
         self.fleet = Fleet(folder, options.sabotage, options.package)

@@ -8,7 +8,7 @@ from bson import DatetimeMS
 from pymongo import ReadPreference
 from pymongo.errors import OperationFailure
 
-from mongezium.errors import Fault
+from mongezium.errors import Fault, TransientFault
 from mongezium.mongo.connection import Client, ReadMode, cluster_time
 from mongezium.position import OplogEntry, Token
 
@@ -68,6 +68,9 @@ def inspect_server(client: Client, read_preference: ReadMode = ReadPreference.PR
             "MongoDB is older than 6.0, so it cannot record a document before and after a change.",
             "Upgrade MongoDB to 6.0 or later.",
         )
+    if "operationTime" not in hello:
+        cause = "MongoDB is starting, and does not know its cluster time yet."
+        raise TransientFault("mongodb_unavailable", cause, "This passes once it has started; the worker keeps trying.")
     wall_clock = int(DatetimeMS(hello["localTime"])) / 1000
     clock = max(wall_clock, hello.get("$clusterTime", {}).get("clusterTime", hello["operationTime"]).time)
     majority = hello.get("lastWrite", {}).get("majorityOpTime")

@@ -6,6 +6,7 @@ from tests.api.connect import call, config, start
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_no_generated_request_gets_a_500_or_an_undocumented_reply(rig):
     import schemathesis
     from hypothesis import HealthCheck, Phase, given, settings, strategies

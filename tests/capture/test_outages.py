@@ -70,6 +70,7 @@ def test_both_services_down_at_start_and_a_broker_frozen_past_the_timeout_are_ou
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_backlog_stays_within_its_bound_while_kafka_is_frozen(mongo, broker, make_rig):
     rig = make_rig(mongo.uri, broker.bootstrap)
     orders, _, mapping = mapped(rig)
@@ -86,6 +87,7 @@ def test_the_backlog_stays_within_its_bound_while_kafka_is_frozen(mongo, broker,
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_quiet_feeds_catch_up_through_a_million_writes_elsewhere_and_show_their_lag(rig):
     feeds = [mapped(rig, f"c{n}") for n in range(40)]
     running(rig, *(mapping for _, _, mapping in feeds)).terminate()

@@ -17,6 +17,7 @@ def idle_round(scene, report):
     yield []
 
 
+@pytest.mark.long
 def test_an_honest_worker_survives_twelve_faults_and_each_sabotaged_one_is_caught(tmp_path):
     with Servers("replica-set", brokers=1) as servers:
         for sabotage, breach in {"lose": "lost", "repeat": "repeated", "reorder": "reordered"}.items():

@@ -69,6 +69,7 @@ def test_the_sdist_builds_an_abi3_wheel_that_has_every_file_and_runs(source, tmp
     assert encoder_after_installing(wheel, tmp_path) == BEST_ENCODER
 
 
+@pytest.mark.long
 def test_a_git_url_installs_and_runs(source, tmp_path):
     # pip would otherwise reuse a wheel that was built for the same commit without Rust.
     env = {**ENV, "PIP_NO_CACHE_DIR": "1"}

@@ -63,6 +63,7 @@ def feeds(worker):
     return [feed for mapping in worker.status()["mappings"] for feed in mapping["feeds"]]
 
 
+@pytest.mark.long
 def test_a_rolling_update_and_its_rollback_lose_and_repeat_nothing_and_no_worker_exits(rig, release):
     options = {"a": {"cursorGroup": "g1"}, "b": {"cursorGroup": "g2"}, "c": {"cursorGroup": "g3"}, "d": {"slices": 2}}
     sources = {name: mapped(rig, name, [{"_id": 0, "v": 0}], 2, **own) for name, own in options.items()}

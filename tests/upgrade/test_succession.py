@@ -10,7 +10,7 @@ from tests.upgrade.scene import open_scene
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["upgrade", "rollback"])
+@pytest.fixture(params=["upgrade", pytest.param("rollback", marks=pytest.mark.long)])
 def succession(request, release):
     """The environments of the first worker and of the second."""
     return (release, None) if request.param == "upgrade" else (None, release)

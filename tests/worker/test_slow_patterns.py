@@ -22,6 +22,7 @@ def error_code(worker, name):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_slow_pattern_fails_its_connector_alone_and_can_be_deleted_after_a_restart(rig):
     orders = rig.db.create_collection("orders")
     worker = start(rig, [{"name": "orders", "namespacePattern": rf"{rig.name}\.ord.*", "topic": "{db}.{collection}"}])

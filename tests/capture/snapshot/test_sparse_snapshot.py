@@ -11,6 +11,7 @@ COUNT = 30_000
 
 
 @pytest.mark.parametrize("asked", [False, True])
+@pytest.mark.long
 def test_a_sparse_scan_lets_neighbours_stream_and_ends_though_it_outlasts_the_history_window(tiny_rig, asked):
     rig = tiny_rig
     rig.client.admin.command("setParameter", minSnapshotHistoryWindowInSeconds=5)
