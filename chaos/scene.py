@@ -120,7 +120,8 @@ class Scene:
 
     def _create(self) -> None:
         names = [topic for each in self.subjects for topic in (each.topic, each.totals_topic) if topic]
-        names.append(TRANSACTIONS)
+        # Runs on the same servers share it.
+        names += {TRANSACTIONS} - self.servers.admin.list_topics(timeout=30).topics.keys()
         topics = [NewTopic(name, PARTITIONS, config=_UNEXPIRED) for name in names]
         for creation in self.servers.admin.create_topics(topics).values():
             creation.result(60)
