@@ -63,8 +63,9 @@ def _merged(first: Schema, second: Schema) -> Schema:
         return replace(first, items=_merged(first.items, second.items))
     if first.type == second.type == "struct":
         ours, theirs = first.by_name, second.by_name
-        shared = {name: _merged(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()}
-        return _struct(first.name, ours | theirs | shared)
+        # As in the connector, a field that was null stays unknown when it meets a string, whose schema it equals.
+        differing = (name for name in ours.keys() & theirs.keys() if ours[name] != theirs[name])
+        return _struct(first.name, theirs | ours | {name: _merged(ours[name], theirs[name]) for name in differing})
     return OPTIONAL_STRING
 
 
