@@ -72,8 +72,11 @@ class Pair:
             "transforms.route.regex": ".+",
             "transforms.route.replacement": f"{rig.name}.real.$0",
         }
+        if is_before(self.release, 2, 2):
+            # Given a URL, 2.0 may find no replica set.
+            config["mongodb.hosts"] = re.search(r"//([^/]+)", config.pop("mongodb.connection.string"))[1]
         if is_before(self.release, 2, 0):
-            config |= {"mongodb.name": self.prefix, "mongodb.hosts": re.search(r"//([^/]+)", rig.mongo_uri)[1]}
+            config["mongodb.name"] = self.prefix
         if self.escapes == "unicode":
             config["topic.naming.strategy"] = "io.debezium.schema.DefaultUnicodeTopicNamingStrategy"
         if self.style == "string":
@@ -114,6 +117,8 @@ def comparable(record):
     value = re.sub(r'(op"?[:=]"?[crud]"?,"?ts_ms"?[:=])\d+', r"\1", value)
     if re.search(r'op"?[:=]"?r', value):
         value = re.sub(r'((?:ts_[mun]s|ord)"?[:=])-?\d+', r"\1", value)
+        # Version 1.9 gives a read the session of whichever write came last.
+        value = re.sub(r'(?<="stxnid":)"[^"]*"', "null", re.sub(r",stxnid=[^,}]*", "", value))
         value = re.sub(r'(snapshot"?[:=]"?)last', r"\1true", value)
     elif re.search(r'status"?[:=]"?END', value):
         value = re.sub(r'(ts_ms"?[:=])\d+', r"\1", value)
