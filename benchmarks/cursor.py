@@ -14,7 +14,7 @@ from benchmarks.workloads import Backlog, Orders
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import Fault
 from mongezium.mongo.connection import raw_command
-from mongezium.mongo.stream import Watch
+from mongezium.mongo.watch import Watch
 
 _BATCH_BYTES = (250_000, 1_000_000, 4_000_000, 16_000_000)
 _SILENT_SECONDS = 60

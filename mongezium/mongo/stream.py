@@ -1,8 +1,8 @@
 """A change stream read as whole batches of raw BSON."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import bson
@@ -17,29 +17,9 @@ from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import TransientFault
 from mongezium.failpoints import Failpoint, reach
 from mongezium.mongo.connection import Client, pinned, raw_command, timestamp
-from mongezium.mongo.slicing import Share
+from mongezium.mongo.sizing import BatchSizer
+from mongezium.mongo.watch import Watch
 from mongezium.position import Token
-
-_TARGET_BYTES = 2 << 20
-_FIRST_COUNT = 200
-_MOST = 10_000
-
-
-class BatchSizer:
-    """MongoDB limits a batch by count; this keeps batches near a size in bytes."""
-
-    def __init__(self, most: Callable[[], int | None] = lambda: None) -> None:
-        self._most = most
-        self._fitting = _FIRST_COUNT
-
-    @property
-    def count(self) -> int:
-        return min(self._fitting, self._most() or _MOST)
-
-    def observe(self, count: int, size: int) -> None:
-        if count:
-            self._fitting = max(1, _TARGET_BYTES * count // size)
-
 
 _COLUMNS = ((("splitEvent", "fragment"), Style.INT), (("splitEvent", "of"), Style.INT))
 # A first fragment's token is the event's own, with a zero before the closing byte.
@@ -92,60 +72,6 @@ _TOKEN = ((("_id", "_data"), Style.TEXT), (("_id",), Style.RAW))
 def token_of(event: bytes) -> Token:
     data, raw = extract([event], _TOKEN)[0]
     return Token(data, raw[1:])
-
-
-@dataclass(frozen=True)
-class Watch:
-    """What one cursor follows."""
-
-    db: str
-    collections: frozenset[str]
-    lookup: bool = False
-    split_large_events: bool = False
-    share: Share = field(default_factory=Share)
-
-    @property
-    def target(self) -> str | int:
-        """A lone collection is watched directly, which needs no privilege on its database."""
-        return next(iter(self.collections)) if len(self.collections) == 1 else 1
-
-    def pipeline(self, start: dict[str, Any]) -> list[dict[str, Any]]:
-        images = {"fullDocument": "whenAvailable", "fullDocumentBeforeChange": "whenAvailable"}
-        options = {"fullDocument": "updateLookup"} if self.lookup else images
-        # Only expanded events have `disambiguatedPaths`, without which a field named `a.b` is ambiguous.
-        stages: list[dict[str, Any]] = [{"$changeStream": {**options, "showExpandedEvents": True, **start}}]
-        if len(self.collections) > 1:
-            names = {"$in": sorted(self.collections)}
-            wanted = [
-                {"ns.coll": names},
-                # A rename or `$out` onto a collection shows as nothing else.
-                {"to.db": self.db, "to.coll": names},
-                {"operationType": {"$in": ["dropDatabase", "invalidate"]}},
-            ]
-            stages.append({"$match": {"$or": wanted}})
-        if mine := self.share.of_events():
-            stages.append({"$match": mine})
-        if self.split_large_events:
-            stages.append({"$changeStreamSplitLargeEvent": {}})
-        return stages
-
-
-@dataclass(frozen=True)
-class TransactionWatch(Watch):
-    """Only the changes that transactions make: to one collection, to a database, or with `admin` to any."""
-
-    # Without these, an event says only where it is and whose.
-    documents: bool = False
-
-    def pipeline(self, start: dict[str, Any]) -> list[dict[str, Any]]:
-        opening, *rest = super().pipeline(start | ({"allChangesForCluster": True} if self.db == "admin" else {}))
-        changes = {"txnNumber": {"$exists": True}, "operationType": {"$in": ["insert", "update", "replace", "delete"]}}
-        wanted = {"$match": {"$or": [changes, {"operationType": "invalidate"}]}}
-        if self.documents:
-            return [opening, wanted, *rest]
-        bare = {name: value for name, value in opening["$changeStream"].items() if not name.startswith("fullDocument")}
-        kept = dict.fromkeys(("operationType", "ns", "lsid", "txnNumber"), True)
-        return [{"$changeStream": bare}, wanted, {"$project": kept}]
 
 
 @dataclass(frozen=True, slots=True)

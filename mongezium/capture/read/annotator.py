@@ -9,7 +9,7 @@ from mongezium.capture.read.transactions import TransactionScan
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
 from mongezium.mongo.connection import Client, raw_command
-from mongezium.mongo.stream import Watch
+from mongezium.mongo.watch import Watch
 from mongezium.records.formats.debezium.annotations import REPLICA_SET, names_replica_set
 
 log = logging.getLogger(__name__)

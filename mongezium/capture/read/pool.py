@@ -12,7 +12,7 @@ from mongezium.errors.retry import Retries
 from mongezium.errors.rules import EVENT_TOO_LARGE, HISTORY_LOST, MONGODB_DENIED
 from mongezium.mongo.connection import Connections, Member
 from mongezium.mongo.slicing import Share
-from mongezium.mongo.stream import Watch
+from mongezium.mongo.watch import Watch
 from mongezium.position import iso, seconds_of
 from mongezium.registry import MongoSettings
 

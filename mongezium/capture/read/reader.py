@@ -30,7 +30,8 @@ from mongezium.errors import Fault, TransientFault
 from mongezium.errors.rules import HISTORY_LOST, explain
 from mongezium.mongo.connection import Client, Member, asking
 from mongezium.mongo.history import member_reaching_back
-from mongezium.mongo.stream import StreamBatch, Watch, open_cursor
+from mongezium.mongo.stream import StreamBatch, open_cursor
+from mongezium.mongo.watch import Watch
 from mongezium.position import Snapshot, Token, seconds_of
 from mongezium.records.formats.debezium.annotations import cuts_keys, key_survives_moves
 from mongezium.state.checkpoint_store import CheckpointStore

@@ -19,7 +19,8 @@ from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors.rules import EVENT_TOO_LARGE, MONGODB_DENIED, explain
 from mongezium.mongo.connection import Client
-from mongezium.mongo.stream import ChangeCursor, StreamBatch, TransactionWatch, Watch
+from mongezium.mongo.stream import ChangeCursor, StreamBatch
+from mongezium.mongo.watch import TransactionWatch, Watch
 from mongezium.position import Token, time_of
 from mongezium.records.formats.debezium.annotations import TRANSACTION, key_survives_moves
 from mongezium.registry.options.selection import OPERATIONS

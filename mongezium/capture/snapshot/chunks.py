@@ -17,8 +17,8 @@ from mongezium.codec.transcode import Style, extract, split
 from mongezium.mongo.catalog import inspect_collections
 from mongezium.mongo.connection import Client, raw_command, reply_time, timestamp
 from mongezium.mongo.given import aggregate
+from mongezium.mongo.sizing import BatchSizer
 from mongezium.mongo.slicing import Share
-from mongezium.mongo.stream import BatchSizer
 from mongezium.position import Snapshot, Token
 
 OPEN_QUERY_MS = 250

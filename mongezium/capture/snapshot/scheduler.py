@@ -16,7 +16,7 @@ from mongezium.errors import Fault
 from mongezium.errors.policy import is_retried
 from mongezium.errors.rules import EXPRESSION_FAILED, UNKNOWN, explain
 from mongezium.mongo.connection import Client
-from mongezium.mongo.stream import BatchSizer
+from mongezium.mongo.sizing import BatchSizer
 from mongezium.position import Snapshot, Token
 from mongezium.records.documents import shows_document
 from mongezium.state.checkpoint_store import CheckpointStore

@@ -9,7 +9,8 @@ from mongezium.capture.snapshot.chunks import Source
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
 from mongezium.errors.rules import HISTORY_LOST, explain
-from mongezium.mongo.stream import Watch, open_cursor
+from mongezium.mongo.stream import open_cursor
+from mongezium.mongo.watch import Watch
 from mongezium.position import Token
 from mongezium.registry import Mapping
 

@@ -16,7 +16,8 @@ from mongezium.errors import Fault
 from mongezium.errors.rules import HISTORY_LOST, explain
 from mongezium.mongo.catalog import inspect_server
 from mongezium.mongo.connection import Client
-from mongezium.mongo.stream import Watch, open_cursor
+from mongezium.mongo.stream import open_cursor
+from mongezium.mongo.watch import Watch
 from mongezium.position import Token
 
 log = logging.getLogger(__name__)
