@@ -1,12 +1,18 @@
 //! Raw BSON to JSON. `mongezium/codec/reference.py` is the reference: both give the same bytes.
 
+pub mod avro;
 pub mod bson;
 mod calendar;
 mod decimal;
 pub mod extract;
 pub mod java;
 mod java_escapes;
+pub mod matching;
+pub mod messages;
+pub mod project;
 #[cfg(feature = "python")]
 mod python;
 mod spelling;
 mod text;
+pub mod typed;
+pub mod unwrap;

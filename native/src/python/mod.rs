@@ -1,5 +1,11 @@
 //! The module `mongezium.codec._native`.
 
+mod matching;
+mod messages;
+mod project;
+mod typed;
+mod unwrap;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyInt, PyList, PyString, PyTuple};
@@ -69,6 +75,11 @@ fn object<'a, 'py>(
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    matching::register(module)?;
+    messages::register(module)?;
+    project::register(module)?;
+    typed::register(module)?;
+    unwrap::register(module)?;
     module.add_function(wrap_pyfunction!(split, module)?)?;
     module.add_function(wrap_pyfunction!(extract, module)?)
 }

@@ -1,0 +1,1 @@
+//! Decides the conditions of a filter that need no server.

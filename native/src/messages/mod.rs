@@ -1,0 +1,1 @@
+//! Turns messages into BSON for stages, and back.

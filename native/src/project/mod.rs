@@ -1,0 +1,1 @@
+//! Leaves out, masks and renames the fields of raw events.

@@ -1,0 +1,7 @@
+//! The functions of `crate::matching`.
+
+use pyo3::prelude::*;
+
+pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

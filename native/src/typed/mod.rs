@@ -1,0 +1,1 @@
+//! Writes a document by a schema.
