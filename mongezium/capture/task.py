@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaException
 
@@ -35,6 +35,7 @@ from mongezium.delivery.task import Loop, Task
 from mongezium.errors import Fault
 from mongezium.kafka.cluster import Topic
 from mongezium.mongo.connection import Connections
+from mongezium.mongo.news import CatalogNews
 from mongezium.mongo.oplog import Oplog
 from mongezium.registry import MongoSettings, Registry
 from mongezium.state.checkpoint_store import CheckpointStore
@@ -56,6 +57,7 @@ class Services:
     registry: Callable[[], Registry]
     spool: SpoolDirectory | None
     orphaned_resets: Callable[[], dict[str, Reset]]
+    news: CatalogNews = field(default_factory=CatalogNews)
 
     def spool_of(self, group: str) -> Spool | None:
         if self.spool is None:
