@@ -110,7 +110,9 @@ def _unwrapped(key: Key, body: Document) -> Record:
     if deleted:
         return Record(key, op, before=_whole(body))
     whole = _whole(body)
-    return Record(key, op, whole, changed=None if whole else body)
+    # An update without its document names fields by their paths, and an Avro name holds no dot.
+    changed = {re.sub("^inner_", "inner.", name): value for name, value in body.items()}
+    return Record(key, op, whole, changed=None if whole else changed)
 
 
 def _full_document(key: Key, body: Document) -> Record:
