@@ -40,11 +40,12 @@ def check(
 
     Exits 2 if a file is wrong, and 1 if anything else failed or could not be checked; warnings alone exit 0.
     """
+    from mongezium.check.encoder import encoder_warnings
     from mongezium.check.files import FILE_CHECK
     from mongezium.logs import configure_logs
 
     configure_logs()
-    findings = _findings(files or [default_path()], offline)
+    findings = [*_findings(files or [default_path()], offline), *encoder_warnings()]
     counts = Counter(finding.outcome for finding in findings)
     ok = not (counts["failed"] or counts["unchecked"])
     if as_json:

@@ -6,10 +6,14 @@ from typing import Literal
 from mongezium.codec.style import Column, Style
 from mongezium.errors import Fault
 
-__all__ = ["ENCODER", "Column", "Style", "extract", "split"]
+__all__ = ["ENCODER", "ENCODER_WARNING", "SLOW_ENCODER", "Column", "Style", "extract", "split"]
 
 
-def _choose(wanted: str) -> Literal["native", "python"]:
+_SLOW = "The Python encoder is in use, which is over ten times slower than the native one, because"
+
+
+def _choose(wanted: str) -> tuple[Literal["native", "python"], Fault | None]:
+    """The encoder, and a warning if it is the slow one."""
     if wanted not in ("", "native", "python"):
         raise Fault(
             "encoder_unknown",
@@ -17,7 +21,8 @@ def _choose(wanted: str) -> Literal["native", "python"]:
             "Set it to `native` or `python`, or unset it.",
         )
     if wanted == "python":
-        return "python"
+        cure = "Unset the variable, unless that speed is enough."
+        return "python", Fault("encoder_slow", f"{_SLOW} MONGEZIUM_ENCODER is `python`.", cure)
     try:
         import mongezium.codec._native  # noqa: F401
     except ImportError as error:
@@ -27,11 +32,13 @@ def _choose(wanted: str) -> Literal["native", "python"]:
                 f"MONGEZIUM_ENCODER is `native`, but the native encoder cannot be loaded: {error}.",
                 "Install Rust and reinstall mongezium, or unset the variable to use the Python encoder.",
             ) from error
-        return "python"
-    return "native"
+        cure = "Run `make install` in a clone, which fetches Rust if need be, or install Rust and reinstall mongezium."
+        return "python", Fault("encoder_slow", f"{_SLOW} that cannot be loaded: {error}.", cure)
+    return "native", None
 
 
-ENCODER = _choose(os.environ.get("MONGEZIUM_ENCODER", ""))
+ENCODER, SLOW_ENCODER = _choose(os.environ.get("MONGEZIUM_ENCODER", ""))
+ENCODER_WARNING = f"{SLOW_ENCODER.cause} {SLOW_ENCODER.cure}" if SLOW_ENCODER else None
 
 if ENCODER == "native":
     from mongezium.codec._native import extract, split

@@ -85,6 +85,7 @@ class Kafka(Service):
     `sasl` names a mechanism, and makes the user "admin" and each of `users`, with random `passwords`.
     With `acl`, "admin" may do anything and the others only what an ACL allows.
     With `proxied`, the broker advertises the address of `proxy`, so all clients pass through it.
+    With `relayed`, it has a second listener behind the proxy `relay`, for the clients that start at that address.
     """
 
     name = "Kafka"
@@ -100,6 +101,7 @@ class Kafka(Service):
         acl: bool = False,
         jvm_options: Sequence[str] = QUICK_JVM,
         proxied: bool = False,
+        relayed: bool = False,
         seat: Seat | None = None,
     ) -> None:
         if sasl not in SASL_MECHANISMS and (sasl or acl or users):
@@ -117,6 +119,7 @@ class Kafka(Service):
         self._properties = dict(properties or {})
         self._jvm_options = jvm_options
         self._proxied = proxied
+        self._relayed = relayed
         self._seat = seat
         self._protocol = ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT")
 
@@ -139,6 +142,8 @@ class Kafka(Service):
     def _prepare(self) -> Command:
         if self._proxied:
             self.proxy = self._cleanup.enter_context(Proxy(self.port))
+        if self._relayed:
+            self.relay = self._cleanup.enter_context(Proxy(self._reserve_port().number))
         seat = self._seat or Seat(new_cluster_id(), 1, (self._reserve_port().number,))
         settings = {**_SMALL_BROKER, **self._layout(seat), **self._security(), **self._properties}
         config, log_config = self.directory / "server.properties", self.directory / "log4j2.properties"
@@ -169,12 +174,17 @@ class Kafka(Service):
         controller = f"CONTROLLER://{HOST}:{seat.controllers[seat.node - 1]}"
         voters = (f"{node}@{HOST}:{port}" for node, port in enumerate(seat.controllers, 1))
         protocols = f"CLIENT:{self._protocol},INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"
+        listeners, advertised = f"CLIENT://{HOST}:{self.port},{internal}", f"CLIENT://{self.bootstrap},{internal}"
+        if self._relayed:
+            listeners += f",RELAYED://{HOST}:{self.relay.target}"
+            advertised += f",RELAYED://{self.relay.address}"
+            protocols += ",RELAYED:PLAINTEXT"
         return {
             "node.id": seat.node,
             "process.roles": "broker,controller",
             "log.dirs": self.directory / "data",
-            "listeners": f"CLIENT://{HOST}:{self.port},{internal},{controller}",
-            "advertised.listeners": f"CLIENT://{self.bootstrap},{internal}",
+            "listeners": f"{listeners},{controller}",
+            "advertised.listeners": advertised,
             "listener.security.protocol.map": protocols,
             "inter.broker.listener.name": "INTERNAL",
             "controller.listener.names": "CONTROLLER",

@@ -1,18 +1,31 @@
-"""A TCP proxy between two loopback ports, which can cut the connections that pass through it."""
+"""A TCP proxy between two loopback ports, which can cut or delay the connections that pass through it."""
 
 import socket
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from queue import Queue
 from typing import Self
 
 from mongezium.sandbox.process import HOST
 
+_CHUNK_BYTES = 1 << 20
+# Far more than is under way in any useful delay, so this bounds only what a stalled receiver is owed.
+_DELAYED_CHUNKS = 256
+
 
 class Proxy:
-    """A context manager that forwards `port` to the loopback port `target`. `cuts` counts the connections it cut."""
+    """A context manager that forwards `port` to the loopback port `target`. `cuts` counts the connections it cut.
 
-    def __init__(self, target: int) -> None:
+    Bytes arrive `delay` seconds late in each direction, so a round trip takes twice that longer. As on a long
+    line, any number can be under way. `delay` may be changed at any time.
+    """
+
+    def __init__(self, target: int, delay: float = 0) -> None:
         self.target = target
+        self.delay = delay
         self.cuts = 0
         self._lock = threading.Lock()
         self._links: set[tuple[socket.socket, socket.socket]] = set()
@@ -74,15 +87,27 @@ class Proxy:
                 self._links.discard((client, server))
 
     def _pump(self, source: socket.socket, sink: socket.socket, replies: bool) -> None:
+        forward = partial(self._forward, sink, replies)
+        line: _DelayLine | None = None
         with suppress(OSError):
-            while data := source.recv(1 << 16):
-                allowed = self._spend(len(data), replies)
-                try:
-                    sink.sendall(data[:allowed])
-                finally:
-                    if allowed < len(data):
-                        self.cut()
+            while data := source.recv(_CHUNK_BYTES):
+                if self.delay and not line:
+                    line = _DelayLine(forward, partial(_sever, source, sink))
+                if line:
+                    line.put(data, self.delay)
+                else:
+                    forward(data)
+        if line:
+            line.finish()
         _sever(source, sink)
+
+    def _forward(self, sink: socket.socket, replies: bool, data: bytes) -> None:
+        allowed = self._spend(len(data), replies)
+        try:
+            sink.sendall(data[:allowed])
+        finally:
+            if allowed < len(data):
+                self.cut()
 
     def _spend(self, size: int, replies: bool) -> int:
         """How many of `size` bytes may pass."""
@@ -93,6 +118,31 @@ class Proxy:
             if left >= size:
                 self._allowance[replies] = left - size
             return min(left, size)
+
+
+class _DelayLine:
+    """Sends chunks in order, each when it is due, from a thread of its own so that receiving goes on."""
+
+    def __init__(self, send: Callable[[bytes], None], on_error: Callable[[], None]) -> None:
+        self._chunks: Queue[tuple[float, bytes] | None] = Queue(_DELAYED_CHUNKS)
+        self._thread = threading.Thread(target=self._run, args=(send, on_error), name="proxy", daemon=True)
+        self._thread.start()
+
+    def put(self, data: bytes, delay: float) -> None:
+        self._chunks.put((time.monotonic() + delay, data))
+
+    def finish(self) -> None:
+        self._chunks.put(None)
+        self._thread.join()
+
+    def _run(self, send: Callable[[bytes], None], on_error: Callable[[], None]) -> None:
+        for due, data in iter(self._chunks.get, None):
+            if (wait := due - time.monotonic()) > 0:
+                time.sleep(wait)
+            try:
+                send(data)
+            except OSError:
+                on_error()
 
 
 def _sever(*ends: socket.socket) -> None:
