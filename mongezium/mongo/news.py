@@ -1,4 +1,4 @@
-"""What the cursors on a whole cluster have seen of its collections coming and going, so that few databases are listed."""
+"""What the cursors on a whole cluster have seen of its collections coming and going, which spares listings."""
 
 import threading
 import time
