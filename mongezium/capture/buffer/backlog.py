@@ -1,12 +1,14 @@
 """The batches that have been read and not yet committed: bounded in bytes, and overflowing to the spool."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from mongezium.capture.buffer.budget import MemoryBudget
 from mongezium.capture.buffer.files import Damaged
 from mongezium.capture.buffer.spool import Spool
 from mongezium.capture.feed import Batch, Feed
@@ -17,26 +19,31 @@ from mongezium.errors.retry import Reporter
 
 log = logging.getLogger(__name__)
 
-_MOST_BYTES = 24 << 20
 # Even a heartbeat takes memory, so a long outage must fill the backlog too.
 _BATCH_OVERHEAD = 1024
+_EVENT_OVERHEAD = 64
+# Until a group has read any.
+_ASSUMED_EVENT_BYTES = 16 << 10
+# Enough for the commit under way, the one being encoded and some chunks more. The rest is left to the stream.
+_CONGESTED_SHARE = 0.8
 # A batch that has waited this long goes to disk, or a kill would lose what the oplog may no longer hold.
 _LATE_SECONDS = 2.0
 _REPLAY_SECONDS = 0.1
 
 
 def weight(batch: Batch) -> int:
-    return batch.size + _BATCH_OVERHEAD
+    return batch.size + _BATCH_OVERHEAD + _EVENT_OVERHEAD * len(batch.events)
 
 
 class Backlog:
     """In order: `_head` in memory, the spool's unread batches, and `_tail`, which waits for room in either."""
 
-    def __init__(self, spool: Spool | None = None) -> None:
+    def __init__(self, spool: Spool | None = None, budget: MemoryBudget | None = None) -> None:
         self.spool = spool
+        self.share = (budget or MemoryBudget()).join()
         # Why the spool takes no more.
         self.fault: Fault | None = None
-        self.size = 0
+        self._event_bytes = _ASSUMED_EVENT_BYTES
         self._head: deque[Batch] = deque()
         self._tail: deque[Batch] = deque()
         self._head_size = 0
@@ -46,6 +53,15 @@ class Backlog:
         self._reporter = Reporter("Spooling")
 
     @property
+    def size(self) -> int:
+        return self.share.backlog_bytes
+
+    @property
+    def most_events(self) -> int:
+        """How many events a reader should ask for at once. They are few while many groups are behind."""
+        return max(1, self.share.most_batch // self._event_bytes)
+
+    @property
     def empty(self) -> bool:
         with self._changed:
             return not (self._head or self._tail or self._unread)
@@ -53,7 +69,7 @@ class Backlog:
     @property
     def congested(self) -> bool:
         """Snapshots wait while this holds: unlike the oplog, a collection can be read later."""
-        return self.size >= _MOST_BYTES // 2 or self._saved > 0 or self._unread > 0
+        return self.size >= self.share.most_backlog * _CONGESTED_SHARE or self._saved > 0 or self._unread > 0
 
     @property
     def _unread(self) -> int:
@@ -97,24 +113,26 @@ class Backlog:
         with self._changed:
             self._flow()
             return self._changed.wait_for(
-                lambda: self.size < _MOST_BYTES or bool(self.spool and not self._tail), timeout
+                lambda: self.size < self.share.most_backlog or bool(self.spool and not self._tail), timeout
             )
 
     def put(self, batches: list[Batch]) -> None:
         if batches:
             with self._changed:
                 self._tail.extend(batches)
-                self.size += sum(map(weight, batches))
+                self.share.backlog_bytes += sum(map(weight, batches))
+                if events := sum(len(batch.events) for batch in batches):
+                    self._event_bytes = sum(batch.size for batch in batches) // events + _EVENT_OVERHEAD
                 self._flow()
                 self._changed.notify_all()
 
-    def peek(self, most_bytes: int, timeout: float) -> list[Batch]:
-        """The oldest batches. They stay until `release`, so a failed commit can be tried again."""
+    def peek(self, most_bytes: int, timeout: float, skip: int = 0) -> list[Batch]:
+        """The oldest batches but `skip`. They stay until `release`, so a failed commit can be tried again."""
         with self._changed:
-            self._load(most_bytes)
-            self._changed.wait_for(lambda: self._head, timeout)
+            self._load(most_bytes, skip)
+            self._changed.wait_for(lambda: len(self._head) > skip, timeout)
             taken: list[Batch] = []
-            for batch in self._head:
+            for batch in islice(self._head, skip, None):
                 most_bytes -= weight(batch)
                 if taken and most_bytes < 0:
                     break
@@ -131,8 +149,8 @@ class Backlog:
                 if self.spool:
                     self.spool.parking.discard_if_sent(batch.feed)
                 batch.feed.sending.batches += 1
-                self.size -= weight(batch)
-                self._head_size -= weight(batch)
+                self.share.backlog_bytes -= (freed := weight(batch))
+                self._head_size -= freed
                 if self.spool and self._saved:
                     self._saved -= 1
                     self.spool.frames.release()
@@ -145,7 +163,8 @@ class Backlog:
             self._flow(everything=True)
 
     def _flow(self, everything: bool = False) -> None:
-        while self._tail and not self._unread and (self._head_size < _MOST_BYTES or not self.spool):
+        most = self.share.most_backlog if self.spool and self._tail else math.inf
+        while self._tail and not self._unread and self._head_size < most:
             self._take(self._tail.popleft())
         late = self._head and time.monotonic() - self._head[0].made_at > _LATE_SECONDS
         try:
@@ -165,13 +184,15 @@ class Backlog:
             spool.save(some, in_memory=True)
             self._saved += len(some)
         spool.save(list(self._tail), in_memory=False)
-        self.size -= sum(map(weight, self._tail))
+        self.share.backlog_bytes -= sum(map(weight, self._tail))
         self._tail.clear()
 
-    def _load(self, wanted: int) -> None:
+    def _load(self, wanted: int, skip: int) -> None:
         spool = self.spool
         if spool is None or spool.has_unrestored:
             return
+        if spool.frames.unread:
+            wanted += sum(map(weight, islice(self._head, skip)))
         while spool.frames.unread and self._head_size < wanted:
             try:
                 batch = spool.load()
@@ -183,7 +204,7 @@ class Backlog:
             else:
                 self._take(batch)
                 self._saved += 1
-                self.size += weight(batch)
+                self.share.backlog_bytes += weight(batch)
         self._flow()
 
     def _take(self, batch: Batch) -> None:

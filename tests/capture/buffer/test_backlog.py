@@ -21,9 +21,9 @@ from tests.capture.builders import (
 )
 
 MIB = 1 << 20
-BOUND = 24 * MIB
+BOUND = 40 * MIB
 # Six of these fill the memory.
-LARGE = 4 * MIB
+LARGE = 7 * MIB
 
 
 def spooling(path, max_bytes=1 << 30):
@@ -101,13 +101,12 @@ def test_batches_stay_until_they_are_settled(backlog, count):
 @pytest.mark.parametrize(
     ("count", "congested", "room"),
     [
-        pytest.param(2, False, True, id="below half"),
-        pytest.param(3, True, True, id="half"),
+        pytest.param(4, False, True, id="two thirds full"),
         pytest.param(5, True, True, id="nearly full"),
         pytest.param(6, True, False, id="full"),
     ],
 )
-def test_without_a_spool_snapshots_wait_at_half_the_bound_and_streams_at_the_bound(count, congested, room):
+def test_without_a_spool_snapshots_wait_near_the_bound_and_streams_at_the_bound(count, congested, room):
     backlog = Backlog()
     backlog.put(make_batches(make_feed(), *range(1, count + 1), padding=LARGE))
     assert (backlog.congested, backlog.wait_for_room(0)) == (congested, room)
