@@ -117,6 +117,11 @@ def elements(document: bytes) -> dict[str, bytes]:
     return found
 
 
+def items(array: bytes | None) -> list[bytes]:
+    """The RAW values in a RAW array. One that is missing has none."""
+    return [bytes([kind]) + data for _, kind, data in walk(array[1:])] if array else []
+
+
 def document(elements: Mapping[str, bytes]) -> bytes:
     """A document (with no type byte) of RAW values."""
     return join((name.encode(errors="surrogateescape"), value) for name, value in elements.items())

@@ -1,20 +1,19 @@
-"""A mapping's `filter` on the stream. MongoDB judges each image, so the verdict is the one that a snapshot gets."""
+"""A mapping's `filter` on the stream. Each image gets MongoDB's verdict, as it does in a snapshot."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from mongezium.capture.read.conditions import matcher_for
 from mongezium.capture.read.events import DOCUMENT, as_delete, as_insert, as_replace
 from mongezium.codec import rawbson
+from mongezium.codec.matching import Verdict
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
 from mongezium.mongo.connection import Client
 from mongezium.mongo.given import aggregate, refusal
 
-_IMAGES = (
-    (("operationType",), Style.TEXT),
-    (("fullDocumentBeforeChange",), Style.RAW),
-    (("fullDocument",), Style.RAW),
-)
+_IMAGES = ("fullDocumentBeforeChange", "fullDocument")
+_KINDS = ((("operationType",), Style.TEXT), *(((name,), Style.TYPE) for name in _IMAGES))
 # A query with one of these can read a field that it does not name.
 _READS_ANY_FIELD = ("$$ROOT", "$$CURRENT", "$jsonSchema", "$getField")
 
@@ -27,6 +26,7 @@ class Filter:
         self._client = client
         self._db = db
         self._stages = [{"$match": query}]
+        self._matcher = matcher_for(query, collation)
         self._options = {"collation": collation} if collation else {}
         self._deciding = {name.encode() for name in _fields_read(query)} if partial_updates else set()
 
@@ -37,20 +37,37 @@ class Filter:
 
     def changes(self, events: list[bytes]) -> list[bytes]:
         """A document that leaves the filter is deleted, and one that enters it is inserted."""
-        rows = extract(events, _IMAGES)
-        matching = self._matching({image for _, *images in rows for image in images if _is_image(image)})
+        rows = extract(events, _KINDS)
         kept = []
-        for event, (operation, before, after) in zip(events, rows, strict=True):
+        for event, (operation, _, _), before, after in zip(events, rows, *self._verdicts(events, rows), strict=True):
             # Without its image, the document may have been on the topic.
-            was = operation != "insert" and (before in matching or not _is_image(before))
-            stays = after in matching if _is_image(after) else was
+            was = operation != "insert" and before is not False
+            stays = was if after is None else after
             if operation in ("insert", "delete"):
                 kept += [event] if stays else []
             elif was and stays:
-                kept.append(self._whole_if_entering(event) if _is_image(after) and not _is_image(before) else event)
+                kept.append(self._whole_if_entering(event) if after and before is None else event)
             elif was or stays:
                 kept.append(rawbson.document((as_delete if was else as_insert)(rawbson.elements(event))))
         return kept
+
+    def _verdicts(self, events: list[bytes], rows: list[tuple[Any, ...]]) -> list[list[Verdict]]:
+        """For each of the two images, whether it matches. None where an event lacks it."""
+        columns: list[list[Verdict]] = []
+        doubtful = []
+        for place, name in enumerate(_IMAGES, 1):
+            present = [index for index, row in enumerate(rows) if row[place] == DOCUMENT[0]]
+            column: list[Verdict] = [None] * len(events)
+            if present and self._matcher:
+                column = self._matcher.verdicts(events, (name,))
+            if left := [index for index in present if column[index] is None]:
+                images = extract([events[index] for index in left], [((name,), Style.RAW)])
+                doubtful += [(column, index, image) for index, (image,) in zip(left, images, strict=True)]
+            columns.append(column)
+        matching = self._matching({image for _, _, image in doubtful})
+        for column, index, image in doubtful:
+            column[index] = image in matching
+        return columns
 
     def _whole_if_entering(self, event: bytes) -> bytes:
         """A consumer that never had the document could not build it from the changed fields."""
@@ -81,7 +98,3 @@ def _fields_read(query: object) -> Iterator[str]:
             yield from _fields_read(each)
     elif isinstance(query, str) and query.startswith("$"):
         yield "" if query.startswith(_READS_ANY_FIELD) else query[1:].partition(".")[0]
-
-
-def _is_image(value: bytes | None) -> bool:
-    return value is not None and value[:1] == DOCUMENT
