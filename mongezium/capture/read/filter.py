@@ -106,11 +106,7 @@ class EventFilter:
         return self.event_stages.applied(events) if self.event_stages else events
 
     def _hidden(self, events: list[bytes]) -> list[bytes]:
-        return (
-            [rawbson.document(self.projection.event(rawbson.elements(each))) for each in events]
-            if self.projection
-            else events
-        )
+        return self.projection.events(events) if self.projection else events
 
     def _keyed(self, events: list[bytes]) -> list[bytes]:
         if not self.ids_repeat:

@@ -6,13 +6,12 @@ import bson
 import pytest
 
 from mongezium.capture.read.projection import Projection
-from mongezium.codec import rawbson
 from mongezium.registry.options.selection import Fields
 
 
 def hidden(fields, **event):
-    shaped = Projection(Fields.model_validate(fields)).event(rawbson.elements(bson.encode(event)))
-    return bson.decode(rawbson.document(shaped))
+    [shaped] = Projection(Fields.model_validate(fields)).events([bson.encode(event)])
+    return bson.decode(shaped)
 
 
 def value(chance, depth):
