@@ -7,6 +7,7 @@ Its threads:
     group-*      The loop below. It alone opens and closes feeds, and it waits for no server.
     reader-*     One for each cursor (read/reader.py): changes and snapshot chunks go into the backlog.
     publisher-*  Encodes the backlog and commits it, with its checkpoints (publish.py).
+    commit-*     Makes a large commit, while the publisher encodes the next.
     job-*        One at a time: finds where feeds start (start/opening.py), or looks at their topics.
     sweep-*      Replays a topic, to find keys whose documents are gone (snapshot/sweep.py).
 """
@@ -20,6 +21,7 @@ from dataclasses import dataclass, field
 from confluent_kafka import KafkaException
 
 from mongezium.capture.buffer.backlog import Backlog
+from mongezium.capture.buffer.budget import MemoryBudget
 from mongezium.capture.buffer.files import FrameQueue, SpoolDirectory
 from mongezium.capture.buffer.parking import Parking
 from mongezium.capture.buffer.spool import Spool
@@ -58,6 +60,7 @@ class Services:
     spool: SpoolDirectory | None
     orphaned_resets: Callable[[], dict[str, Reset]]
     news: CatalogNews = field(default_factory=CatalogNews)
+    memory: MemoryBudget = field(default_factory=MemoryBudget)
 
     def spool_of(self, group: str) -> Spool | None:
         if self.spool is None:
@@ -74,7 +77,7 @@ class CaptureTask(Task[CaptureSpec]):
         self._group = group
         self._services = services
         self._wake = threading.Event()
-        self._backlog = backlog = Backlog(services.spool_of(group))
+        self._backlog = backlog = Backlog(services.spool_of(group), services.memory)
         self._publisher = Publisher(group, services.store, services.registry, backlog, is_assigned, self._wake.set)
         context = ReaderContext(backlog, services.store, lambda: services.registry().heartbeat_seconds, self._wake.set)
         self._readers = ReaderPool(services.connections, context)

@@ -38,6 +38,11 @@ class CatalogNews:
             for unheard in known.unheard.values():
                 unheard |= databases
 
+    def through(self, mongo: MongoSettings) -> int | None:
+        """The cluster time that the next `take` reaches at least."""
+        known = self._coverage.get(mongo)
+        return known.through if known else None
+
     def take(self, mongo: MongoSettings, listener: str) -> set[str] | None:
         """The databases in which a collection was created, renamed or dropped since this listener last asked.
 

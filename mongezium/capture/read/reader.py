@@ -149,7 +149,8 @@ class Reader(threading.Thread):
             while self._wait_for_room():
                 if heartbeat_due := time.monotonic() >= self._next_heartbeat:
                     self._landmarks.look()
-                most = min((feed.sending.batch_limit for feed in self._piped if feed.sending.batch_limit), default=None)
+                limits = (feed.sending.batch_limit for feed in self._piped if feed.sending.batch_limit)
+                most = min((self._context.backlog.most_events, *limits))
                 began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
                 self.answered_at = time.monotonic()
                 if self.stopping:
