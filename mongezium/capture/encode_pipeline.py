@@ -5,12 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
+from confluent_kafka import murmur2
+
 from mongezium.capture.encode import Encoder, Output
 from mongezium.capture.encode_chain import outgoing
 from mongezium.capture.feed import Batch, Feed
 from mongezium.delivery.destinations import Destinations
 from mongezium.delivery.record import Record, add_record
 from mongezium.errors import Fault
+from mongezium.kafka.writer import Records
 from mongezium.mongo.connection import Connections
 from mongezium.records import Binding, Encoded
 from mongezium.registry import Registry
@@ -61,12 +64,23 @@ class PipelineEncoder(Encoder):
             self._dead_letter(output, encoded, record.origin, fault, **self._payload(record))
         for record in outcome.outputs:
             add_record(output.records, record)
+        output.records.partitions = self._partitions(outcome.outputs, encoded)
         for topic, record in outcome.sent:
             add_record(output.to(topic), record)
         sent = [each for each in (*outcome.outputs, *(record for _, record in outcome.sent)) if each.value]
         ops = [encoded.ops[each.origin] for each in sent]
         output.counted = replace(encoded, values=[each.value for each in sent], ops=ops)
         self.smallest_limit = self._destinations.smallest_limit
+
+    def _route(self, records: Records) -> None:
+        """Each record has been placed already."""
+
+    def _partitions(self, records: list[Record], encoded: Encoded) -> list[int]:
+        """As without a pipeline: a record that has no key goes where its document's key would."""
+        if fixed := self._feed.spec.partition:
+            return [fixed.partition_id] * len(records)
+        count = self._feed.checkpoint.partitions
+        return [murmur2(encoded.keys[each.origin] if each.key is None else each.key, count) for each in records]
 
     def _run(self, batch: Batch, encoded: Encoded, stop: int) -> Outcome:
         """The pipeline's outcome for the events before `stop`."""

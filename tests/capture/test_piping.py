@@ -113,3 +113,16 @@ def test_a_worker_without_a_pipeline_imports_no_stage(rig):
     worker.get("/metrics")
     assert "mongezium.capture.publish" in worker.log
     assert "mongezium.stages" not in worker.log and "fastavro" not in worker.log
+
+
+def test_records_that_a_transform_leaves_without_a_key_are_spread_by_their_documents(rig):
+    keyless = [{"type": "ExtractField$Key", "field": "absent"}]
+    _, topic, mapping = mapped(rig, documents=[{"_id": n} for n in range(20)], partitions=4, transforms=keyless)
+    piped = mapping | {"name": "piped", "topic": rig.topic("piped", 4), "pipeline": [{"$set": {"seen": True}}]}
+    running(rig, mapping, piped)
+    plain, shaped = (
+        {each.value["after"]["_id"]: (each.key_bytes, each.partition) for each in rig.wait_records(name, 20)}
+        for name in (topic, piped["topic"])
+    )
+    assert set(plain.values()) == {(None, partition) for partition in range(4)}
+    assert shaped == plain
