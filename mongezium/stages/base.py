@@ -82,6 +82,8 @@ class Batch:
 
 class Stage:
     stateful: ClassVar[bool] = False
+    # Whether it only computes, so that it may run on a batch before the last one is committed.
+    pure: ClassVar[bool] = False
     # The most messages that one commit should wait for.
     batch_limit: int | None = None
     environment: Environment

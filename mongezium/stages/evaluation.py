@@ -2,32 +2,30 @@
 
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import bson
-from bson import CodecOptions
-from bson.raw_bson import RawBSONDocument
 from more_itertools import constrained_batches
+from pymongo import ReadPreference
 from pymongo.database import Database
 from pymongo.errors import DocumentTooLarge, OperationFailure
 
-from mongezium.codec import rawbson
+from mongezium.codec.messages import excerpts
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
-from mongezium.mongo.connection import cursor_replies
+from mongezium.mongo.given import COMMAND_BYTES, Stages, one_by_one, run_command
 from mongezium.stages.base import Batch
 from mongezium.stages.dialect import UUID_HEAD, translated
 from mongezium.stages.message import CODEC, Document, Message
+from mongezium.stages.query_paths import paths_read
 
-Stages = Sequence[Document]
 # Gives, for some documents, what comes of each.
 Plan = Callable[[list[bytes]], list[list[bytes]]]
 
-_RAW = CodecOptions(document_class=RawBSONDocument)
-_COMMAND_BYTES = 8 << 20
 _COMMAND_MS = 60_000
-_DOCUMENT = bytes([rawbson.Kind.DOCUMENT])
+# What a command takes for each message, beyond its bytes.
+_FRAMING_BYTES = 32
 
 
 class Missing:
@@ -68,9 +66,13 @@ class Evaluator:
         """For stages that make exactly one document of each."""
         return self._run(self._one_for_one, stages, messages, batch)
 
-    def select(self, stages: Stages, messages: list[Message], batch: Batch) -> list[Message]:
-        """For stages that only leave documents out."""
-        return self._run(self._subset, stages, messages, batch)
+    def select(self, query: Document, messages: list[Message], batch: Batch) -> list[Message]:
+        """The messages that match."""
+        if not messages:
+            return []
+        stages = translated([{"$match": query}])
+        results = self._each(lambda documents: self._matching(documents, stages), messages, batch)
+        return [message for message, passed in results if passed]
 
     def run(self, stages: Stages, messages: list[Message], batch: Batch) -> list[Message]:
         """For any stages. Each message gets a sub-pipeline of its own, which is several times slower."""
@@ -88,7 +90,11 @@ class Evaluator:
         return [message.with_raw(raw) for message, outputs in results for raw in outputs]
 
     def _each(self, plan: Plan, messages: list[Message], batch: Batch) -> list[tuple[Message, list[bytes]]]:
-        lots = constrained_batches(messages, _COMMAND_BYTES, get_len=lambda each: len(each.raw) + 32, strict=False)
+        if 0 < sum(len(each.raw) + _FRAMING_BYTES for each in messages) <= COMMAND_BYTES:
+            return self._bisect(plan, messages, batch)
+        lots = constrained_batches(
+            messages, COMMAND_BYTES, get_len=lambda each: len(each.raw) + _FRAMING_BYTES, strict=False
+        )
         return [result for lot in lots for result in self._bisect(plan, list(lot), batch)]
 
     def _bisect(self, plan: Plan, messages: list[Message], batch: Batch) -> list[tuple[Message, list[bytes]]]:
@@ -109,6 +115,17 @@ class Evaluator:
     def _one_for_one(self, documents: list[bytes], stages: Stages) -> list[list[bytes]]:
         return [[each] for each in self._aggregate(documents, stages)]
 
+    def _matching(self, documents: list[bytes], stages: Stages) -> list[list[bytes]]:
+        """Sends only the fields that the query reads, and gets only indexes back."""
+        paths = paths_read(stages[0]["$match"])
+        # A message that may be too large for MongoDB is refused or taken whole, as by any other stage.
+        if paths is None or len(documents[0]) > COMMAND_BYTES:
+            return self._subset(documents, stages)
+        label = "i" * (1 + max((len(path[0]) for path in paths if not path[0].strip("i")), default=0))
+        found = self._aggregate(excerpts(documents, paths, label), [*stages, {"$project": {"_id": 0, label: 1}}])
+        passed = {index for (index,) in extract(found, (((label,), Style.INT),))}
+        return [[each] if index in passed else [] for index, each in enumerate(documents)]
+
     def _subset(self, documents: list[bytes], stages: Stages) -> list[list[bytes]]:
         # What passes comes back unchanged and in order. Equal documents that fare differently are interchangeable.
         passed, results = self._aggregate(documents, stages)[::-1], []
@@ -117,31 +134,11 @@ class Evaluator:
         return self._one_by_one(documents, stages) if passed else results
 
     def _one_by_one(self, documents: list[bytes], stages: Stages) -> list[list[bytes]]:
-        wrapped = [rawbson.document({"i": rawbson.raw(i), "d": _DOCUMENT + each}) for i, each in enumerate(documents)]
-        alone = {"let": {"mongeziumMessage": "$d"}, "pipeline": [{"$documents": ["$$mongeziumMessage"]}, *stages]}
-        found = self._aggregate(wrapped, [{"$lookup": alone | {"as": "o"}}, {"$unwind": "$o"}, {"$unset": "d"}])
-        results: list[list[bytes]] = [[] for _ in documents]
-        for index, output in extract(found, ((("i",), Style.INT), (("o",), Style.RAW))):
-            results[index].append(output[1:])
-        return results
+        return one_by_one(self._aggregate, documents, stages)
 
     def _aggregate(self, documents: list[bytes], stages: Stages) -> list[bytes]:
-        """Drains the cursor before it gives anything, since an error may follow some results."""
-        # Without `$literal`, a message's own text would be evaluated.
-        given = RawBSONDocument(rawbson.document({"$literal": rawbson.array(_DOCUMENT + each for each in documents)}))
-        command: Document = {
-            "aggregate": 1,
-            "pipeline": [{"$documents": given}, *stages],
-            "cursor": {"batchSize": 1 << 30},
-            "let": {UUID_HEAD: str(uuid.uuid4())[:19]},
-            "maxTimeMS": _COMMAND_MS,
-        }
-        with self.database.client.start_session(causal_consistency=False) as session:
-
-            def run(each: Document) -> bytes:
-                return bytes(self.database.command(each, session=session, codec_options=_RAW).raw)
-
-            return [each for _, found in cursor_replies(run, command) for each in found]
+        options = {"let": {UUID_HEAD: str(uuid.uuid4())[:19]}, "maxTimeMS": _COMMAND_MS}
+        return run_command(self.database, ReadPreference.PRIMARY, documents, stages, options)
 
 
 def _message(error: OperationFailure) -> str:

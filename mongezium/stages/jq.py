@@ -13,13 +13,14 @@ from typing import Any
 
 import jq
 
+from mongezium.codec.messages import from_json
 from mongezium.errors import Fault, TransientFault
 from mongezium.registry.problems import quoted
 from mongezium.registry.text.document import read_text
 from mongezium.registry.values import Seconds, Settings, Text
 from mongezium.stages import jq_process
 from mongezium.stages.base import Batch, Environment, Place, Stage
-from mongezium.stages.message import Message, from_json, key_for, to_json
+from mongezium.stages.message import Message, key_for, to_json
 
 _FILE = re.compile(r"(\.{0,2}/|\w)[\w./-]*\.(jq|jslt)")
 _LONG_DIGITS = re.compile(rb"\d{16,}")

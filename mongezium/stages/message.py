@@ -1,36 +1,21 @@
 """A record while it passes through stages: its value is BSON, so MongoDB takes it as it is."""
 
-import json
-import re
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from decimal import DecimalException
-from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import bson
-from bson import CodecOptions, DatetimeConversion, Decimal128, json_util
-from bson.errors import BSONError
+from bson import CodecOptions, DatetimeConversion
 
 from mongezium.codec import rawbson
+from mongezium.codec.messages import from_json
 from mongezium.codec.transcode import Style, extract
 from mongezium.delivery.record import Headers, Record
 
 Document = dict[str, Any]
 
 CODEC: CodecOptions[Document] = CodecOptions(tz_aware=True, datetime_conversion=DatetimeConversion.DATETIME_AUTO)
-_JSON = json_util.JSONOptions(tz_aware=True, datetime_conversion=DatetimeConversion.DATETIME_AUTO)
-_WRAPPERS = frozenset(
-    {"$oid", "$date", "$binary", "$uuid", "$timestamp", "$regularExpression", "$minKey", "$maxKey"}
-    | {f"$number{kind}" for kind in ("Int", "Long", "Double", "Decimal")}
-)
-_DEEPEST = 150
-_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^"{}\[\]]++')
-_UNFIT = (ValueError, TypeError, LookupError, AssertionError, ArithmeticError, RecursionError, BSONError)
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(NamedTuple):
     key: bytes | None
     raw: bytes
     headers: Headers
@@ -53,31 +38,7 @@ class Message:
         return self.with_raw(rawbson.raw(document)[1:])
 
     def with_key(self, key: bytes | None) -> "Message":
-        return replace(self, key=key)
-
-
-def from_json(text: bytes) -> bytes:
-    """A JSON object as BSON, with Extended JSON's values as their types. ValueError, which quotes nothing, if not."""
-    hook = _typed if b'"$' in text else None
-    try:
-        try:
-            value = rawbson.raw(json.loads(text, object_hook=hook, parse_constant=_refuse))
-        except OverflowError:
-            value = rawbson.raw(json.loads(text, object_hook=hook, parse_constant=_refuse, parse_int=_integer))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"it is not JSON ({error.msg}, at character {error.pos})") from None
-    except (*_UNFIT, DecimalException) as error:
-        raise ValueError(f"it is not JSON that BSON can hold ({type(error).__name__})") from None
-    if value[0] != rawbson.Kind.DOCUMENT:
-        raise ValueError("it is JSON, but not an object")
-    if text.count(b"{") + text.count(b"[") > _DEEPEST and _is_too_deep(text):
-        raise ValueError(f"it is nested more than {_DEEPEST} levels deep, which MongoDB cannot store")
-    return value[1:]
-
-
-def _is_too_deep(text: bytes) -> bool:
-    brackets = _ALL_BUT_BRACKETS.sub(b"", text)
-    return max(accumulate(1 if each in b"{[" else -1 for each in brackets)) > _DEEPEST
+        return self._replace(key=key)
 
 
 def to_json(value: object) -> bytes:
@@ -105,19 +66,3 @@ def field_of(document: Document, path: str, default: Any = None) -> Any:
             return default
         value = value[name]
     return value
-
-
-def _typed(members: Document) -> Any:
-    if len(members) == 1 and not _WRAPPERS.isdisjoint(members):
-        # What only looks like a typed value stays an object.
-        with suppress(*_UNFIT):
-            return json_util.object_hook(members, _JSON)
-    return members
-
-
-def _integer(digits: str) -> int | Decimal128:
-    return number if -(2**63) <= (number := int(digits)) < 2**63 else Decimal128(digits)
-
-
-def _refuse(constant: str) -> None:
-    raise json.JSONDecodeError(f"a bare {constant}", "", 0)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from mongezium.codec.messages import from_json, read_json
 from mongezium.codec.transcode import Style, extract
 from mongezium.delivery.record import Record
 from mongezium.errors import Fault
@@ -66,6 +67,7 @@ class Pipeline:
             if written
         ]
         self.stateful = any(stage.stateful for _, stage in self._stages)
+        self.pure = all(stage.pure for _, stage in self._stages)
         # Whether a halted batch must run again without its rest, since a stage has summed up all of it.
         self.sums_up = self.stateful or bool(written and "$probe" in written.names)
         self.batch_limit = min((stage.batch_limit for _, stage in self._stages if stage.batch_limit), default=None)
@@ -84,13 +86,8 @@ class Pipeline:
 
     def run(self, records: Sequence[Record], halting: bool) -> Outcome:
         """With `halting`, the first rejection is the last that matters: take the outcome `before` its origin."""
-        batch, messages, outcome = Batch(halting), [], Outcome()
-        for record in records:
-            try:
-                messages += [] if record.value is None else [Message.of(record)]
-            except ValueError as error:
-                cause = f"{self._owner}: a message cannot be read: {error}."
-                outcome.rejected.append(Rejection(record, Fault("message_unreadable", cause, "Send JSON objects.")))
+        batch, outcome = Batch(halting), Outcome()
+        messages = self._read([each for each in records if each.value is not None], outcome)
         for label, stage in self._stages:
             if halting and outcome.rejected:
                 first = min(each.record.origin for each in outcome.rejected)
@@ -108,6 +105,17 @@ class Pipeline:
         outcome.rejected.sort(key=lambda each: each.record.origin)
         return outcome
 
+    def _read(self, records: list[Record], outcome: Outcome) -> list[Message]:
+        messages = []
+        for record, raw in zip(records, read_json([each.value or b"" for each in records]), strict=True):
+            key, text, headers, origin, _, _ = record
+            try:
+                messages.append(Message(key, raw or from_json(text or b""), headers, origin, text))
+            except ValueError as error:
+                cause = f"{self._owner}: a message cannot be read: {error}."
+                outcome.rejected.append(Rejection(record, Fault("message_unreadable", cause, "Send JSON objects.")))
+        return messages
+
     def _fuse(self) -> None:
         """Neighbours that each make one document of one share a command."""
         fused: list[tuple[str, Stage]] = []
@@ -122,6 +130,6 @@ class Pipeline:
     def _records(self, messages: list[Message]) -> list[Record]:
         texts = iter(extract([each.raw for each in messages if each.text is None], (((), self._style),)))
         return [
-            Record(each.key, each.text or next(texts)[0], each.headers, each.origin, each.partition)
-            for each in messages
+            Record(key, text or next(texts)[0], headers, origin, partition)
+            for key, _, headers, origin, text, partition in messages
         ]

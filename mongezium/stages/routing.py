@@ -3,7 +3,6 @@
 import math
 import re
 import time
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from mongezium.errors import Fault
@@ -129,7 +128,8 @@ class Delay(Send):
             (DUE_HEADER, b"%d" % (math.ceil(time.time() * 1000) + duration)),
             (TOPIC_HEADER, options["topic"].encode()),
         )
-        batch.send(self.environment.delay_topic, replace(message, headers=headers, partition=delay_partition(duration)))
+        delayed = message._replace(headers=headers, partition=delay_partition(duration))
+        batch.send(self.environment.delay_topic, delayed)
 
 
 def _milliseconds(duration: object) -> int | None:

@@ -14,6 +14,7 @@ from mongezium.stages.message import Document, Message, field_of
 
 class _Native(Stage):
     name: ClassVar[str]
+    pure = True
 
     def __init__(self, spec: Any, place: Place) -> None:
         self.stages: list[Document] = [{self.name: spec}]
@@ -61,7 +62,7 @@ class Match(_Native):
     name = "$match"
 
     def run(self, messages: list[Message], batch: Batch) -> list[Message]:
-        return self.evaluator.select(self.stages, messages, batch)
+        return self.evaluator.select(self.stages[0][self.name], messages, batch)
 
 
 class _UnwindOptions(Settings):

@@ -65,7 +65,7 @@ class Validate(Stage):
     ) -> list[_Subject]:
         documents = ({VALUE: value} if on_value else value if isinstance(value, dict) else {} for *_, value in subjects)
         asked = [Message(None, rawbson.raw(each)[1:], (), origin) for origin, each in enumerate(documents)]
-        found = self.environment.evaluator.select([{"$match": query}], asked, batch := Batch())
+        found = self.environment.evaluator.select(query, asked, batch := Batch())
         for each, fault in batch.rejected:
             faults.setdefault(subjects[each.origin].number, fault)
         return [subjects[each.origin] for each in found]

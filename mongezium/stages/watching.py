@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
+from mongezium.codec.messages import from_json
 from mongezium.logs import LEVELS
 from mongezium.registry.problems import quoted, suggestion
 from mongezium.registry.values import Settings, Text
 from mongezium.stages.base import Batch, Place, Stage
 from mongezium.stages.evaluation import MISSING
-from mongezium.stages.message import Document, Message, from_json, key_for, to_json, with_field
+from mongezium.stages.message import Document, Message, key_for, to_json, with_field
 from mongezium.stages.routing import Evaluating, check_written_topic
 
 _JAVA_LEVELS = {"SEVERE": logging.ERROR} | dict.fromkeys(("CONFIG", "FINE", "FINER", "FINEST", "ALL"), logging.DEBUG)

@@ -8,8 +8,9 @@ from typing import Any
 import bson
 import httpx
 
+from mongezium.codec.messages import from_json
 from mongezium.stages.calls.calling import UnfitError, unfit
-from mongezium.stages.message import CODEC, from_json, key_for, to_json
+from mongezium.stages.message import CODEC, key_for, to_json
 
 Fields = list[tuple[bytes, bytes]]
 
