@@ -38,10 +38,14 @@ class InputReader:
         self._reached: dict[int, float] = {}
         consumer.assign([TopicPartition(topic, *each) for each in offsets.items()])
 
-    def take(self, limit: int) -> list[Message]:
+    @property
+    def is_behind(self) -> bool:
+        return len(self._at_end) < len(self._queues) or any(self._queues.values())
+
+    def take(self, limit: int, wait: bool = True) -> list[Message]:
         """The next records, or none after a short wait."""
         if not any(self._is_ready(queue) for queue in self._queues.values()):
-            self._fetch(limit)
+            self._fetch(limit, _WAIT_SECONDS if wait else 0)
         batch: list[Message] = []
         size = 0
         for partition, queue in self._queues.items():
@@ -67,10 +71,11 @@ class InputReader:
     def _is_ready(self, queue: deque[Message]) -> bool:
         return bool(queue) and (self._due_at is None or self._due_at(queue[0]) <= time.time())
 
-    def _fetch(self, limit: int) -> None:
-        if (first := self._consumer.poll(_WAIT_SECONDS)) is None:
+    def _fetch(self, limit: int, seconds: float) -> None:
+        if (first := self._consumer.poll(seconds)) is None:
             return
-        for message in (first, *self._consumer.consume(limit, _GATHER_SECONDS)):
+        # One record more than a batch holds would get a commit of its own.
+        for message in (first, *self._consumer.consume(limit - 1, _GATHER_SECONDS)):
             partition, offset, error = message.partition() or 0, message.offset() or 0, message.error()
             if error is None:
                 self._queues[partition].append(message)

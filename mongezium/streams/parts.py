@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from operator import attrgetter
 
 from confluent_kafka import Message
 
@@ -45,6 +46,7 @@ class Parts:
             self._pipelines[part.name] = pipeline = Pipeline(part.pipeline, registry.name, part.name)
             cleanup.callback(pipeline.close)
         self.batch_limit = min(each.batch_limit or BATCH_LIMIT for each in self._pipelines.values())
+        self.pure = all(each.pure for each in self._pipelines.values())
         if any(part.pipeline for part in spec.parts):
             store = Store(stage_database(registry, connections))
             if spec.stateful:
@@ -77,7 +79,9 @@ class Parts:
         product = Product()
         streams: dict[str | None, list[Record]] = {None: [record_of(each, at) for at, each in enumerate(messages)]}
         for part in self._parts:
-            inputs = [each for each in streams[part.from_stream] if _precedes(each, product)]
+            inputs = streams[part.from_stream]
+            if product.halt:
+                inputs = [each for each in inputs if each.origin < product.halt.origin]
             outcome = self._pipelines[part.name].run(inputs, halting=part.on_error == "fail")
             streams[part.name] = outcome.outputs
             sent = [(part.to_topic, each) for each in outcome.outputs] if part.to_topic else []
@@ -89,8 +93,9 @@ class Parts:
                     product.outputs.append(Output(part.name, topic, record))
             for rejection in outcome.rejected:
                 self._reject(part, rejection, messages, product)
-        kept = (each for each in product.outputs if _precedes(each.record, product))
-        return Product(sorted(kept, key=lambda each: each.record.origin), product.halt)
+        halt = product.halt
+        kept = [each for each in product.outputs if each.record.origin < halt.origin] if halt else product.outputs
+        return Product(sorted(kept, key=attrgetter("record.origin")), halt)
 
     def _reject(self, part: Part, rejection: Rejection, messages: list[Message], product: Product) -> None:
         record, fault = rejection
@@ -116,7 +121,3 @@ class Parts:
             obstacle = found
         cause = f"{cause} It cannot be a dead letter either: {obstacle.cause}"
         product.halt_at(record.origin, Halted(obstacle.code, cause, f"{obstacle.cure} Then restart the part."))
-
-
-def _precedes(record: Record, product: Product) -> bool:
-    return product.halt is None or record.origin < product.halt.origin

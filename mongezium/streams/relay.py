@@ -24,6 +24,7 @@ def _stated_due(message: Message) -> float | None:
 
 class Relay:
     batch_limit = BATCH_LIMIT
+    pure = False
 
     def __init__(self, destinations: Destinations) -> None:
         self._destinations = destinations

@@ -1,11 +1,11 @@
-"""The task of a part that reads a topic, and of all that descend from it. Its one thread loops in `_work`."""
+"""The task of a part that reads a topic, and of all that descend from it. Its thread loops in `_work`."""
 
 import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, Message
 
 from mongezium.delivery.destinations import Destinations
 from mongezium.delivery.record import add_record
@@ -26,7 +26,7 @@ from mongezium.state.input_offsets import InputOffsets, Offsets
 from mongezium.streams.input import InputReader
 from mongezium.streams.spec import StreamSpec
 from mongezium.streams.status import StreamStats, part_status
-from mongezium.streams.work import Product, Work
+from mongezium.streams.work import Ahead, Product, Work
 
 log = logging.getLogger(__name__)
 
@@ -90,19 +90,31 @@ class StreamTask(Task[StreamSpec]):
         work, reader = self._open(spec, destinations, consumer, cleanup)
         review_at = time.monotonic() + _REVIEW_SECONDS
         fetch_by = time.monotonic() + _FIRST_FETCH_SECONDS
-        while True:
-            session.await_assignment()
-            messages = reader.take(work.batch_limit)
+
+        def take(wait: bool) -> list[Message]:
+            nonlocal review_at
+            messages = reader.take(work.batch_limit, wait)
             errors.raise_refusal()
             # Before any stage sees them: the consumer carries its old offsets into a recreated topic.
             if messages or time.monotonic() > review_at:
                 self._review(topic, destinations)
                 review_at = time.monotonic() + _REVIEW_SECONDS
-            if messages:
+            return messages
+
+        ahead: Ahead | None = None
+        # Its stages must have ended before their clients are closed.
+        cleanup.callback(lambda: ahead.wait() if ahead else None)
+        while True:
+            session.await_assignment()
+            if messages := ahead.messages if ahead else take(wait=True):
                 self._stats.working_on(min(map(reader.time_of, messages)))
-            product = work.run(messages)
+            product, ahead = ahead.product() if ahead else work.run(messages), None
             session.fit(destinations.smallest_limit)
+            # Both must be known before the reader hands out more.
             offsets = reader.offsets(messages[max(0, product.halt.origin) :] if product.halt else [])
+            current_at = reader.current_at()
+            if work.pure and messages and reader.is_behind and not product.halt and (following := take(wait=False)):
+                ahead = Ahead(work, following)
             if product.outputs or product.changelog or offsets != self._stats.offsets:
                 session.commit([], _by_topic(product), *stored.to_commit(offsets))
                 self._count(product, offsets)
@@ -110,7 +122,7 @@ class StreamTask(Task[StreamSpec]):
             if product.halt:
                 raise product.halt.fault
             # A part that failed at a message is not well just because it has yet to fetch it again.
-            if (current_at := reader.current_at()) is not None:
+            if current_at is not None:
                 self._stats.current_at, self._stats.started = current_at, True
                 self._retries.succeed()
             elif messages:

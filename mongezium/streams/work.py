@@ -1,5 +1,7 @@
 """What a task makes of a batch, before any transaction is open."""
 
+import threading
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -43,6 +45,8 @@ class Product:
 
 class Work(Protocol):
     batch_limit: int
+    # Whether it may run on a batch, on another thread, while the last one is committed.
+    pure: bool
 
     def run(self, messages: list[Message]) -> Product:
         """With a halt, the product holds only what came of the messages before it."""
@@ -50,9 +54,32 @@ class Work(Protocol):
     def committed(self) -> None: ...
 
 
+class Ahead:
+    """A batch that is worked on while the last one is committed."""
+
+    def __init__(self, work: Work, messages: list[Message]) -> None:
+        self.messages = messages
+        self._product: Future[Product] = Future()
+        # Not an executor's thread, which the process would wait for as it exits.
+        self._thread = threading.Thread(target=self._run, args=[work], name="stages", daemon=True)
+        self._thread.start()
+
+    def product(self) -> Product:
+        return self._product.result()
+
+    def wait(self) -> None:
+        self._thread.join()
+
+    def _run(self, work: Work) -> None:
+        try:
+            self._product.set_result(work.run(self.messages))
+        except BaseException as error:
+            self._product.set_exception(error)
+
+
 def record_of(message: Message, origin: int) -> Record:
     # Copied to another topic, a checkpoint would pass for that of a feed which writes there.
-    headers = tuple(each for each in headers_of(message) if each[0] != CHECKPOINT_HEADER)
+    headers = tuple([each for each in headers_of(message) if each[0] != CHECKPOINT_HEADER])
     return Record(message.key(), message.value(), headers, origin)
 
 

@@ -11,6 +11,8 @@ from itertools import accumulate
 import pytest
 from confluent_kafka import Producer
 
+from mongezium.stages import table
+from tests.support.feeds import tripwire
 from tests.support.parts import configure, offsets, part, produce, values
 
 SUMS = {"$group": {"_id": "$shop", "total": {"$sum": "$price"}, "sales": {"$sum": 1}, "top": {"$max": "$price"}}}
@@ -68,6 +70,25 @@ def test_state_that_kafka_committed_and_mongodb_never_got_is_written_at_the_next
     produce(rig, source, inputs[20:])
     rig.start()
     assert_exact(rig, target, inputs)
+
+
+@pytest.mark.slow
+def test_a_batch_that_is_run_ahead_is_no_part_of_the_commit_before_it(rig):
+    source, target = rig.topic("in"), rig.topic("out")
+    produce(rig, source, [{"n": n - 6500} for n in range(9000)])
+    configure(rig, part("ahead", source, target, [{"$set": {"inverse": {"$divide": [1, "$n"]}}}]))
+    rig.start(env=tripwire("dead_thread")).wait(60)
+    assert 0 < len(rig.records(target)) < 6500
+    worker = rig.start()
+    worker.wait_state("FAILED")
+    assert [each.key for each in rig.records(target)] == list(range(6500))
+    assert offsets(worker, "ahead") == {0: 6500}
+
+
+def test_no_stage_with_state_or_a_side_effect_is_run_ahead():
+    pure = {name: stage for name in table._STAGES if (stage := table.stage_class(name)).pure}
+    assert {"$match", "$set", "$unset"} <= set(pure)
+    assert not [name for name, stage in pure.items() if stage.stateful or name in table.SIDE_EFFECTS]
 
 
 def test_a_commit_that_kafka_refuses_leaves_no_state(rig):
