@@ -1,6 +1,8 @@
 """Digests of a mapping's settings. They are stored, or pass between workers, so every release must give the same."""
 
 import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from mongezium.registry import Mapping
@@ -25,12 +27,36 @@ _FIRST: dict[str, Any] = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class _Same:
+    """A cache key for this very mapping, which the thousands of feeds of a pattern share."""
+
+    mapping: Mapping
+
+    def __hash__(self) -> int:
+        return id(self.mapping)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.mapping is self.mapping
+
+
 def shape_of(mapping: Mapping) -> str:
-    # Defaults are left out, so that a release which adds an option does not change the digest.
-    return _digest(mapping.model_dump_json(include=_SHAPING, exclude_defaults=True))
+    return _shape(_Same(mapping))
 
 
 def revision_of(mapping: Mapping, commands: str) -> str:
+    return _revision(_Same(mapping), commands)
+
+
+@lru_cache(maxsize=128)
+def _shape(key: _Same) -> str:
+    # Defaults are left out, so that a release which adds an option does not change the digest.
+    return _digest(key.mapping.model_dump_json(include=_SHAPING, exclude_defaults=True))
+
+
+@lru_cache(maxsize=128)
+def _revision(key: _Same, commands: str) -> str:
+    mapping = key.mapping
     chosen = mapping.model_dump_json(exclude_defaults=True)
     later = "" if chosen == mapping.model_dump_json(include=_FIRST, exclude_defaults=True) else chosen
     return _digest(f"{mapping.model_dump_json(include=_FIRST)}{later} {commands}")

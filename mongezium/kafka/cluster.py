@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -15,6 +16,7 @@ from confluent_kafka.admin import (
     OffsetSpec,
     ResourceType,
 )
+from more_itertools import chunked
 
 from mongezium.errors import Fault, TransientFault
 from mongezium.kafka.settings import KafkaSettings
@@ -23,6 +25,11 @@ Key = TypeVar("Key")
 Partition = tuple[str, int]
 
 REQUEST_SECONDS = 10.0
+# A reply takes about 25 KB of memory for each topic's settings, and a request has the same time whatever it asks.
+_TOPICS_PER_REQUEST = 100
+# The client's work on a request grows with the square of this.
+_PARTITIONS_PER_REQUEST = 250
+_LEADER_SECONDS = 2.0
 _DEFAULT_LIMIT = 1_048_588
 _UNKNOWN_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 _REFUSALS = frozenset(
@@ -121,41 +128,35 @@ class Cluster:
         return self._id
 
     def describe(self, names: Collection[str]) -> dict[str, Topic | Fault]:
-        if not names:
-            return {}
-        replies = self.wait_for(
-            self.admin.describe_topics(
-                TopicCollection(list(names)),
-                include_authorized_operations=True,
-                request_timeout=REQUEST_SECONDS,
+        found: dict[str, Topic | Fault] = {}
+        for some in chunked(names, _TOPICS_PER_REQUEST):
+            asked = self.admin.describe_topics(
+                TopicCollection(some), include_authorized_operations=True, request_timeout=REQUEST_SECONDS
             )
-        )
-        configs = self._configs([name for name, reply in replies.items() if not reply.exception()])
-        return {name: _topic(name, reply, configs.get(name), self._needs) for name, reply in replies.items()}
+            replies = self.wait_for(asked)
+            configs = self._configs([name for name, reply in replies.items() if not reply.exception()])
+            found |= {name: _topic(name, reply, configs.get(name), self._needs) for name, reply in replies.items()}
+        return found
 
     def create(
         self, names: Iterable[str], partitions: int, replicas: int, config: Mapping[str, str]
     ) -> dict[str, Topic | Fault]:
         """Create these topics, and describe them once every broker that was asked knows them."""
-        wanted = [NewTopic(name, partitions, replicas, config=dict(config)) for name in names]
-        replies = self.wait_for(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
         found: dict[str, Topic | Fault] = {}
-        for name, reply in replies.items():
-            if refusal := creation_fault(name, reply):
-                found[name] = refusal
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while True:
-            created = self.describe([name for name in replies if name not in found])
-            if not any(is_missing(topic) for topic in created.values()) or time.monotonic() > deadline:
-                return found | created
-            time.sleep(0.05)
+        for some in chunked(names, _TOPICS_PER_REQUEST):
+            wanted = [NewTopic(name, partitions, replicas, config=dict(config)) for name in some]
+            replies = self.wait_for(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
+            refusals = {name: fault for name, reply in replies.items() if (fault := creation_fault(name, reply))}
+            found |= refusals | self._await_topics([name for name in some if name not in refusals])
+        return found
 
     def offsets(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """Each partition's first offset and true end, which an open transaction does not hold back."""
-        if not partitions:
-            return {}
-        first, end = (self._list_offsets(partitions, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest()))
-        return {partition: (first[partition], end[partition]) for partition in partitions}
+        found: dict[Partition, tuple[int, int]] = {}
+        for some in chunked(partitions, _PARTITIONS_PER_REQUEST):
+            first, end = (self._list_offsets(some, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest()))
+            found |= {partition: (first[partition], end[partition]) for partition in some}
+        return found
 
     def wait_for(self, replies: Mapping[Key, "Future[Any]"]) -> Mapping[Key, "Future[Any]"]:
         """Wait for admin replies, but no longer than it takes to learn that the login is refused."""
@@ -176,25 +177,38 @@ class Cluster:
                 raise self._errors.silence()
         return replies
 
+    def _await_topics(self, names: list[str]) -> dict[str, Topic | Fault]:
+        found, deadline = self.describe(names), time.monotonic() + REQUEST_SECONDS
+        while (names := [name for name in names if is_missing(found[name])]) and time.monotonic() < deadline:
+            time.sleep(0.05)
+            found |= self.describe(names)
+        return found
+
     def _list_offsets(self, partitions: Collection[Partition], spec: OffsetSpec) -> dict[Partition, int]:
-        deadline = time.monotonic() + 2
+        found: dict[Partition, int] = {}
+        deadline = time.monotonic() + _LEADER_SECONDS
         while True:
             replies = self.wait_for(
                 self.admin.list_offsets(
-                    {TopicPartition(*partition): spec for partition in partitions},
+                    {TopicPartition(*partition): spec for partition in partitions if partition not in found},
                     isolation_level=IsolationLevel.READ_UNCOMMITTED,
                     request_timeout=REQUEST_SECONDS,
                 )
             )
-            # A new topic's partitions are without a leader for a moment.
-            if not any(reply.exception() for reply in replies.values()) or time.monotonic() > deadline:
-                return {(at.topic, at.partition): reply.result().offset for at, reply in replies.items()}
+            # A new topic's partitions are without a leader for a moment, and a broker takes on many in turn.
+            answered = {at: reply for at, reply in replies.items() if not reply.exception()}
+            if answered:
+                deadline = time.monotonic() + _LEADER_SECONDS
+            taken = replies if time.monotonic() > deadline else answered
+            found |= {(at.topic, at.partition): reply.result().offset for at, reply in taken.items()}
+            if len(taken) == len(replies):
+                return found
             # The client would go on asking the leaders that it has cached.
             for topic in {at.topic for at, reply in replies.items() if reply.exception()}:
                 self.admin.list_topics(topic, timeout=REQUEST_SECONDS)
             time.sleep(0.05)
 
-    def _configs(self, names: list[str]) -> dict[str, dict[str, str]]:
+    def _configs(self, names: list[str]) -> dict[str, Mapping[str, str]]:
         if not names:
             return {}
         resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
@@ -204,8 +218,14 @@ class Cluster:
         ).items():
             error = reply.exception()
             if not (isinstance(error, KafkaException) and code_of(error) in _DENIALS):
-                configs[resource.name] = {key: entry.value for key, entry in reply.result().items()}
+                configs[resource.name] = _shared(tuple((key, entry.value) for key, entry in reply.result().items()))
         return configs
+
+
+@lru_cache(maxsize=64)
+def _shared(settings: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    """Thousands of topics have the same settings, and one copy does for all."""
+    return dict(settings)
 
 
 def is_missing(topic: Topic | Fault) -> bool:
@@ -213,7 +233,7 @@ def is_missing(topic: Topic | Fault) -> bool:
 
 
 def _topic(
-    name: str, reply: "Future[Any]", config: dict[str, str] | None, needs: Iterable[AclOperation]
+    name: str, reply: "Future[Any]", config: Mapping[str, str] | None, needs: Iterable[AclOperation]
 ) -> Topic | Fault:
     try:
         description = reply.result()

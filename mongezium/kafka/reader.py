@@ -20,6 +20,7 @@ def group_consumer(settings: KafkaSettings, group: str, errors: ClientErrors) ->
 
 
 _PATIENCE_SECONDS = 6.0
+_FEW_TOPICS = 8
 
 
 class Unfinished(TransientFault):
@@ -70,15 +71,17 @@ class RangeReader:
         ends = {partition: end for partition, (start, end) in ranges.items() if start < end}
         if not ends:
             return
+        topics = {topic for topic, _ in ends}
         if self._consumer is None:
             self._consumer = Consumer(self._settings.for_consumer() | {"error_cb": self._errors})
         consumer = self._consumer
         consumer.assign([TopicPartition(*partition, ranges[partition][0]) for partition in ends])
-        self._locate({topic for topic, _ in ends}, consumer)
+        self._locate(topics, consumer)
         held_up: set[Partition] = set()
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while ends:
             messages = consumer.consume(2000, 0.005)
+            done = []
             for message in messages:
                 partition = partition_of(message)
                 offset, error = message.offset() or 0, message.error()
@@ -90,13 +93,15 @@ class RangeReader:
                     continue
                 elif offset >= ends[partition]:
                     del ends[partition]
-                    consumer.incremental_unassign([TopicPartition(*partition)])
+                    done.append(TopicPartition(*partition))
                 elif error is None:
                     yield message
                 else:
                     _require_end(consumer, partition, ends[partition])
                     # An end-of-file before the true end is someone's open transaction, hiding newer commits.
                     held_up.add(partition)
+            if done:
+                consumer.incremental_unassign(done)
             self._errors.raise_refusal()
             if messages:
                 deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -105,7 +110,9 @@ class RangeReader:
 
     def _locate(self, topics: set[str], consumer: Consumer) -> None:
         """Left alone, a connected consumer takes up to a second to ask where a new topic is."""
+        new = topics - self._located
+        # For many, that second is less than it takes to ask for each in turn.
         with suppress(KafkaException):
-            for topic in topics - self._located:
+            for topic in new if len(new) <= _FEW_TOPICS else ():
                 consumer.list_topics(topic, timeout=1)
-                self._located.add(topic)
+            self._located |= new

@@ -12,6 +12,7 @@ from mongezium.position import Gap, Landmarks, OplogEntry, Position, Snapshot, T
 from mongezium.state import kinds
 
 VERSION = kinds.POSITION.version
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ class Checkpoint:
             fields["mapping"] = self.mapping
         if self.start_at:
             fields["startAt"] = self.start_at
-        return json.dumps(fields, separators=(",", ":")).encode()
+        return _ENCODER.encode(fields).encode()
 
     @classmethod
     def decode(cls, stored: bytes, where: str) -> Self:

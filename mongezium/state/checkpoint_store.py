@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from more_itertools import constrained_batches
 
 from mongezium.errors import Fault, TransientFault
 from mongezium.kafka.cluster import Cluster, Topic, is_missing
@@ -19,6 +22,8 @@ from mongezium.state.compacted import STATE_PARTITIONS, CompactedTopic
 from mongezium.state.tails import Tail, read_tails
 
 _FENCING_ROUNDS = 3
+# A consumer keeps memory for every partition that it has read, and gets slower with each topic.
+_PARTITIONS_PER_CONSUMER = 250
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,13 @@ class CheckpointStore:
                         continue
                     if not tail.predates_topic(checkpoint):
                         tail.offer(checkpoint)
-            read_tails(self.cluster, reader, tails.values(), alive, in_steps)
+            lots = _in_lots(tails.values())
+            if len(lots) == 1:
+                read_tails(self.cluster, reader, lots.pop(), alive, in_steps)
+        for lot in lots:
+            with RangeReader(self.cluster.settings) as reader:
+                read_tails(self.cluster, reader, lot, alive, in_steps)
+            alive()
         self._searches |= {tail.topic.id: tail for tail in tails.values() if tail.topic.id and not tail.fault}
         return {feed: faults.get(feed) or _found(feed, tails[topic.name, topic.id]) for feed, topic in feeds.items()}
 
@@ -148,7 +159,7 @@ class CheckpointStore:
 
     def _is_newcomer(self, feed: str, topic: Topic) -> bool:
         record = self.state.known(_searched_key(topic))
-        return record is not None and _digest(feed) not in kinds.SEARCH.decode(record, self.state.name)["feeds"]
+        return record is not None and _digest(feed) not in _searched_feeds(record, self.state.name)
 
     def _remember_searches(self, topics: Iterable[Topic]) -> None:
         """Names the feeds on a topic that was read whole. Any that start later have a record in the state topic."""
@@ -202,6 +213,19 @@ class CheckpointStore:
             rival.close()
 
 
+def _in_lots(tails: Iterable[Tail]) -> list[tuple[Tail, ...]]:
+    lots = constrained_batches(
+        tails, _PARTITIONS_PER_CONSUMER, get_len=lambda tail: tail.topic.partitions, strict=False
+    )
+    return list(lots)
+
+
+@lru_cache(maxsize=16)
+def _searched_feeds(record: bytes, topic: str) -> frozenset[int]:
+    """Every feed of a topic asks for the same record, which names them all."""
+    return frozenset(kinds.SEARCH.decode(record, topic)["feeds"])
+
+
 def _latest(feed: str, found: StoredState) -> list[Checkpoint]:
     """The checkpoints of whoever may still be writing this feed's keys: its own, and later ones of other slicings."""
     own, slices = found.checkpoint, FeedId.parse(feed).slices
@@ -231,8 +255,7 @@ def _digest(feed: str) -> int:
 
 def _found(feed: str, tail: Tail) -> StoredState | Fault:
     foreign = tail.has_records and not tail.has_checkpoints
-    base = FeedId.parse(feed).base
-    siblings = {other: each for other, each in tail.checkpoints.items() if FeedId.parse(other).base == base}
+    siblings = tail.siblings(feed)
     return (
         tail.fault
         or tail.pending.get(feed)

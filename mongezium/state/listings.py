@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 from mongezium.registry import Mapping
 from mongezium.state import kinds
@@ -31,22 +32,23 @@ def _key(mapping: Mapping) -> bytes:
 def _last_listing(state: CompactedTopic, mapping: Mapping) -> Listing:
     if not mapping.namespace_pattern:
         return {}
-    own = _listing(state, _key(mapping))
+    own = state.known(_key(mapping))
     if not (stored := state.known(kinds.LAST_LISTING.key(mapping.name))):
-        return own
+        return _merged(own, None, True, state.name)
     last = kinds.LAST_LISTING.decode(stored, state.name)
-    earlier = _listing(state, last["key"].encode())
+    return _merged(own, state.known(last["key"].encode()), last["pattern"] == mapping.namespace_pattern, state.name)
+
+
+@lru_cache(maxsize=64)
+def _merged(stored_own: bytes | None, stored_earlier: bytes | None, same_pattern: bool, topic: str) -> Listing:
+    """Cached, since each collection of a pattern asks for a record that may name them all."""
+    own, earlier = (kinds.LISTING.decode(each, topic) if each else Listing() for each in (stored_own, stored_earlier))
     if earlier.get("looked", 0) <= own.get("looked", 0):
         return own
-    if last["pattern"] == mapping.namespace_pattern:
+    if same_pattern:
         return earlier
     # Another pattern's listing says nothing of the collections that it did not match.
     return {**own, "waiting": own.get("waiting", {}) | earlier["waiting"]}
-
-
-def _listing(state: CompactedTopic, key: bytes) -> Listing:
-    stored = state.known(key)
-    return kinds.LISTING.decode(stored, state.name) if stored else {}
 
 
 def _digest(namespace: str) -> str:

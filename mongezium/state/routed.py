@@ -28,6 +28,7 @@ class Whereabouts:
     def __init__(self, control: CompactedTopic, state: CompactedTopic) -> None:
         self._control = control
         self._state = state
+        self._unsaved: kinds.Writes = {}
         control.read()
 
     def require_new(self, base: str, mapping: str) -> None:
@@ -43,7 +44,12 @@ class Whereabouts:
 
     def remember(self, base: str, mapping: str) -> None:
         if self._remembered(base) != (state_id := require_state_topic(self._state, mapping).id):
-            self._control.write(kinds.ROUTED.put(base, {"state": state_id}))
+            self._unsaved |= kinds.ROUTED.put(base, {"state": state_id})
+
+    def save(self) -> None:
+        """Store what is to be remembered. No feed may start before that."""
+        if self._unsaved:
+            self._control.write(self._unsaved)
 
     def _remembered(self, base: str) -> str | None:
         stored = self._control.known(kinds.ROUTED.key(base))

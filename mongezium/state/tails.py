@@ -44,6 +44,8 @@ class Tail:
     cluster_id: str
     feeds: set[str] = field(default_factory=set)
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
+    # By base: the feeds in `checkpoints`.
+    slices: dict[str, tuple[str, ...]] = field(default_factory=dict)
     has_records: bool = False
     has_checkpoints: bool = False
     # The highest resume token in the headers of the last records.
@@ -66,6 +68,7 @@ class Tail:
             topic=topic,
             feeds=set(),
             checkpoints=dict(self.checkpoints),
+            slices=dict(self.slices),
             searched=dict(self.searched),
             stretches=dict(self.stretches),
             newcomers=set(),
@@ -73,16 +76,21 @@ class Tail:
             whole=False,
         )
 
+    def siblings(self, feed: str) -> dict[str, Checkpoint]:
+        """By feed id: the checkpoints of every slice of this feed's collection."""
+        return {other: self.checkpoints[other] for other in self.slices.get(FeedId.parse(feed).base, ())}
+
     def oldest_sibling(self, feed: str) -> Checkpoint | None:
-        wanted = FeedId.parse(feed)
-        others = [(FeedId.parse(other), each) for other, each in self.checkpoints.items()]
-        siblings = [(other, each) for other, each in others if other.base == wanted.base]
+        siblings = [(FeedId.parse(other), each) for other, each in self.siblings(feed).items()]
         counts = Counter(other.slices for other, _ in siblings)
         whole = [each for other, each in siblings if counts[other.slices] == other.slices]
         return min(whole, key=lambda each: each.saved_ms, default=None)
 
     def offer(self, checkpoint: Checkpoint) -> None:
         known = self.checkpoints.get(checkpoint.feed)
+        if known is None:
+            base = FeedId.parse(checkpoint.feed).base
+            self.slices[base] = (*self.slices.get(base, ()), checkpoint.feed)
         if known is None or checkpoint.order > known.order:
             self.checkpoints[checkpoint.feed] = checkpoint
 

@@ -10,10 +10,11 @@ import time
 from mongezium import __version__
 from mongezium.capture.spec import has_vanished
 from mongezium.capture.task import Services
-from mongezium.codec.transcode import ENCODER
+from mongezium.codec.transcode import ENCODER, ENCODER_WARNING
 from mongezium.delivery.status import FeedStatus, Json, State
 from mongezium.errors import Fault
 from mongezium.mongo.connection import Connections
+from mongezium.mongo.news import CatalogNews
 from mongezium.registry.connector import Connector, listed_problems
 from mongezium.state import kinds
 from mongezium.state.commands import Commands, Reset
@@ -70,6 +71,7 @@ class Worker:
         self._commands_fault: Fault | None = None
         self._peers_tasks: set[str] = set()
         self._connections = Connections()
+        self._news = CatalogNews()
         self._patterns = Patterns(
             DiscoveryContext(self._connections, lambda: self.coordinator.store, self.feeds_of, self._changed.set)
         )
@@ -86,6 +88,8 @@ class Worker:
     def run(self, *companions: threading.Thread) -> bool:
         """Work until `stop`. Returns False if a loop, or one of `companions`, died instead."""
         log.info("Worker %s of `%s` starts, with the %s encoder.", self.address, self.file.registry.name, ENCODER)
+        if ENCODER_WARNING:
+            log.warning("%s", ENCODER_WARNING)
         self._companions += companions
         self.coordinator.start()
         self._chores.start()
@@ -158,7 +162,12 @@ class Worker:
             "encoder": ENCODER,
             "delivery": registry.delivery,
             "registry": self.file.describe(),
-            "warnings": self.coordinator.warnings() + self._tasks.warnings() + desired.warnings(),
+            "warnings": [
+                *self.coordinator.warnings(),
+                *self._tasks.warnings(),
+                *desired.warnings(),
+                *filter(None, [ENCODER_WARNING]),
+            ],
             "groups": [each.describe() for each in self._tasks.group_statuses()],
             "mappings": [each.describe() for each in self.connector_statuses(desired)],
         }
@@ -243,7 +252,9 @@ class Worker:
             file.kafka, self._instance, self._report, lambda: self._tasks.holdings(), self._changed.set
         )
         store = self.coordinator.store
-        services = Services(self._connections, store, lambda: file.registry, file.spool, self._orphaned_resets)
+        services = Services(
+            self._connections, store, lambda: file.registry, file.spool, self._orphaned_resets, self._news
+        )
         self._tasks = TaskManager(services, self.coordinator, self.address)
 
     def _disconnect(self) -> None:

@@ -1,12 +1,12 @@
 """Prepares feeds to run: checks their collections and topics, and finds their positions."""
 
 import logging
+import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from mongezium.capture.encode import TooLarge
 from mongezium.capture.feed import Feed, Start
@@ -18,6 +18,7 @@ from mongezium.capture.start.decision import (
     start_token,
     starting_position,
 )
+from mongezium.capture.start.inspection import inspect_feeds
 from mongezium.capture.start.slices import other_slicings, resumable, share_of
 from mongezium.capture.stats import FeedStats
 from mongezium.errors import Fault
@@ -26,7 +27,8 @@ from mongezium.kafka.cluster import Topic
 from mongezium.mongo import catalog
 from mongezium.mongo.connection import Connections
 from mongezium.position import LostHistory, Position, seconds_of, source_of
-from mongezium.registry import MongoSettings
+from mongezium.registry import CreateTopics, MongoSettings
+from mongezium.state import kinds
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import CheckpointStore, StoredState
 from mongezium.state.commands import Reset
@@ -36,10 +38,13 @@ from mongezium.state.routed import Whereabouts
 
 log = logging.getLogger(__name__)
 
+# How many feeds without a position are opened at a time. Each may need a topic made and its images turned on.
+_INSTALMENT = 500
+
 
 @dataclass
 class Opening:
-    """A feed that wants to run. The `Opener` fills in `feed` or `fault`."""
+    """A feed that wants to run. The `Opener` fills in `feed` or `fault`, or neither if its turn is yet to come."""
 
     spec: FeedSpec
     stats: FeedStats
@@ -65,41 +70,62 @@ class Opener:
     orphaned_resets: Mapping[str, Reset]
 
     def open(self, openings: list[Opening]) -> None:
-        by_database: dict[tuple[MongoSettings, str], list[Opening]] = defaultdict(list)
+        openings = self._instalment(openings)
+        by_server: dict[MongoSettings, list[Opening]] = defaultdict(list)
         for opening in openings:
-            by_database[opening.spec.mongo, opening.spec.db].append(opening)
-        for each in by_database.values():
-            _attempt(self._inspect_database, each)
+            by_server[opening.spec.mongo].append(opening)
+        for each in by_server.values():
+            _attempt(self._inspect, each)
         _attempt(self._find_positions, [opening for opening in openings if not opening.fault])
 
-    def _inspect_database(self, openings: list[Opening]) -> None:
-        client, db = self.connections[openings[0].spec.mongo], openings[0].spec.db
-        before = catalog.inspect_server(client)
-        collections = catalog.inspect_collections(client, db, (each.spec.collection for each in openings))
-        for opening in openings:
-            opening.collection = collections.get(opening.spec.collection)
-            if opening.collection is None:
-                opening.absent_at = before.time
-            else:
-                _attempt(self._prepare_collection, [opening])
-        # Taken after images are on, so that every change from here has them.
-        after = catalog.inspect_server(client)
-        for opening in openings:
-            opening.server = after
+    def _instalment(self, openings: list[Opening]) -> list[Opening]:
+        """Feeds that resume go together, or each lot would make MongoDB scan its oplog again.
 
-    def _prepare_collection(self, openings: list[Opening]) -> None:
-        spec, collection = openings[0].spec, openings[0].collection
-        assert collection
-        catalog.require_streamable(spec.namespace, collection)
-        catalog.ensure_images(self.connections[spec.mongo], spec.db, spec.collection, collection, spec.mapping.images)
+        So do the feeds of one topic: the first to write would hide from the others where another tool stopped.
+        """
+        by_topic: dict[str, list[Opening]] = defaultdict(list)
+        for opening in openings:
+            by_topic[opening.spec.topic].append(opening)
+        chosen, room = set(), _INSTALMENT
+        # Feeds that keep failing come last, and in no fixed order, so that they hold up no other for good.
+        for topic, sharing in sorted(
+            by_topic.items(), key=lambda each: random.random() if each[1][0].last_fault else -1
+        ):
+            new = sum(not self.store.state.known(kinds.POSITION.key(each.spec.id)) for each in sharing)
+            if room > 0 or not new:
+                chosen.add(topic)
+                room -= new
+        return [opening for opening in openings if opening.spec.topic in chosen]
+
+    def _inspect(self, openings: list[Opening]) -> None:
+        found = inspect_feeds(self.connections[openings[0].spec.mongo], (each.spec for each in openings))
+        for opening in openings:
+            opening.collection, opening.fault = (
+                found.collections.get(opening.spec.id),
+                found.faults.get(opening.spec.id),
+            )
+            # Taken after images are on, so that every change from here has them.
+            opening.server = found.after
+            if not (opening.collection or opening.fault):
+                opening.absent_at = found.before.time
+
+    def _topics(self, specs: list[FeedSpec]) -> dict[str, Topic | Fault]:
+        # Settings hold a dict, so they cannot be keys. There are few that differ.
+        creations: list[CreateTopics | None] = []
+        names: dict[int, set[str]] = defaultdict(set)
+        for spec in specs:
+            if spec.create_topics not in creations:
+                creations.append(spec.create_topics)
+            names[creations.index(spec.create_topics)].update(filter(None, (spec.own_topic, spec.dead_letter_topic)))
+        topics: dict[str, Topic | Fault] = {}
+        for number, create in enumerate(creations):
+            topics |= self.store.topics(names[number], create)
+        return topics
 
     def _find_positions(self, openings: list[Opening]) -> None:
         if not openings:
             return
-        topics: dict[str, Topic | Fault] = {}
-        for create, each in groupby((opening.spec for opening in openings), lambda spec: spec.create_topics):
-            names = {name for spec in each for name in (spec.own_topic, spec.dead_letter_topic) if name}
-            topics |= self.store.topics(names, create)
+        topics = self._topics([opening.spec for opening in openings])
         wanted = {}
         for opening in openings:
             topic = opening.spec.topic_among(topics)
@@ -121,25 +147,39 @@ class Opener:
         )
         sources = {source_of(spec.base) for spec in new if spec.mapping.starts_from_stream}
         elsewhere = self.store.by_source(sources) if sources else {}
+        found |= self._guard_positions([each.spec for each in openings if each.spec.mapping.routed], found)
         for opening in openings:
             result = found.get(opening.spec.id)
             try:
                 if isinstance(result, Fault):
                     raise result
-                if result and opening.spec.mapping.routed:
-                    self._guard_position(opening.spec, result)
                 if result:
                     opening.feed = self._feed(opening, result, elsewhere.get(source_of(opening.spec.base), {}))
             except Fault as fault:
                 opening.fault = fault
 
-    def _guard_position(self, spec: FeedSpec, found: StoredState) -> None:
+    def _guard_positions(self, routed: list[FeedSpec], found: Mapping[str, StoredState | Fault]) -> dict[str, Fault]:
+        """By feed id: why a routed feed may not start."""
         cluster = self.store.cluster
-        with closing(CompactedTopic(cluster, cluster.settings.control_topic)) as control:
-            whereabouts = Whereabouts(control, self.store.state)
-            if not (found.siblings or spec.commands.reset or any(each.whole for each in spec.commands.requests)):
-                whereabouts.require_new(spec.base, spec.mapping.name)
-            whereabouts.remember(spec.base, spec.mapping.name)
+        faults: dict[str, Fault] = {}
+        states = [(spec, state) for spec in routed if isinstance(state := found.get(spec.id), StoredState)]
+        if not states:
+            return faults
+        try:
+            with closing(CompactedTopic(cluster, cluster.settings.control_topic)) as control:
+                whereabouts = Whereabouts(control, self.store.state)
+                for spec, state in states:
+                    commands = spec.commands
+                    try:
+                        if not (state.siblings or commands.reset or any(each.whole for each in commands.requests)):
+                            whereabouts.require_new(spec.base, spec.mapping.name)
+                        whereabouts.remember(spec.base, spec.mapping.name)
+                    except Fault as fault:
+                        faults[spec.id] = fault
+                whereabouts.save()
+        except Fault as fault:
+            return {spec.id: faults.get(spec.id, fault) for spec, _ in states}
+        return faults
 
     def _feed(self, opening: Opening, found: StoredState, elsewhere: dict[str, list[Checkpoint]]) -> Feed:
         """`elsewhere` is what is stored about the collection, by base, for a feed that has no checkpoint."""

@@ -1,0 +1,88 @@
+"""Asks one MongoDB about the collections of feeds that are opening, and turns their images on."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+from pymongo.errors import ConnectionFailure
+
+from mongezium.capture.spec import FeedSpec
+from mongezium.errors import Fault
+from mongezium.errors.rules import explain
+from mongezium.mongo import catalog
+from mongezium.mongo.connection import Client
+
+Item = TypeVar("Item")
+
+# Each takes a connection. Turning images on mostly waits for the journal, which one write can do for several.
+_THREADS = 8
+
+
+class Inspection(NamedTuple):
+    # The server before any collection was looked at, and once all their images were on.
+    before: catalog.Server
+    after: catalog.Server
+    # Both by feed id. A feed that is in neither has no collection.
+    collections: dict[str, catalog.Collection]
+    faults: dict[str, Fault]
+
+
+def inspect_feeds(client: Client, specs: Iterable[FeedSpec]) -> Inspection:
+    """Raises if the server cannot be reached. Any other fault is that of one database or collection."""
+    by_database: dict[str, list[FeedSpec]] = defaultdict(list)
+    for spec in specs:
+        by_database[spec.db].append(spec)
+    collections: dict[str, catalog.Collection] = {}
+    faults: dict[str, Fault] = {}
+
+    def attempt(step: Callable[[list[FeedSpec]], None], specs: list[FeedSpec]) -> None:
+        try:
+            step(specs)
+        except ConnectionFailure:
+            raise
+        except Exception as error:
+            faults.update(dict.fromkeys((spec.id for spec in specs), explain(error)))
+
+    def look(specs: list[FeedSpec]) -> None:
+        found = catalog.inspect_collections(client, specs[0].db, (spec.collection for spec in specs))
+        collections.update({spec.id: found[spec.collection] for spec in specs if spec.collection in found})
+
+    def prepare(specs: list[FeedSpec]) -> None:
+        (spec,) = specs
+        catalog.require_streamable(spec.namespace, collections[spec.id])
+        catalog.ensure_images(client, spec.db, spec.collection, collections[spec.id], spec.mapping.images)
+
+    before = catalog.inspect_server(client)
+    _side_by_side(lambda specs: attempt(look, specs), by_database.values())
+    existing = [spec for specs in by_database.values() for spec in specs if spec.id in collections]
+    _side_by_side(lambda spec: attempt(prepare, [spec]), existing)
+    return Inspection(before, catalog.inspect_server(client), collections, faults)
+
+
+def _side_by_side(step: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Begins no more once one has raised. The standard pool would keep the process alive while a server hangs."""
+    waiting = deque(items)
+    errors: list[Exception] = []
+
+    def work() -> None:
+        while not errors:
+            try:
+                item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                step(item)
+            except Exception as error:
+                errors.append(error)
+
+    # A few items are not worth a thread, and a worker may be opening many small groups at once.
+    count = min(_THREADS - 1, len(waiting) // _THREADS)
+    helpers = [threading.Thread(target=work, name="inspecting", daemon=True) for _ in range(count)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
