@@ -96,16 +96,17 @@ def _collection(entry: Mapping[str, Any]) -> Collection:
     )
 
 
+def list_databases(client: Client) -> list[str]:
+    """Those that this user can see, without MongoDB's own."""
+    listed = client.admin.command("listDatabases", nameOnly=True, authorizedDatabases=True)
+    return [entry["name"] for entry in listed["databases"] if entry["name"] not in _INTERNAL_DATABASES]
+
+
 def list_namespaces(client: Client, only_db: str | None = None) -> list[tuple[str, str]]:
     """Every ordinary collection that this user can see, as (database, collection)."""
-    if only_db:
-        databases = [only_db]
-    else:
-        listed = client.admin.command("listDatabases", nameOnly=True, authorizedDatabases=True)
-        databases = [entry["name"] for entry in listed["databases"]]
     return [
         (db, entry["name"])
-        for db in databases
+        for db in ([only_db] if only_db else list_databases(client))
         if db not in _INTERNAL_DATABASES
         for entry in client[db].list_collections(nameOnly=True, authorizedCollections=True)
         # `$out` and cross-database renames build their result under a `tmp` name first.

@@ -8,12 +8,12 @@ from mongezium.errors.retry import Reporter
 from mongezium.errors.rules import explain
 
 
-class Periodic(threading.Thread):
-    def __init__(self, subject: str, seconds: float, job: Callable[[], None]) -> None:
-        super().__init__(name=subject, daemon=True)
+class Job:
+    """Work that is done again and again, with the fault of its last attempt."""
+
+    def __init__(self, subject: str, work: Callable[[], None]) -> None:
         self.fault: Fault | None = None
-        self._seconds = seconds
-        self._job = job
+        self._work = work
         self._stopping = threading.Event()
         self._reporter = Reporter(subject)
 
@@ -25,22 +25,32 @@ class Periodic(threading.Thread):
         self._stopping.set()
 
     def going(self) -> bool:
-        """For a job that runs on and on: it calls this whenever all is well."""
+        """For work that runs on and on: it calls this whenever all is well."""
         self._recover()
         return not self.stopping
 
-    def run(self) -> None:
-        while not self.stopping:
-            try:
-                self._job()
-                self._recover()
-            except Exception as error:
-                if not self.stopping:
-                    self.fault = explain(error)
-                    self._reporter.report(self.fault)
-            self._stopping.wait(self._seconds)
+    def attempt(self) -> None:
+        try:
+            self._work()
+            self._recover()
+        except Exception as error:
+            if not self.stopping:
+                self.fault = explain(error)
+                self._reporter.report(self.fault)
 
     def _recover(self) -> None:
         if self.fault:
             self.fault = None
             self._reporter.recovered()
+
+
+class Periodic(Job, threading.Thread):
+    def __init__(self, subject: str, seconds: float, work: Callable[[], None]) -> None:
+        threading.Thread.__init__(self, name=subject, daemon=True)
+        Job.__init__(self, subject, work)
+        self._seconds = seconds
+
+    def run(self) -> None:
+        while not self.stopping:
+            self.attempt()
+            self._stopping.wait(self._seconds)

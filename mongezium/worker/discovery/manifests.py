@@ -2,7 +2,9 @@
 
 import json
 import logging
+import threading
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,12 +27,14 @@ from mongezium.registry.problems import dotted, quoted
 from mongezium.state.lineage import Lineage, broken, check_growth, require_same_collection
 from mongezium.worker.coordinator import Coordinator
 from mongezium.worker.discovery.watches import keep_watching
-from mongezium.worker.periodic import Periodic
+from mongezium.worker.periodic import Job, Periodic
 
 log = logging.getLogger(__name__)
 
 
 _LOOK_SECONDS = 1.0
+# A URL, and the names of further connections.
+_Servers = tuple[str, frozenset[str]]
 
 
 def partition_connectors(
@@ -127,14 +131,20 @@ class WatchContext:
     changed: Callable[[], None]
 
 
-class _Watch(Periodic):
+class _Watch(Job):
     def __init__(self, connector: Connector, context: WatchContext) -> None:
-        super().__init__(connector.mapping.name, _LOOK_SECONDS, self._look)
+        super().__init__(connector.mapping.name, self._look)
         self.connector = connector
         # The connector as it was last judged, and its feeds: none while a rule is broken.
         self.judged: Connector | None = None
         self.feeds: list[Connector] = []
         self._context = context
+        self._turn = threading.Lock()
+
+    def attempt(self) -> None:
+        # After an edit, the thread that had this watch before may still be at it.
+        with self._turn:
+            super().attempt()
 
     def _look(self) -> None:
         connector, coordinator = self.connector, self._context.coordinator()
@@ -167,7 +177,7 @@ class _Watch(Periodic):
         lineage = next_lineage(connector, registry, context.connections, topic, accepted)
         if lineage != accepted:
             coordinator.control.write(lineage.record(name))
-            log.info("%s: topic %s has %d source partitions.", self.name, name, len(lineage.partitions))
+            log.info("%s: topic %s has %d source partitions.", connector.mapping.name, name, len(lineage.partitions))
         return partition_connectors(connector, lineage.partitions, registry)
 
     def _publish(self, connector: Connector, feeds: list[Connector]) -> None:
@@ -176,19 +186,40 @@ class _Watch(Periodic):
             self._context.changed()
 
 
+class _Round(Periodic):
+    """Gives each watch of one MongoDB its turn."""
+
+    def __init__(self, watches: list[_Watch]) -> None:
+        super().__init__("Following source partitions", _LOOK_SECONDS, self._go_round)
+        self.watches = watches
+
+    def _go_round(self) -> None:
+        for watch in self.watches:
+            if not watch.stopping:
+                watch.attempt()
+
+
 class Manifests:
     """One watch for each mapping that has source partitions."""
 
     def __init__(self, context: WatchContext) -> None:
         self._context = context
         self._watches: dict[str, _Watch] = {}
+        self._rounds: dict[_Servers, _Round] = {}
 
     def follow(self, connectors: Iterable[Connector]) -> list[Connector]:
         """Watch these from now on. Returns the partitions that may run."""
         wanted = {each.mapping.name: each for each in connectors if each.mapping.partitioned}
-        self._watches = keep_watching(self._watches, wanted, lambda name: _Watch(wanted[name], self._context))
+        for name in self._watches.keys() - wanted.keys():
+            self._watches[name].stop()
+        self._watches = {name: self._watches.get(name) or _Watch(each, self._context) for name, each in wanted.items()}
+        rounds: dict[_Servers, list[_Watch]] = defaultdict(list)
         for name, watch in self._watches.items():
             watch.connector = wanted[name]
+            rounds[_servers_of(watch.connector)].append(watch)
+        self._rounds = keep_watching(self._rounds, rounds, lambda servers: _Round(rounds[servers]))
+        for servers, each in self._rounds.items():
+            each.watches = rounds[servers]
         return [feed for watch in self._watches.values() for feed in watch.feeds]
 
     def covers(self, connector: Connector) -> bool:
@@ -205,7 +236,15 @@ class Manifests:
         return set(map(registry.mongo, named)) if self._watches else set()
 
     def loops(self) -> list[Periodic]:
-        return list(self._watches.values())
+        return list(self._rounds.values())
+
+
+def _servers_of(connector: Connector) -> _Servers:
+    """Mappings share a thread only if they ask the same servers, so that an outage holds up no other."""
+    mapping, source = connector.mapping, connector.mapping.partition_manifest
+    named = [each.connection_ref for each in mapping.source_partitions or ()]
+    named += [source.connection_ref, *source.connection_refs] if source else []
+    return connector.mongo.url, frozenset(filter(None, named))
 
 
 def read_manifest(client: Client, source: ManifestSource) -> Any:
