@@ -1,17 +1,17 @@
 """Turns a worker's status into Prometheus metrics when they are scraped, so that streaming pays nothing for them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
-from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.utils import floatToGoString
 
 from mongezium.delivery.status import Json
 
 Labels = dict[str, str]
+# A metric, the labels that it has beside those of its subject, and a value.
 # A value of None is not known, and is left out: a zero would be a false reading.
-Reading = tuple[str, Labels, float | None]
+Reading = tuple[str, tuple[str, str] | None, float | None]
 
 STATES = ("RUNNING", "RESTARTING", "FAILED", "UNASSIGNED", "PAUSED", "STOPPED")
 PHASES = ("starting", "snapshot", "catching_up", "streaming", "stalled", "failed", "stopping", "paused", "stopped")
@@ -51,90 +51,108 @@ METRICS = {
 }
 
 
-class StatusCollector(Collector):
-    def __init__(self, status: Callable[[], Json]) -> None:
-        self._status = status
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+_process = CollectorRegistry()
+ProcessCollector(registry=_process)
 
-    def collect(self) -> Iterable[Metric]:
-        status = self._status()
-        families = {name: _family(name, text) for name, text in METRICS.items()}
-        for name, labels, value in _readings(status):
+
+def exposition(status: Json) -> Iterator[bytes]:
+    """In Prometheus's text format, a metric at a time.
+
+    The library's own writer holds every sample as objects, which for thousands of feeds is most of a worker's memory.
+    """
+    lines = {name: bytearray() for name in METRICS}
+    for labels, readings in _subjects(status):
+        templates: dict[str | None, tuple[str, str]] = {}
+        for name, extra, value in readings:
             if value is not None:
-                families[name].add_sample(f"mongezium_{name}", {"deployment": status["name"], **labels}, float(value))
-        return families.values()
+                label, text = extra or (None, "")
+                if label not in templates:
+                    templates[label] = _around({"deployment": status["name"], **labels}, label)
+                before, after = templates[label]
+                sample = f"mongezium_{name}{{{before}{text.translate(_ESCAPES)}{after}}} {floatToGoString(value)}\n"  # type: ignore[no-untyped-call]
+                lines[name] += sample.encode()
+    for name, text in METRICS.items():
+        kind = "counter" if name.endswith("_total") else "gauge"
+        yield f"# HELP mongezium_{name} {text}\n# TYPE mongezium_{name} {kind}\n".encode() + lines.pop(name)
+    yield generate_latest(_process)
 
 
-def make_collectors(status: Callable[[], Json]) -> CollectorRegistry:
-    collectors = CollectorRegistry()
-    collectors.register(StatusCollector(status))
-    ProcessCollector(registry=collectors)
-    return collectors
+def _around(labels: Labels, extra: str | None) -> tuple[str, str]:
+    """The labels in the order of their names: what comes before the value of the `extra` one, and what comes after."""
+    pairs = [(name, f'{name}="{value.translate(_ESCAPES)}"') for name, value in sorted(labels.items())]
+    if extra is None:
+        return ",".join(text for _, text in pairs), ""
+    before = "".join(f"{text}," for name, text in pairs if name < extra)
+    return f'{before}{extra}="', '"' + "".join(f",{text}" for name, text in pairs if name > extra)
 
 
-def _family(name: str, text: str) -> Metric:
-    return Metric(f"mongezium_{name.removesuffix('_total')}", text, "counter" if name.endswith("_total") else "gauge")
-
-
-def _readings(status: Json) -> Iterator[Reading]:
-    yield from _of_worker(status)
+def _subjects(status: Json) -> Iterator[tuple[Labels, Iterable[Reading]]]:
+    yield {key: status[key] for key in ("version", "encoder", "delivery")}, [("build_info", None, 1)]
+    yield {}, _of_worker(status)
     # Every worker reports every mapping, so that one which nobody runs is still seen.
     for mapping in status["mappings"]:
-        yield from _of_mapping(mapping)
+        yield {"mapping": mapping["name"]}, _of_mapping(mapping)
     # Only its owner reports a feed, so that sums over workers are right.
     feeds = [feed for mapping in status["mappings"] for feed in mapping["feeds"] if feed["local"]]
     for feed in feeds:
-        yield from _of_feed(feed)
+        yield _feed_labels(feed), _of_feed(feed)
     for connection, oplog in {feed["connection"]: feed["oplog"] for feed in feeds if feed["oplog"]}.items():
-        yield "oplog_window_seconds", {"connection": connection}, oplog["windowSeconds"]
-        yield "replication_lag_seconds", {"connection": connection}, oplog["replicationLagSeconds"]
+        yield {"connection": connection}, _of_oplog(oplog)
     for group in status["groups"]:
-        yield "backlog_bytes", {"group": group["name"]}, group["backlogBytes"]
-        yield "spool_bytes", {"group": group["name"]}, group["spoolBytes"]
-        yield "spool_full", {"group": group["name"]}, group["spoolFull"]
+        yield {"group": group["name"]}, _of_group(group)
 
 
 def _of_worker(status: Json) -> Iterator[Reading]:
     registry = status["registry"]
-    yield "build_info", {key: status[key] for key in ("version", "encoder", "delivery")}, 1
-    yield "workers", {}, len(status["workers"])
-    yield "registry_valid", {}, registry["error"] is None
-    yield "registry_reloads_total", {}, registry["reloads"]
-    yield "registry_load_timestamp_seconds", {}, registry["loadedAt"]
+    yield "workers", None, len(status["workers"])
+    yield "registry_valid", None, registry["error"] is None
+    yield "registry_reloads_total", None, registry["reloads"]
+    yield "registry_load_timestamp_seconds", None, registry["loadedAt"]
     if registry["error"]:
-        yield "registry_error", {"code": registry["error"]["code"]}, 1
+        yield "registry_error", ("code", registry["error"]["code"]), 1
 
 
 def _of_mapping(mapping: Json) -> Iterator[Reading]:
-    labels = {"mapping": mapping["name"]}
-    yield from _each("mapping_state", labels, "state", _one_of(STATES, mapping["state"]))
+    yield from _each("mapping_state", "state", _one_of(STATES, mapping["state"]))
     if mapping["error"]:
-        yield "mapping_error", labels | {"code": mapping["error"]["code"]}, 1
+        yield "mapping_error", ("code", mapping["error"]["code"]), 1
+
+
+def _of_oplog(oplog: Json) -> Iterator[Reading]:
+    yield "oplog_window_seconds", None, oplog["windowSeconds"]
+    yield "replication_lag_seconds", None, oplog["replicationLagSeconds"]
+
+
+def _of_group(group: Json) -> Iterator[Reading]:
+    yield "backlog_bytes", None, group["backlogBytes"]
+    yield "spool_bytes", None, group["spoolBytes"]
+    yield "spool_full", None, group["spoolFull"]
 
 
 def _of_feed(feed: Json) -> Iterator[Reading]:
-    labels = _feed_labels(feed)
-    yield from _each("feed_phase", labels, "phase", _one_of(PHASES, feed["phase"]))
-    yield from _each("records_total", labels, "op", feed["records"])
-    yield from _each("record_bytes_total", labels, "op", feed["bytes"])
-    yield from _each("errors_total", labels, "code", feed["errors"])
-    yield "lag_seconds", labels, feed["lagSeconds"]
-    yield "last_commit_age_seconds", labels, feed["lastCommitAgeSeconds"]
-    yield "last_record_timestamp_seconds", labels, feed["lastRecordAt"]
-    yield "incomplete_records_total", labels, feed["incomplete"]
-    yield "damaged_records_total", labels, feed["damaged"]
-    yield "dead_letters_total", labels, feed["deadLetters"]
+    yield from _each("feed_phase", "phase", _one_of(PHASES, feed["phase"]))
+    yield from _each("records_total", "op", feed["records"])
+    yield from _each("record_bytes_total", "op", feed["bytes"])
+    yield from _each("errors_total", "code", feed["errors"])
+    yield "lag_seconds", None, feed["lagSeconds"]
+    yield "last_commit_age_seconds", None, feed["lastCommitAgeSeconds"]
+    yield "last_record_timestamp_seconds", None, feed["lastRecordAt"]
+    yield "incomplete_records_total", None, feed["incomplete"]
+    yield "damaged_records_total", None, feed["damaged"]
+    yield "dead_letters_total", None, feed["deadLetters"]
     # The count is part of the position: a zero before that is read would make old gaps look new.
     if feed["position"]:
-        yield "gaps_total", labels, feed["gaps"]
+        yield "gaps_total", None, feed["gaps"]
     if gap := feed["gap"]:
-        yield "last_gap_start_timestamp_seconds", labels, datetime.fromisoformat(gap["from"]).timestamp()
-        yield "last_gap_end_timestamp_seconds", labels, datetime.fromisoformat(gap["to"]).timestamp()
+        yield "last_gap_start_timestamp_seconds", None, datetime.fromisoformat(gap["from"]).timestamp()
+        yield "last_gap_end_timestamp_seconds", None, datetime.fromisoformat(gap["to"]).timestamp()
     if snapshot := feed["snapshot"]:
-        yield "snapshot_copied_documents", labels, snapshot["copied"]
-        yield "snapshot_expected_documents", labels, snapshot["total"]
-        yield "snapshot_remaining_seconds", labels, snapshot["secondsLeft"]
+        yield "snapshot_copied_documents", None, snapshot["copied"]
+        yield "snapshot_expected_documents", None, snapshot["total"]
+        yield "snapshot_remaining_seconds", None, snapshot["secondsLeft"]
     if oplog := feed["oplog"]:
-        yield "oplog_headroom_seconds", labels, oplog["headroomSeconds"]
+        yield "oplog_headroom_seconds", None, oplog["headroomSeconds"]
 
 
 def _feed_labels(feed: Json) -> Labels:
@@ -148,5 +166,5 @@ def _one_of(choices: Iterable[str], chosen: str) -> dict[str, float]:
     return {**dict.fromkeys(choices, 0), chosen: 1}
 
 
-def _each(name: str, labels: Labels, label: str, values: Mapping[str, float]) -> Iterator[Reading]:
-    return ((name, labels | {label: key}, value) for key, value in values.items())
+def _each(name: str, label: str, values: Mapping[str, float]) -> Iterator[Reading]:
+    return ((name, (label, key), value) for key, value in values.items())
