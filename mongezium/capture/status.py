@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import lru_cache
 
 from mongezium.capture.buffer.backlog import Backlog
 from mongezium.capture.feed import Feed
@@ -15,6 +16,7 @@ from mongezium.delivery.status import (
     OPS,
     Error,
     FeedStatus,
+    Json,
     OplogStatus,
     PositionStatus,
     SnapshotStatus,
@@ -24,7 +26,7 @@ from mongezium.delivery.status import (
 from mongezium.errors import Fault
 from mongezium.errors.policy import is_retried
 from mongezium.mongo.oplog import Oplog
-from mongezium.position import Position, iso, seconds_of
+from mongezium.position import Position, Token, iso, seconds_of
 
 
 def expected_status(spec: FeedSpec, reported: FeedStatus | None, fault: Fault | None) -> FeedStatus:
@@ -62,7 +64,7 @@ def feed_status(
     if position:
         _add_position(status, position, stats)
     if oplog:
-        status.oplog = _oplog_status(oplog, position)
+        status.oplog = _oplog_status(oplog, seconds_of(position.token.time) if position else None)
     return status
 
 
@@ -113,12 +115,7 @@ def _add_counts(status: FeedStatus, stats: FeedStats) -> None:
 
 
 def _add_position(status: FeedStatus, position: Position, stats: FeedStats) -> None:
-    status.position = PositionStatus(
-        resume_token=json.loads(extract([position.token.raw], (((), Style.RELAXED),))[0][0]),
-        time=iso(seconds_of(position.token.time)),
-        generation=position.generation,
-        request=position.request,
-    )
+    status.position = _position_status(position.token, position.generation, position.request)
     if snapshot := position.snapshot:
         left = stats.snapshot_seconds_left()
         status.snapshot = SnapshotStatus(
@@ -130,10 +127,19 @@ def _add_position(status: FeedStatus, position: Position, stats: FeedStats) -> N
     status.gaps, status.gap = position.gaps, position.gap.describe() if position.gap else None
 
 
-def _oplog_status(oplog: Oplog, position: Position | None) -> OplogStatus:
+@lru_cache(maxsize=64)
+def _position_status(token: Token, generation: int, request: int) -> PositionStatus:
+    """Cached, since the quiet feeds of a cursor all stand at one token."""
+    resume_token: Json = json.loads(extract([token.raw], (((), Style.RELAXED),))[0][0])
+    when = iso(seconds_of(token.time))
+    return PositionStatus(resume_token=resume_token, time=when, generation=generation, request=request)
+
+
+@lru_cache(maxsize=64)
+def _oplog_status(oplog: Oplog, seconds: int | None) -> OplogStatus:
     oldest = oplog.oldest
     return OplogStatus(
         window_seconds=oplog.newest - oldest if oldest and oplog.newest else None,
-        headroom_seconds=seconds_of(position.token.time) - oldest if oldest and position else None,
+        headroom_seconds=seconds - oldest if oldest and seconds is not None else None,
         replication_lag_seconds=oplog.replication_lag,
     )

@@ -158,12 +158,35 @@ class LogLevel(TypedDict):
     level: str
 
 
+CHANGES_VERSION = 1
+
+
+class Changes(TypedDict):
+    """What is new about a worker's feeds since its last report. `worker/reports/` writes and reads these."""
+
+    v: int
+    # Random for each run of a worker, whose reports are numbered from 1.
+    run: str
+    number: int
+    # The report's `feeds` has them all, as it does while a worker that cannot read changes is heard.
+    whole: NotRequired[bool]
+    # The first and the last of the reports that tell everything anew.
+    begins: NotRequired[bool]
+    ends: NotRequired[bool]
+    # The numbers of some feeds, and the fields of their status that they now have. A new number comes with every field.
+    set: NotRequired[list[tuple[list[int], dict[str, Any]]]]
+    gone: NotRequired[list[int]]
+    # By the run of another worker: the number of a report that this one could not follow.
+    lacks: NotRequired[dict[str, int]]
+
+
 class Report(TypedDict):
     worker: str
     # The names of the tasks that it knows of, whoever runs them.
     planned: list[str]
     feeds: list[dict[str, Any]]
     holds: NotRequired[dict[str, Any]]
+    changes: NotRequired[Changes]
 
 
 # fmt: off

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
 from mongezium import logs
 from mongezium.delivery.status import FeedStatus
 from mongezium.errors import Fault
-from mongezium.kafka.cluster import Cluster
+from mongezium.kafka.cluster import Cluster, code_of
 from mongezium.kafka.settings import KafkaSettings
 from mongezium.state import kinds
 from mongezium.state.checkpoint_store import CheckpointStore
@@ -20,18 +20,22 @@ from mongezium.worker.assignment.membership import Membership
 from mongezium.worker.assignment.peers import Holdings, Peers
 from mongezium.worker.assignment.places import Places
 from mongezium.worker.periodic import Periodic
+from mongezium.worker.reports.receiving import PeerFeeds, changes_in
+from mongezium.worker.reports.sending import Sender
 
 log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 1.0
 _SILENT_SECONDS = 5.0
 _LONE_REPORT_SECONDS = 30.0
+# Working out the status of thousands of feeds every second would be most of an idle worker's work.
+_LOOK_SECONDS_PER_FEED = 0.002
 
 
 class PeerReport(NamedTuple):
     worker: str
     tasks: list[str]
-    feeds: list[FeedStatus]
+    feeds: PeerFeeds
     stored: kinds.Report
 
 
@@ -41,9 +45,11 @@ class Coordinator:
         settings: KafkaSettings,
         instance: str,
         report: Callable[[], kinds.Report],
+        statuses: Callable[[], list[FeedStatus]],
         holdings: Callable[[], Holdings],
         changed: Callable[[], None],
     ) -> None:
+        """`report` gives one without feeds."""
         cluster = Cluster(settings)
         self.store = CheckpointStore(cluster)
         self.instance = instance
@@ -53,7 +59,12 @@ class Coordinator:
         self.membership = Membership(cluster, self.store.state, instance, changed)
         self._key = kinds.REPORT.key(instance)
         self._report = report
+        self._statuses = statuses
         self._holdings = holdings
+        self._sender = Sender()
+        # The runs of the workers that have been sent everything.
+        self._audience: set[str | None] = set()
+        self._next_look = 0.0
         self._told = Holdings(instance)
         self._reported_at = -_LONE_REPORT_SECONDS
         self._heard: dict[bytes, tuple[float, PeerReport | Fault]] = {}
@@ -78,6 +89,15 @@ class Coordinator:
     def reports(self) -> list[PeerReport]:
         """What the other living workers last reported, oldest report first."""
         return [report for report in self._living().values() if not isinstance(report, Fault)]
+
+    def peers_feeds(self) -> dict[str, FeedStatus]:
+        """By id, as the newest report has each."""
+        now = time.monotonic()
+        return {feed.id: feed for report in self.reports() for feed in report.feeds.statuses(now)}
+
+    def hurry(self) -> None:
+        """The feeds are about to change, so the next report looks at them however many they are."""
+        self._next_look = 0.0
 
     def peers_tasks(self) -> set[str]:
         return {task for report in self.reports() for task in report.tasks}
@@ -121,14 +141,60 @@ class Coordinator:
         holdings, heard = self._holdings(), self._living() or self.peers.holdings()
         # A lone worker only says now and then that it exists; whoever hears that starts reporting too.
         if heard or holdings != self._told or time.monotonic() - self._reported_at > _LONE_REPORT_SECONDS:
-            self.control.announce(self._key, kinds.REPORT.encode({**self._report(), "holds": holdings.describe()}))
+            self._send({**self._report(), "holds": holdings.describe()})
             self._reported_at, self._told = time.monotonic(), holdings
         while self.peers.stale:
             self.control.announce(self.peers.stale.pop(), None)
         self.places.store(leading=self.membership.certain and self.membership.owns(0))
 
+    def _send(self, report: kinds.Report) -> None:
+        living = self._living().values()
+        peers = [each for each in living if not isinstance(each, Fault)]
+        try:
+            old = None in self.peers.holdings() or not all(changes_in(each.stored) for each in peers)
+            if (old or len(peers) < len(living)) and self._send_whole(report):
+                return
+            lacks = {each.feeds.run: each.feeds.number for each in peers if each.feeds.run and not each.feeds.following}
+            for changes in self._changes(peers):
+                report["changes"] = {**changes, "lacks": lacks} if lacks else changes
+                self.control.announce(self._key, kinds.REPORT.encode(report))
+        except BaseException:
+            self._sender.start_over()
+            raise
+
+    def _send_whole(self, report: kinds.Report) -> bool:
+        """For workers that know nothing of changes. Returns False if it is too large, as silence would be worse."""
+        self._sender.start_over()
+        feeds = [feed.describe() for feed in self._statuses()]
+        whole: kinds.Report = {**report, "feeds": feeds, "changes": {**self._sender.nothing_new(), "whole": True}}
+        try:
+            self.control.announce(self._key, kinds.REPORT.encode(whole))
+        except KafkaException as error:
+            if code_of(error) != KafkaError.MSG_SIZE_TOO_LARGE:
+                raise
+            return False
+        return True
+
+    def _changes(self, peers: list[PeerReport]) -> list[kinds.Changes]:
+        sender, earlier, self._audience = self._sender, self._audience, {each.feeds.run for each in peers}
+        if not peers or self._audience - earlier:
+            sender.start_over()
+        for each in peers:
+            sender.heed(each.feeds.lacks)
+        if not peers:
+            # Whoever hears this unheard must not go on believing what it was told before.
+            return sender.pages([], time.monotonic())
+        if time.monotonic() < self._next_look and not sender.owes_everything:
+            return [sender.nothing_new()]
+        now = self._next_look = time.monotonic()
+        statuses = self._statuses()
+        # Someone may be waiting for a feed that is starting or stopping. And `hurry` may have been called meanwhile.
+        if self._next_look and all(each.state != "UNASSIGNED" for each in statuses):
+            self._next_look += len(statuses) * _LOOK_SECONDS_PER_FEED
+        return sender.pages(statuses, now)
+
     def _recall(self, name: bytes, value: bytes) -> None:
-        if name != self._key and not isinstance(report := self._read_report("", value), Fault):
+        if name != self._key and not isinstance(report := self._read_report("", value, None), Fault):
             self.peers.recall(name, report.stored)
 
     def _hear(self, name: bytes, value: bytes | None) -> None:
@@ -142,7 +208,7 @@ class Coordinator:
             living = self._living()
             heard = {other: each for other, each in self._heard.items() if other != name and other in living}
             if value:
-                report = self._read_report(subject, value)
+                report = self._read_report(subject, value, living.get(name))
                 if isinstance(report, Fault) and not isinstance(living.get(name), Fault):
                     log.warning("%s", report, extra={"code": report.code})
                 heard[name] = time.monotonic(), report
@@ -151,10 +217,10 @@ class Coordinator:
                 self.peers.hear(name, None)
             self._heard = heard
 
-    def _read_report(self, worker: str, stored: bytes) -> PeerReport | Fault:
-        with suppress(Fault, TypeError, ValueError):
+    def _read_report(self, worker: str, stored: bytes, earlier: PeerReport | Fault | None) -> PeerReport | Fault:
+        with suppress(Fault, AttributeError, LookupError, OverflowError, TypeError, ValueError):
             report = kinds.REPORT.decode(stored, self.control.name)
-            feeds = [FeedStatus.of(each) for each in report["feeds"]]
+            feeds = (earlier.feeds if isinstance(earlier, PeerReport) else PeerFeeds()).after(report, time.monotonic())
             return PeerReport(str(report["worker"]), [str(each) for each in report["planned"]], feeds, report)
         return Fault(
             "state_version",

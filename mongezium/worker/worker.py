@@ -70,10 +70,14 @@ class Worker:
         self._commands = Commands()
         self._commands_fault: Fault | None = None
         self._peers_tasks: set[str] = set()
+        # What `desired.feeds` was worked out from.
+        self._feeds_inputs: object = None
         self._connections = Connections()
         self._news = CatalogNews()
         self._patterns = Patterns(
-            DiscoveryContext(self._connections, lambda: self.coordinator.store, self.feeds_of, self._changed.set)
+            DiscoveryContext(
+                self._connections, self._news, lambda: self.coordinator.store, self.feeds_of, self._changed.set
+            )
         )
         self._manifests = Manifests(
             WatchContext(self._connections, lambda: self.coordinator, lambda: file.registry, self._changed.set)
@@ -180,6 +184,8 @@ class Worker:
         self.loaded = loaded
         _log_news(earlier, self.desired)
         self._tasks.run(self.desired, loaded and not self._commands_fault, self._all_listed())
+        if self.desired.feeds is not earlier.feeds:
+            self.coordinator.hurry()
         for waiter in waiters:
             waiter.set()
 
@@ -190,16 +196,21 @@ class Worker:
         listed = {name for name, each in connectors.usable.items() if self._covers(each)}
         sources = [*connectors.usable.values(), *self._manifests.follow(connectors.usable.values())]
         discovered = patterns.follow(sources)
-        seniority = Seniority(patterns.checkpoint_times(), earlier.feeds.by_base())
         streams = desired_streams(registry, connectors.commands)
         taken, dormant = {each.group for each in streams}, connectors.dormant
-        feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, dormant, taken)
+        # Most refreshes change nothing, and thousands of feeds take long to work out.
+        # Each load counts as a change, since Python holds settings such as 1 and true to be equal.
+        inputs = id(registry), registry, sources, discovered, connectors.commands, dormant, taken
+        feeds = earlier.feeds
+        if inputs != self._feeds_inputs or feeds.has_collisions:
+            seniority = Seniority(patterns.checkpoint_times(), feeds.by_base())
+            feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, dormant, taken)
+            self._feeds_inputs = inputs
         patterns.note_collisions(feeds.has_collisions)
         return DesiredState(connectors, feeds, streams, listed)
 
     def _feeds(self, desired: DesiredState) -> dict[str, list[FeedStatus]]:
-        reported = {feed.id: feed for report in self.coordinator.reports() for feed in report.feeds}
-        reported |= {feed.id: feed for feed in self._tasks.statuses()}
+        reported = self.coordinator.peers_feeds() | {feed.id: feed for feed in self._tasks.statuses()}
         feeds = desired.statuses(reported, self._commands_fault or self.coordinator.fault)
         for name in self.stopping_connectors():
             feeds[name] = [feed.still_stopping() for feed in feeds[name]]
@@ -249,7 +260,12 @@ class Worker:
         file, self.loaded = self.file, False
         self._connected_with = file.kafka, file.spool
         self.coordinator = Coordinator(
-            file.kafka, self._instance, self._report, lambda: self._tasks.holdings(), self._changed.set
+            file.kafka,
+            self._instance,
+            self._report,
+            lambda: self._tasks.statuses(),
+            lambda: self._tasks.holdings(),
+            self._changed.set,
         )
         store = self.coordinator.store
         services = Services(
@@ -266,8 +282,7 @@ class Worker:
         return {base: reset for base, reset in resets.items() if base not in desired}
 
     def _report(self) -> kinds.Report:
-        feeds = [feed.describe() for feed in self._tasks.statuses()]
-        return {"worker": self.address, "planned": sorted(self.desired.tasks), "feeds": feeds}
+        return {"worker": self.address, "planned": sorted(self.desired.tasks), "feeds": []}
 
     def _retire(self) -> None:
         """Store which connectors the file hides, so that removing a mapping does not bring one back to life."""
