@@ -12,9 +12,9 @@ pub enum Decimal {
 
 #[derive(Clone, Copy)]
 pub struct Finite {
-    negative: bool,
-    coefficient: u128,
-    exponent: i32,
+    pub negative: bool,
+    pub coefficient: u128,
+    pub exponent: i32,
 }
 
 impl Decimal {
