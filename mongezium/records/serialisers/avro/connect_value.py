@@ -5,7 +5,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+from mongezium.codec.unwrap import Layout
 from mongezium.records.data import DECIMAL, DataError, Schema
+from mongezium.records.formats.debezium.schemas import quoted
 from mongezium.records.java.maps import hash_ordered
 from mongezium.records.serialisers.avro.binary import FALSE, NULL, PRESENT, TRUE, blocks, long, string
 from mongezium.records.serialisers.avro.connect_schema import ANYTHING_FIELDS, has_text_keys, null_comes_first, unscaled
@@ -41,6 +43,21 @@ def writer_of(schema: Schema | None, name: str, with_defaults: bool) -> Writer:
             raise DataError(f"its {name} is not of its schema's type, {schema.type}") from None
 
     return checked
+
+
+def layout_of(schema: Schema | None, with_defaults: bool) -> Layout:
+    """What has the native encoder write the same. It takes no schema that holds a type which it does not know."""
+    # JSON has a default where the value had null, and a decimal in more than one spelling.
+    if schema is None or schema.name == DECIMAL or (schema.default is not None and not with_defaults):
+        return Layout("unknown", None, None)
+    null, present = (NULL, PRESENT) if null_comes_first(schema) else (PRESENT, NULL)
+    members = (("", schema.items),) if schema.type == "array" else schema.fields
+    return Layout(
+        schema.type,
+        present[0] if schema.optional else None,
+        null[0] if schema.optional and schema.default is None else None,
+        [(quoted(name) + b":", layout_of(each, with_defaults)) for name, each in members],
+    )
 
 
 def _present(schema: Schema, name: str, with_defaults: bool) -> Writer:

@@ -4,23 +4,30 @@ import json
 from collections.abc import Callable
 from functools import lru_cache
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from cachetools import LRUCache
 from fastavro import parse_schema, schemaless_reader
 
+from mongezium.codec.unwrap import JsonToAvro, json_to_avro
 from mongezium.errors import Fault
 from mongezium.records.base import Binding
 from mongezium.records.data import DataError, Datum, Schema
 from mongezium.records.serialisers import Converter
 from mongezium.records.serialisers.avro.connect_schema import from_avro, to_avro
-from mongezium.records.serialisers.avro.connect_value import Writer, value_of, writer_of
+from mongezium.records.serialisers.avro.connect_value import Writer, layout_of, value_of, writer_of
 from mongezium.records.serialisers.avro.wire import PREFIX_BYTES, fetched, store_of, unregistered
 from mongezium.registry.formats.converters import ConverterSettings, Role
 
 # An inferred schema follows its document, so there is no end to them.
 _CACHED = 1000
+
+
+class _Writers(NamedTuple):
+    of_value: Writer
+    # For a datum whose JSON is known, which then need not be parsed.
+    of_json: JsonToAvro | None = None
 
 
 class AvroConverter(Converter):
@@ -33,7 +40,7 @@ class AvroConverter(Converter):
         self._reader = lru_cache(_CACHED)(self._new_reader)
         self._unregistered: LRUCache[bytes, str] = LRUCache(_CACHED)
         # Hashing a schema takes as long as writing a record, and most records have the schema of the one before.
-        self._last: tuple[str, Schema | None, bool, Writer] | None = None
+        self._last: tuple[str, Schema | None, bool, _Writers] | None = None
 
     def write(self, topic: str, datum: Datum) -> bytes | None:
         if datum.is_null:
@@ -41,7 +48,8 @@ class AvroConverter(Converter):
         last = self._last
         if not (last and last[0] == topic and last[1] is datum.schema and last[2] == self.comparing):
             last = self._last = topic, datum.schema, self.comparing, self._writer(topic, datum.schema, self.comparing)
-        return last[3](datum.value)
+        of_value, of_json = last[3]
+        return (of_json and datum.json and of_json.write(datum.json)) or of_value(datum.value)
 
     def read(self, written: bytes) -> Datum:
         framed = len(written) >= PREFIX_BYTES and written[0] == 0
@@ -49,14 +57,15 @@ class AvroConverter(Converter):
             raise ValueError("the record is not Avro with a schema of this Schema Registry")
         return read(written[PREFIX_BYTES:])
 
-    def _new_writer(self, topic: str, schema: Schema | None, comparing: bool) -> Writer:
+    def _new_writer(self, topic: str, schema: Schema | None, comparing: bool) -> _Writers:
         avro = to_avro(schema)
-        write = writer_of(schema, self.role, self.settings.replace_null_with_default)
+        with_defaults = self.settings.replace_null_with_default
+        write = writer_of(schema, self.role, with_defaults)
         text = json.dumps(avro, separators=(",", ":"), ensure_ascii=False)
         prefix = self._prefix(f"{topic}-{self.role}", text, comparing)
         if _is_bytes(avro):
-            return lambda value: prefix + _without_length(write(value))
-        return lambda value: prefix + write(value)
+            return _Writers(lambda value: prefix + _without_length(write(value)))
+        return _Writers(lambda value: prefix + write(value), json_to_avro(layout_of(schema, with_defaults), prefix))
 
     def _prefix(self, subject: str, text: str, comparing: bool) -> bytes:
         if self.binding.mapping.avro.auto_register and not comparing:

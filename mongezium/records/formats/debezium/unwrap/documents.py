@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mongezium.codec import rawbson
+from mongezium.codec.unwrap import Plan
 from mongezium.records.formats.debezium.adjustment import adjusted_field_name
 from mongezium.records.formats.debezium.unwrap.json_converter import OlderWriter, Writer
 from mongezium.records.formats.debezium.unwrap.values import (
@@ -19,8 +20,9 @@ from mongezium.records.formats.debezium.unwrap.values import (
     flattened,
 )
 from mongezium.records.java.maps import hash_ordered
-from mongezium.registry.formats.debezium import DELETED, Adjustment, Unwrap
+from mongezium.registry.formats.debezium import DELETED, Adjustment, DebeziumOptions, Unwrap
 from mongezium.registry.formats.versions import is_before
+from mongezium.registry.transforms.debezium import ExtractNewDocumentState
 
 
 class Parts(NamedTuple):
@@ -43,6 +45,17 @@ class Struct(NamedTuple):
     damaged: bool = False
 
 
+def options_of(settings: ExtractNewDocumentState, version: str | None) -> Unwrap:
+    """`settings` are as that version reads them."""
+    return Unwrap(
+        arrayEncoding=settings.array_encoding,
+        flatten=settings.flatten_struct,
+        delimiter=settings.flatten_struct_delimiter,
+        rewriteDeletes=settings.deletes(version).record == "rewrite",
+        rewriteWithId=settings.delete_tombstone_handling_mode_rewrite_with_id,
+    )
+
+
 class Unwrapper:
     """Its methods raise `Misfit`."""
 
@@ -53,6 +66,24 @@ class Unwrapper:
         self._deletes_have_documents = not is_before(version, 2, 3)
         self._patches_documents = is_before(version, 2, 5) and not is_before(version, 2, 2)
         self._reworks = adjustment != "none" or (self._older and options.array_encoding == "document")
+
+    def plan(self, debezium: DebeziumOptions) -> Plan:
+        """What has the native encoder do the same."""
+        options, version = self._options, self._version
+        return Plan(
+            before=debezium.before,
+            after=debezium.after,
+            indexed=options.array_encoding == "document",
+            delimiter=options.delimiter if options.flatten else None,
+            deleted_field=DELETED if options.rewrite_deletes else None,
+            rewrite_with_id=options.rewrite_with_id,
+            adjustment=self._adjustment,
+            keeps_leading_digit=adjusted_field_name("1", "avro", version) == "_1",
+            older=self._older,
+            deletes_have_documents=self._deletes_have_documents,
+            patches_documents=self._patches_documents,
+            cuts_keys=is_before(version, 2, 5),
+        )
 
     def key(self, document: bytes) -> tuple[Fields, str]:
         """The fields of a document that has `id`, and their JSON."""

@@ -2,30 +2,30 @@
 
 import json
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
+from mongezium.codec.unwrap import unwrapper
 from mongezium.errors import Fault
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
-from mongezium.records.data import Datum, Schema
+from mongezium.records.data import Datum
 from mongezium.records.formats.debezium.format import Debezium, schema_name
-from mongezium.records.formats.debezium.unwrap.added import added_fields, compact, with_added
+from mongezium.records.formats.debezium.unwrap.added import added_fields, with_added
+from mongezium.records.formats.debezium.unwrap.columns import EnvelopeFields
 from mongezium.records.formats.debezium.unwrap.documents import Parts, Unwrapper
 from mongezium.records.formats.debezium.unwrap.keys import readings, struct_readings, struct_text
 from mongezium.records.formats.debezium.unwrap.texts import document_in, key_document
 from mongezium.records.formats.debezium.unwrap.values import Misfit
 from mongezium.records.formats.wrapper import Wrapper
-from mongezium.records.serialisers.json_converter import JsonConverter, schema_of
-from mongezium.registry.formats.converters import ConverterSettings
+from mongezium.records.serialisers.json_converter import schema_of
 from mongezium.registry.formats.debezium import DELETED
 from mongezium.registry.formats.versions import is_before
 from mongezium.registry.transforms.debezium import Reference
 
+_HEAD: list[Column] = [(("_id",), Style.RELAXED), (("operationType",), Style.TEXT), (("clusterTime",), Style.INT)]
 _COLUMNS: list[Column] = [
-    (("_id",), Style.RELAXED),
-    (("operationType",), Style.TEXT),
-    (("clusterTime",), Style.INT),
+    *_HEAD,
     (("documentKey", "_id"), Style.RAW),
     (("fullDocumentBeforeChange",), Style.RAW),
     (("fullDocument",), Style.RAW),
@@ -64,17 +64,49 @@ class Unwrap(Wrapper):
         bare = debezium.model_copy(
             update={"unwrap": None, "key_string": False, "key_schema": False, "value_schema": False}
         )
-        self._envelopes = Debezium(replace(binding, mapping=binding.mapping.model_copy(update={"debezium": bare})))
+        envelopes = replace(binding, mapping=binding.mapping.model_copy(update={"debezium": bare}))
+        self._envelopes = Debezium(envelopes)
         self._envelope_schema = schema_of(self._envelopes.value_schema())
         self._wanted = [(name, Reference.of(path)) for name, path in options.added.items()]
-        self._added_schemas: list[str] = []
-        self._describer = JsonConverter(ConverterSettings(schemas=True), "value", binding)
+        self._columns = EnvelopeFields(envelopes, self._wanted) if self._wanted else None
+        self._added_schemas = self._columns.schemas if self._columns else []
+        plan = self._unwrapper.plan(debezium)._replace(
+            key_string=debezium.key_string,
+            key_schemas=debezium.key_schema,
+            schema_name=self._schema_name if debezium.value_schema else None,
+            added_names=list(options.added),
+            added_schemas=self._added_schemas,
+        )
+        # A field that the release's envelope lacks is refused at every record.
+        self._unwrap = unwrapper(plan) if len(self._added_schemas) == len(self._wanted) else None
         if not debezium.after:
             self.blind_spot = "its updates carry only the fields that changed"
         elif not (options.rewrite_deletes or binding.mapping.tombstone):
             self.blind_spot = "its deletes leave no record"
 
     def encode(self, events: list[bytes]) -> Encoded:
+        if not (self._unwrap and events):
+            return self._in_python(events)
+        tokens, operations, times = zip(*extract(events, _HEAD), strict=True)
+        if None in tokens or None in times or not OPS.keys() >= set(operations):
+            return self._in_python(events)
+        made = self._unwrap(events, self._columns.members(events) if self._columns else [])
+        keys: list[Any] = _with_schemas(made.key_schemas, made.keys) if self._debezium.key_schema else made.keys
+        values = _with_schemas(made.value_schemas, made.values) if self._debezium.value_schema else made.values
+        encoded = Encoded(keys, values, list(tokens), [OPS[each] for each in operations], made.incomplete)
+        if None in keys:
+            self._fill_in(encoded, events, [index for index, key in enumerate(keys) if key is None])
+        return encoded
+
+    def _fill_in(self, encoded: Encoded, events: list[bytes], declined: list[int]) -> None:
+        rest = self._in_python([events[index] for index in declined])
+        for index, key, value in zip(declined, rest.keys, rest.values, strict=True):
+            encoded.keys[index], encoded.values[index] = key, value
+        encoded.incomplete += rest.incomplete
+        encoded.damaged = rest.damaged
+        encoded.refused = {declined[place]: fault for place, fault in rest.refused.items()}
+
+    def _in_python(self, events: list[bytes]) -> Encoded:
         encoded = Encoded()
         envelopes = self._envelopes.encode(events) if self._wanted or self._cuts_keys else encoded
         for index, (raw, row) in enumerate(zip(events, extract(events, _COLUMNS), strict=True)):
@@ -155,12 +187,7 @@ class Unwrap(Wrapper):
         return value.encode()
 
     def _added(self, envelope: bytes) -> dict[str, Datum]:
-        added = added_fields(Datum(self._envelope_schema, json.loads(envelope)), self._wanted, self._debezium.version)
-        if not self._added_schemas:
-            struct = Schema("struct", fields=tuple((name, each.schema) for name, each in added.items() if each.schema))
-            described = json.loads(self._describer.write("", Datum(struct, {})) or b"")["schema"]["fields"]
-            self._added_schemas = [compact(each) for each in described]
-        return added
+        return added_fields(Datum(self._envelope_schema, json.loads(envelope)), self._wanted, self._debezium.version)
 
     def _readings(self, key: bytes) -> list[bytes]:
         try:
@@ -179,6 +206,13 @@ class Unwrap(Wrapper):
             f"because {misfit.clause}.",
             f"{misfit.cure} Or set `onError: dead_letter` to go on without this record.",
         )
+
+
+def _with_schemas(schemas: list[bytes | None], payloads: list[bytes | None]) -> list[bytes | None]:
+    pairs = zip(schemas, payloads, strict=True)
+    return [
+        b"".join((b'{"schema":', head, b',"payload":', body, b"}")) if head and body else None for head, body in pairs
+    ]
 
 
 def _wrapped(schema: str, body: str) -> str:
