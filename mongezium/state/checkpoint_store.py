@@ -19,9 +19,12 @@ from mongezium.state import kinds
 from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.claims import claim
 from mongezium.state.compacted import STATE_PARTITIONS, CompactedTopic
+from mongezium.state.side_by_side import side_by_side
 from mongezium.state.tails import Tail, read_tails
 
 _FENCING_ROUNDS = 3
+# Each has a producer, with a thread and a connection for every broker that it meets.
+_FENCING_THREADS = 6
 # A consumer keeps memory for every partition that it has read, and gets slower with each topic.
 _PARTITIONS_PER_CONSUMER = 250
 
@@ -65,7 +68,7 @@ class CheckpointStore:
         """Like `read`, once no other producer can add to it. `writer` must already have taken over its own id."""
         if writer:
             with RangeReader(self.cluster.settings) as reader:
-                claim(feeds, writer, self.state, reader, self.fence)
+                claim(feeds, writer, self.state, reader, lambda rivals: self._fence_all(rivals, alive))
         # Claims are lost with the state topic, so the writer that a checkpoint names is fenced too.
         for _ in range(_FENCING_ROUNDS):
             found = self.read(feeds, alive, in_steps, thorough)
@@ -76,8 +79,7 @@ class CheckpointStore:
             if not writer or rivals <= self._fenced:
                 self._remember_searches(feeds.values())
                 return self._remember_takeovers(found)
-            for rival in {rival for rival, _, _ in rivals - self._fenced}:
-                self.fence(rival)
+            self._fence_all({rival for rival, _, _ in rivals - self._fenced}, alive)
             self._fenced |= rivals
         raise TransientFault(
             "contested",
@@ -198,6 +200,15 @@ class CheckpointStore:
     def _tail(self, topic: Topic) -> Tail:
         earlier = self._searches.get(topic.id)
         return earlier.again(topic) if earlier else Tail(topic, self.cluster.id)
+
+    def _fence_all(self, transactional_ids: set[str], alive: Callable[[], None]) -> None:
+        """There are hundreds where as many cursor groups have become one."""
+
+        def fence(transactional_id: str) -> None:
+            self.fence(transactional_id)
+            alive()
+
+        side_by_side(fence, transactional_ids, _FENCING_THREADS)
 
     def fence(self, transactional_id: str) -> None:
         attempts = iter(range(10))

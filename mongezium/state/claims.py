@@ -16,7 +16,7 @@ from mongezium.state.compacted import CompactedTopic
 
 
 def claim(
-    feeds: Iterable[str], writer: str, state: CompactedTopic, reader: RangeReader, fence: Callable[[str], None]
+    feeds: Iterable[str], writer: str, state: CompactedTopic, reader: RangeReader, fence: Callable[[set[str]], None]
 ) -> None:
     survey = _Survey(state.read(reader), state.name)
     # A claim that has rivals is renewed: a rival may be about to delete the old one.
@@ -31,8 +31,7 @@ def claim(
     state.write(fresh)
     survey = _Survey(state.read(reader), state.name)
     beaten = {key: owner for feed in unsure for key, owner in survey.overlapping(feed) if key not in fresh}
-    for rival in set(beaten.values()) - {writer}:
-        fence(rival)
+    fence(set(beaten.values()) - {writer})
     if beaten:
         state.write(dict.fromkeys(beaten))
 

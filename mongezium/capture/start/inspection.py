@@ -1,9 +1,8 @@
 """Asks one MongoDB about the collections of feeds that are opening, and turns their images on."""
 
-import threading
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pymongo.errors import ConnectionFailure
 
@@ -12,8 +11,7 @@ from mongezium.errors import Fault
 from mongezium.errors.rules import explain
 from mongezium.mongo import catalog
 from mongezium.mongo.connection import Client
-
-Item = TypeVar("Item")
+from mongezium.state.side_by_side import side_by_side
 
 # Each takes a connection. Turning images on mostly waits for the journal, which one write can do for several.
 _THREADS = 8
@@ -54,35 +52,7 @@ def inspect_feeds(client: Client, specs: Iterable[FeedSpec]) -> Inspection:
         catalog.ensure_images(client, spec.db, spec.collection, collections[spec.id], spec.mapping.images)
 
     before = catalog.inspect_server(client)
-    _side_by_side(lambda specs: attempt(look, specs), by_database.values())
+    side_by_side(lambda specs: attempt(look, specs), by_database.values(), _THREADS)
     existing = [spec for specs in by_database.values() for spec in specs if spec.id in collections]
-    _side_by_side(lambda spec: attempt(prepare, [spec]), existing)
+    side_by_side(lambda spec: attempt(prepare, [spec]), existing, _THREADS)
     return Inspection(before, catalog.inspect_server(client), collections, faults)
-
-
-def _side_by_side(step: Callable[[Item], None], items: Iterable[Item]) -> None:
-    """Begins no more once one has raised. The standard pool would keep the process alive while a server hangs."""
-    waiting = deque(items)
-    errors: list[Exception] = []
-
-    def work() -> None:
-        while not errors:
-            try:
-                item = waiting.popleft()
-            except IndexError:
-                return
-            try:
-                step(item)
-            except Exception as error:
-                errors.append(error)
-
-    # A few items are not worth a thread, and a worker may be opening many small groups at once.
-    count = min(_THREADS - 1, len(waiting) // _THREADS)
-    helpers = [threading.Thread(target=work, name="inspecting", daemon=True) for _ in range(count)]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
-        helper.join()
-    if errors:
-        raise errors[0]
