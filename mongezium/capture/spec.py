@@ -33,6 +33,8 @@ class FeedSpec:
     create_topics: CreateTopics | None = field(default=None, compare=False)
     shares_topic: bool = field(default=False, compare=False)
     commands: FeedCommands = field(default=FeedCommands(), compare=False)
+    # Whether it is still in the group that 0.1.0 gives it.
+    grouped_by_database: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mapping", self.mapping.for_collection(self.db, self.collection))
@@ -68,10 +70,21 @@ class FeedSpec:
 
     @cached_property
     def group(self) -> str:
-        group = f"{self.mapping.connection or 'default'}.{self.db}"
+        return self.database_group if self.grouped_by_database else self.connection_group
+
+    @property
+    def connection_group(self) -> str:
+        return self._group_in(self.mapping.connection or "default", ":")
+
+    @property
+    def database_group(self) -> str:
+        return self._group_in(f"{self.mapping.connection or 'default'}.{self.db}", ".")
+
+    def _group_in(self, scope: str, separator: str) -> str:
+        mapping = self.mapping
         # A slow stage holds up its whole group.
-        group = self.mapping.cursor_group or (f"{group}.{self.mapping.name}" if self.mapping.pipeline else group)
-        return group if self.mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{self.mapping.slices}"
+        group = mapping.cursor_group or (f"{scope}{separator}{mapping.name}" if mapping.pipeline else scope)
+        return group if mapping.slices == 1 else f"{group}.slice-{self.slice + 1}-of-{mapping.slices}"
 
     @cached_property
     def own_topic(self) -> str | None:

@@ -5,15 +5,16 @@
 Its threads:
 
     group-*      The loop below. It alone opens and closes feeds, and it waits for no server.
-    reader-*     One for each cursor (read/reader.py): changes and snapshot chunks go into the backlog.
+    reader-*     One for each cursor, up to a bound (read/threads.py): changes and snapshots go into the backlog.
     publisher-*  Encodes the backlog and commits it, with its checkpoints (publish.py).
     commit-*     Makes a large commit, while the publisher encodes the next.
-    job-*        One at a time: finds where feeds start (start/opening.py), or looks at their topics.
+    job-*        One at a time for each MongoDB: finds where feeds start (start/opening.py), or looks at their topics.
     sweep-*      Replays a topic, to find keys whose documents are gone (snapshot/sweep.py).
 """
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -48,6 +49,10 @@ _BUSY_TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 5.0
 # Reading the settings of hundreds of topics every few seconds would be most of an idle worker's work.
 _REVIEW_SECONDS_PER_FEED = 0.06
+# A heartbeat stores every feed's position, so a larger group has them less often.
+_FEEDS_PER_HEARTBEAT = 1000
+_MOST_JOBS = 4
+_HEARING_SECONDS = 2.5
 _READER_STOP_SECONDS = 1.5
 _FINAL_COMMIT_SECONDS = 3.5
 
@@ -78,14 +83,18 @@ class CaptureTask(Task[CaptureSpec]):
         self._services = services
         self._wake = threading.Event()
         self._backlog = backlog = Backlog(services.spool_of(group), services.memory)
-        self._publisher = Publisher(group, services.store, services.registry, backlog, is_assigned, self._wake.set)
-        context = ReaderContext(backlog, services.store, lambda: services.registry().heartbeat_seconds, self._wake.set)
+        self._is_assigned = is_assigned
+        # The session's epoch in which it was last fenced, and when (monotonic clock) that was noticed.
+        self._fenced = 0, 0.0
+        self._publisher = Publisher(group, services.store, services.registry, backlog, self._may_write, self._wake.set)
+        context = ReaderContext(backlog, services.store, services.news, self._heartbeat_seconds, self._wake.set)
         self._readers = ReaderPool(services.connections, context)
         # By feed id. Replaced whole, so that other threads can read it without a lock.
         self._states: dict[str, FeedState] = {}
         self._wanted: tuple[CaptureSpec, bool] = {}, False
         self._applied: object = None
-        self._job: _Job | None = None
+        # By the MongoDB whose feeds it opens, so that one that does not answer holds up no other. None for a review.
+        self._jobs: dict[MongoSettings | None, _Job] = {}
         self._next_review = time.monotonic() + _REVIEW_SECONDS
 
     def run(self) -> None:
@@ -95,11 +104,11 @@ class CaptureTask(Task[CaptureSpec]):
         while not self.stopping:
             self.beat()
             self._apply_spec()
-            self._finish_job()
+            self._finish_jobs()
             self._readers.collect()
             self._advance_feeds()
             self._readers.launch()
-            self._start_job()
+            self._start_jobs()
             self._sleep()
         self._commit_and_stop()
 
@@ -144,6 +153,17 @@ class CaptureTask(Task[CaptureSpec]):
     def has_fenced(self) -> bool:
         return self._publisher.session.epoch > 0
 
+    def _may_write(self) -> bool:
+        """A worker of 0.1.0 fences this group's id, and then writes under another. It must have time to be heard."""
+        fault, session = self._publisher.fault, self._publisher.session
+        if fault and fault.code == "fenced" and not session.is_open and self._fenced[0] != session.epoch:
+            self._fenced = session.epoch, time.monotonic()
+        regrouped = any(state.spec.database_group != self._group for state in self._states.values())
+        return self._is_assigned() and not (time.monotonic() < self._fenced[1] + _HEARING_SECONDS and regrouped)
+
+    def _heartbeat_seconds(self) -> float:
+        return self._services.registry().heartbeat_seconds * max(1, len(self._states) / _FEEDS_PER_HEARTBEAT)
+
     def _apply_spec(self) -> None:
         if (newest := self._wanted) is self._applied:
             return
@@ -164,25 +184,29 @@ class CaptureTask(Task[CaptureSpec]):
         if gone := {id_ for id_, state in self._states.items() if state.removed and state.step is Step.WAITING}:
             self._states = {id_: state for id_, state in self._states.items() if id_ not in gone}
 
-    def _finish_job(self) -> None:
-        if self._job and self._job.finished:
-            job, self._job = self._job, None
-            job.then()
+    def _finish_jobs(self) -> None:
+        for key in [key for key, job in self._jobs.items() if job.finished]:
+            self._jobs.pop(key).then()
 
-    def _start_job(self) -> None:
-        if self._job or not self._publisher.session.is_open:
+    def _start_jobs(self) -> None:
+        if not self._publisher.session.is_open:
             return
         states = self._states.values()
-        if time.monotonic() >= self._next_review:
+        if time.monotonic() >= self._next_review and None not in self._jobs:
             self._next_review = time.monotonic() + max(_REVIEW_SECONDS, len(states) * _REVIEW_SECONDS_PER_FEED)
             self._review_topics()
-            return
         # A mapping that has a new topic may go on from its last commit to the old one.
         draining = {state.spec.namespace for state in states if state.removed and state.feed}
-        if due := [state for state in states if state.due and state.spec.namespace not in draining]:
-            self._open(due)
+        due: dict[MongoSettings, list[FeedState]] = defaultdict(list)
+        for state in states:
+            if state.due and state.spec.namespace not in draining and state.spec.mongo not in self._jobs:
+                due[state.spec.mongo].append(state)
+        # Those that have not failed come first.
+        for mongo in sorted(due, key=lambda each: all(state.retries.fault for state in due[each])):
+            if len(self._jobs) < _MOST_JOBS:
+                self._jobs[mongo] = self._open(due[mongo])
 
-    def _open(self, states: list[FeedState]) -> None:
+    def _open(self, states: list[FeedState]) -> "_Job":
         services, session = self._services, self._publisher.session
         resets = services.orphaned_resets()
         opener = Opener(services.connections, services.store, session.transactional_id, session.epoch, resets)
@@ -192,7 +216,7 @@ class CaptureTask(Task[CaptureSpec]):
             for state, opening in zip(states, openings, strict=True):
                 state.finish_opening(opening)
 
-        self._job = _Job(self._group, lambda: opener.open(openings), finish, self._wake)
+        return _Job(self._group, lambda: opener.open(openings), finish, self._wake)
 
     def _review_topics(self) -> None:
         """A producer does not notice that a topic was deleted, recreated or changed, so look now and then."""
@@ -214,7 +238,7 @@ class CaptureTask(Task[CaptureSpec]):
                     feed.topic = topic
                     note_partitions(feed.spec, feed.stats, feed.checkpoint, topic)
 
-        self._job = _Job(self._group, describe, compare, self._wake)
+        self._jobs[None] = _Job(self._group, describe, compare, self._wake)
 
     def _sleep(self) -> None:
         busy = any(state.step in (Step.REPLAYING, Step.DRAINING) for state in self._states.values())
@@ -222,9 +246,7 @@ class CaptureTask(Task[CaptureSpec]):
         self._wake.clear()
 
     def _commit_and_stop(self) -> None:
-        deadline = time.monotonic() + _READER_STOP_SECONDS
-        for reader in self._readers.stop():
-            reader.join(max(0, deadline - time.monotonic()))
+        self._readers.stop(_READER_STOP_SECONDS)
         self._publisher.finish(_FINAL_COMMIT_SECONDS)
         self._publisher.join(_FINAL_COMMIT_SECONDS)
         self._backlog.save()

@@ -3,13 +3,13 @@
 A cursor opens by time, and any oplog that reaches back far enough accepts a time: that of a restored database too.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from pymongo.collection import Collection
-from pymongo.errors import OperationFailure
+from pymongo.errors import OperationFailure, ServerSelectionTimeoutError
 from pymongo.read_concern import ReadConcern
 
 from mongezium.errors import TransientFault
@@ -47,22 +47,27 @@ class History:
     def of(cls, client: Client) -> "History":
         return cls(client, inspect_server(client, read_preference(client)))
 
-    def breaks(self, db: str, positions: Iterable[tuple[str, Position]]) -> list[str | None]:
-        """For each collection's name and position: why it is not part of this history, or None."""
-        positions = list(positions)
+    def breaks(self, positions: Sequence[tuple[str, str, Position]]) -> list[str | None]:
+        """For each database, collection and position: why it is not part of this history, or None."""
         has_entry, has_change = cache(self._has_entry), cache(self._has_change)
-        newest = max(((each.landmarks.change or 0, name) for name, each in positions), default=(0, ""))
+        changes = sorted((each.landmarks.change or 0, db, name, each.token.data) for db, name, each in positions)
+        # Positions with one token are of one history, so the newest of their changes vouches for the others.
+        newest_at = {token: (db, name, time) for time, db, name, token in changes}
 
-        def reason(name: str, token: Token, landmarks: Landmarks) -> str | None:
+        def has_own_change(db: str, name: str, time: int, token: Token) -> bool:
+            # Through mongos, each search makes the shards without that change scan the rest of their oplogs.
+            if self.server.sharded:
+                return has_change(*newest_at[changes[-1][-1]])
+            return has_change(*newest_at[token.data]) or has_change(db, name, time)
+
+        def reason(db: str, name: str, token: Token, landmarks: Landmarks) -> str | None:
             if self.server.is_behind(token):
                 return "its position is ahead of MongoDB's clock"
             if landmarks.entry and not has_entry(landmarks.entry):
                 return _RESTORED
-            # Through mongos, each search makes the shards without that change scan the rest of their oplogs.
-            time, name = newest if self.server.sharded else (landmarks.change or 0, name)
-            return _RESTORED if landmarks.change and not has_change(db, name, time) else None
+            return _RESTORED if landmarks.change and not has_own_change(db, name, landmarks.change, token) else None
 
-        return [reason(name, each.token, each.landmarks) for name, each in positions]
+        return [reason(db, name, each.token, each.landmarks) for db, name, each in positions]
 
     def _has_entry(self, entry: OplogEntry) -> bool:
         """True also where that cannot be told."""
@@ -125,7 +130,9 @@ def _collection(client: Client, db: str, name: str, preference: ReadMode) -> Col
 
 def member_reaching_back(client: Client, db: str, name: str, token: Token) -> Member | None:
     """A member whose oplog still holds this token. One that was synced a moment ago has less than the others."""
-    for member in members_of(client):
+    if not (members := members_of(client)):
+        raise ServerSelectionTimeoutError("no member can be read")
+    for member in members:
         collection = _collection(client, db, name, member.read_preference)
         try:
             with (

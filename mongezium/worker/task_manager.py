@@ -17,6 +17,7 @@ from mongezium.streams.spec import StreamSpec
 from mongezium.worker.assignment.peers import Holdings
 from mongezium.worker.assignment.spools import SpoolKeeper
 from mongezium.worker.coordinator import Coordinator
+from mongezium.worker.desired.grouping import Grouping
 from mongezium.worker.desired.state import DesiredState, TaskSpec
 
 _LOOK_SECONDS = 1.0
@@ -49,6 +50,13 @@ class TaskManager:
                 return True
         return any(task.stopping for task in self._tasks.values())
 
+    def grouping(self) -> Grouping:
+        peers, here = self._coordinator.peers.holdings(), self._keeper.has_queue()
+        theirs = {name for peer in peers if peer for name in (*peer.spooled, *peer.running)}
+        # Without the control topic, a worker of 0.1.0 could not be heard.
+        beside = None in peers or self._coordinator.control.fault is not None
+        return Grouping(beside, lambda group: group in theirs or here(group))
+
     def run(self, desired: DesiredState, commands_known: bool, listed: bool) -> None:
         """Start and stop tasks until those that run are the desired ones that Kafka has given this worker.
 
@@ -65,16 +73,21 @@ class TaskManager:
         self._desired, self._spooled = desired, self._keeper.spooled(desired.feeds)
         # A worker that places by name heeds no spool, and would only fight over the task.
         self._heed_spools(None if by_name or self._coordinator.control.fault else list(filter(None, peers)), tasks)
-        self._commands_known = commands_known
+        self._commands_known = commands_known and not any(peer and peer.awaited for peer in peers)
         for name, task in tasks.items():
             if not self._runs_here(name):
                 task.stop()
+        # A task that is still stopping keeps its place and its feeds: a successor would only fence its last commit.
+        leaving = {feed for task in tasks.values() if task.stopping for feed in task.feed_ids()}
         for name in filter(self._runs_here, specs):
-            # A task that is still stopping keeps its place: its successor would only fence its last commit.
             if name not in tasks:
                 tasks[name] = self._new_task(name, specs[name])
                 tasks[name].start()
-            tasks[name].want(specs[name], complete)
+            spec = specs[name]
+            if isinstance(spec, dict) and (held := leaving.intersection(spec).difference(tasks[name].feed_ids())):
+                tasks[name].want({feed: each for feed, each in spec.items() if feed not in held}, False)
+            else:
+                tasks[name].want(spec, complete)
         self._tasks = tasks
 
     def stop(self, seconds: float) -> None:

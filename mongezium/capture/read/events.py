@@ -19,11 +19,14 @@ from mongezium.mongo.stream import StreamBatch, token_of
 from mongezium.position import Position, Token
 
 Event = dict[str, bytes]
+# A database and a collection.
+Namespace = tuple[str, str]
 
 DOCUMENT = b"\x03"
 _CHANGES = frozenset({"insert", "update", "replace", "delete"})
 _ROUTING = (
     (("operationType",), Style.TEXT),
+    (("ns", "db"), Style.TEXT),
     (("ns", "coll"), Style.TEXT),
     (("fullDocument",), Style.TYPE),
 )
@@ -42,7 +45,7 @@ class CollectionEnded:
     """A drop or rename: after `token`, these names no longer mean the collections that they meant."""
 
     token: Token
-    what: dict[str, str]
+    what: dict[Namespace, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +53,7 @@ class Relocation:
     """`movePrimary` or resharding: after `token`, the same documents are in a collection with a new UUID."""
 
     token: Token
-    name: str
+    namespace: Namespace
     uuid: bytes
     # False for a `create` without a drop, which is all that shows of `movePrimary`.
     certain: bool
@@ -60,57 +63,58 @@ class Relocation:
 
 @dataclass(slots=True)
 class Sorted:
-    changes: dict[str, list[bytes]]
+    changes: dict[Namespace, list[bytes]]
     # Collections with an update that came without the document.
-    imageless: set[str]
+    imageless: set[Namespace]
+    # Databases in which any collection has come or gone.
+    altered: set[str]
     ended: CollectionEnded | None = None
     relocation: Relocation | None = None
 
 
-def sort_batch(batch: StreamBatch, db: str, live: dict[str, Token], sharded: bool) -> Sorted:
+def sort_batch(batch: StreamBatch, live: dict[Namespace, Token], sharded: bool) -> Sorted:
     """Group changes by collection, up to the first drop, rename or relocation that is news to `live`.
 
     `live` gives, for each followed collection, the token before which everything is already known.
     """
-    result = Sorted(defaultdict(list), set())
+    result = Sorted(defaultdict(list), set(), set())
     changes = result.changes
-    for event, (operation, name, image) in zip(batch.events, extract(batch.events, _ROUTING), strict=True):
+    for event, (operation, db, name, image) in zip(batch.events, extract(batch.events, _ROUTING), strict=True):
         if operation in _CHANGES:
-            changes[name].append(event)
+            changes[db, name].append(event)
             if operation == "update" and image != DOCUMENT[0]:
-                result.imageless.add(name)
+                result.imageless.add((db, name))
         elif operation in ("drop", "rename"):
             token = token_of(event)
-            what = _describe_end(event, operation, db, name)
-            news = {name: how for name, how in what.items() if name in live and not live[name].covers(token.data)}
-            if news:
+            what = _describe_end(event, operation, (db, name))
+            result.altered.update(each for each, _ in what)
+            if news := {each: how for each, how in what.items() if each in live and not live[each].covers(token.data)}:
                 result.ended = CollectionEnded(token, news)
                 break
-        elif sharded and operation in ("create", "reshardCollection") and name in live:
-            relocation = _relocation(event, operation, name)
-            if relocation and not live[name].covers(relocation.token.data):
+        elif operation in ("create", "reshardCollection"):
+            result.altered.add(db)
+            relocation = _relocation(event, operation, (db, name)) if sharded and (db, name) in live else None
+            if relocation and not live[db, name].covers(relocation.token.data):
                 result.relocation = relocation
                 break
     return result
 
 
-def _relocation(event: bytes, operation: str, name: str) -> Relocation | None:
+def _relocation(event: bytes, operation: str, namespace: Namespace) -> Relocation | None:
     [(own, resharded, *shard_keys)] = extract([event], _RELOCATION)
+    token = token_of(event)
     if operation == "create":
         # A view has no UUID.
-        return own and Relocation(token_of(event), name, own[-_UUID_BYTES:], certain=False)
+        return own and Relocation(token, namespace, own[-_UUID_BYTES:], certain=False)
     new, old = (list(rawbson.elements(key[1:]) | {"_id": b""}) if key else None for key in shard_keys)
-    return resharded and Relocation(token_of(event), name, resharded[-_UUID_BYTES:], certain=True, rekeyed=new != old)
+    return resharded and Relocation(token, namespace, resharded[-_UUID_BYTES:], certain=True, rekeyed=new != old)
 
 
-def _describe_end(event: bytes, operation: str, db: str, name: str) -> dict[str, str]:
+def _describe_end(event: bytes, operation: str, namespace: Namespace) -> dict[Namespace, str]:
     if operation == "drop":
-        return {name: "was dropped"}
-    to_db, to_name = extract([event], _RENAME_TARGET)[0]
-    what = {name: f"was renamed to {to_db}.{to_name}"}
-    if to_db == db:
-        what[to_name] = "was replaced by a rename or $out"
-    return what
+        return {namespace: "was dropped"}
+    db, name = extract([event], _RENAME_TARGET)[0]
+    return {namespace: f"was renamed to {db}.{name}", (db, name): "was replaced by a rename or $out"}
 
 
 def later_than(events: list[bytes], token: Token) -> list[bytes]:

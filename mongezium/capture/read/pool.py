@@ -1,20 +1,25 @@
 """Keeps a group's feeds on as few cursors as it can without letting one feed hold up the others."""
 
+import logging
+import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from mongezium.capture.feed import Feed
 from mongezium.capture.read.reader import Reader, ReaderContext
+from mongezium.capture.read.threads import ReaderThreads
 from mongezium.errors import Fault, TransientFault
 from mongezium.errors.policy import is_retried
 from mongezium.errors.retry import Retries
-from mongezium.errors.rules import EVENT_TOO_LARGE, HISTORY_LOST, MONGODB_DENIED
+from mongezium.errors.rules import EVENT_TOO_LARGE, MONGODB_DENIED
 from mongezium.mongo.connection import Connections, Member
 from mongezium.mongo.slicing import Share
-from mongezium.mongo.watch import Watch
+from mongezium.mongo.watch import CLUSTER, watch_of
 from mongezium.position import iso, seconds_of
 from mongezium.registry import MongoSettings
+
+log = logging.getLogger(__name__)
 
 # Readers this close together share a cursor again.
 _MERGE_SECONDS = 2
@@ -22,6 +27,13 @@ _MERGE_SECONDS = 2
 _REMEMBER_SECONDS = 10
 # How many cursors may end at one place. Edits and merges end some without a fault, also on an idle server.
 _MOST_LOST, _MOST_ENDED = 3, 20
+# How long databases are read apart after a fault that may be only one's.
+_APART_SECONDS = 600.0
+_NO_CLUSTER_CURSOR = Fault(
+    "cluster_watch_denied",
+    "This MongoDB user may not watch the whole cluster, so each database has a cursor, and each scans the oplog.",
+    "With many databases, grant it `readAnyDatabase` and restart the worker.",
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +41,9 @@ class _Key:
     """Feeds with the same key can share a cursor."""
 
     mongo: MongoSettings
-    db: str
+    # Where the cursor must be narrow: its database, and then its collection.
+    scope: tuple[str, ...]
     lookup: bool
-    only: str | None
     share: Share
 
 
@@ -57,15 +69,20 @@ class ReaderPool:
         self._routes: dict[_Key, _Route] = {}
         self._reader_of: dict[Feed, Reader] = {}
         self._route_of: dict[Feed, _Route] = {}
+        self._threads = ReaderThreads()
+        # Until when (monotonic clock) a cluster is watched only database by database.
+        self._apart: dict[MongoSettings, float] = {}
         # Databases that this user may watch only collection by collection.
         self._narrow: set[tuple[MongoSettings, str]] = set()
 
     def add(self, feed: Feed) -> None:
         spec = feed.spec
-        only = spec.collection if (spec.mongo, spec.db) in self._narrow else None
-        key = _Key(spec.mongo, spec.db, spec.mapping.images == "lookup", only, feed.start.share)
+        scope: tuple[str, ...] = (spec.db,) if spec.mongo in self._apart else ()
+        scope = (spec.db, spec.collection) if (spec.mongo, spec.db) in self._narrow else scope
+        key = _Key(spec.mongo, scope, spec.mapping.images == "lookup", feed.start.share)
         if key not in self._routes:
-            self._routes[key] = _Route(Retries(f"Reading database {spec.db}"))
+            subject = ".".join(scope) or f"connection {spec.mapping.connection or 'default'}"
+            self._routes[key] = _Route(Retries(f"Reading {subject}"))
         self._routes[key].waiting.append(feed)
         self._route_of[feed] = self._routes[key]
 
@@ -88,6 +105,7 @@ class ReaderPool:
 
     def launch(self) -> None:
         """Give a reader to each feed that has none."""
+        self._reunite()
         for key, route in list(self._routes.items()):
             self._let_go(route)
             self._merge(route)
@@ -95,11 +113,18 @@ class ReaderPool:
             if not route.readers and not route.waiting and time.monotonic() > route.ended_at + _REMEMBER_SECONDS:
                 del self._routes[key]
 
-    def stop(self) -> list[Reader]:
-        readers = [reader for route in list(self._routes.values()) for reader in route.readers]
-        for reader in readers:
-            reader.stopping = True
-        return readers
+    def stop(self, seconds: float) -> None:
+        for route in self._routes.values():
+            for reader in route.readers:
+                reader.stopping = True
+        self._threads.join(seconds)
+
+    def _reunite(self) -> None:
+        for mongo in [each for each, until in self._apart.items() if time.monotonic() > until]:
+            del self._apart[mongo]
+            for key, route in self._routes.items():
+                for reader in route.readers if key.mongo == mongo else ():
+                    reader.stopping = True
 
     def _collect(self, key: _Key, route: _Route) -> None:
         for reader in list(route.readers):
@@ -120,21 +145,27 @@ class ReaderPool:
             route.retries.succeed(keep_backoff=True)
 
     def _respond(self, key: _Key, route: _Route, reader: Reader, fault: Fault) -> None:
-        if reader.other_member:
-            route.member = reader.other_member
-        elif fault.code == HISTORY_LOST:
-            # Only the oldest are known to be lost. The others try again from their own positions.
+        if reader.loss and reader.loss.other_member:
+            route.member = reader.loss.other_member
+        elif reader.loss:
+            # The others try again from their own positions.
             for feed in reader.feeds:
-                if feed.position.token.time <= reader.token.time:
+                if feed.position.token.time <= reader.loss.through:
                     feed.lose_history("its resume point left the oplog")
         elif fault.code == EVENT_TOO_LARGE and not reader.watch.split_large_events:
             route.split = True
+        elif fault.code == MONGODB_DENIED and reader.watch.db == CLUSTER:
+            self._apart[key.mongo] = math.inf
+            log.warning("%s", _NO_CLUSTER_CURSOR, extra={"code": _NO_CLUSTER_CURSOR.code})
         elif fault.code == MONGODB_DENIED and len(reader.watch.collections) > 1:
-            self._narrow.add((key.mongo, key.db))
+            self._narrow.add((key.mongo, reader.watch.db))
         elif is_retried(fault):
             route.retries.fail(fault)
             for feed in reader.feeds:
                 feed.stats.errors[fault.code] += 1
+        elif reader.watch.db == CLUSTER:
+            self._apart.setdefault(key.mongo, time.monotonic() + _APART_SECONDS)
+            log.warning("Each database is read apart for a while, so that this fails no other: %s", fault.cause)
         else:
             for feed in reader.feeds:
                 feed.drain(fault)
@@ -168,12 +199,12 @@ class ReaderPool:
             return
         # Quiet feeds are up to a heartbeat apart. One that is further behind catches up on a cursor of its own.
         for feeds in _clusters(route.waiting, 2 * self._context.heartbeat_seconds() + _MERGE_SECONDS):
-            names = frozenset(feed.spec.collection for feed in feeds)
-            watch = Watch(key.db, names, key.lookup, route.split, key.share)
+            namespaces = {(feed.spec.db, feed.spec.collection) for feed in feeds}
+            watch = watch_of(namespaces, key.lookup, route.split, key.share)
             reader = Reader(self._connections[key.mongo], watch, feeds, self._context, route.member)
             route.readers.append(reader)
             self._reader_of |= dict.fromkeys(feeds, reader)
-            reader.start()
+            self._threads.start(key.mongo, reader)
         route.waiting, route.member = [], None
 
 

@@ -20,7 +20,7 @@ from mongezium.codec.transcode import Style, extract
 from mongezium.errors.rules import EVENT_TOO_LARGE, MONGODB_DENIED, explain
 from mongezium.mongo.connection import Client
 from mongezium.mongo.stream import ChangeCursor, StreamBatch
-from mongezium.mongo.watch import TransactionWatch, Watch
+from mongezium.mongo.watch import CLUSTER, TransactionWatch, Watch
 from mongezium.position import Token, time_of
 from mongezium.records.formats.debezium.annotations import TRANSACTION, key_survives_moves
 from mongezium.registry.options.selection import OPERATIONS
@@ -54,8 +54,8 @@ class TransactionScan:
             or set(mapping.operations) != set(OPERATIONS)
         )
         # The widest first. A user who may not watch that gets the next, down to what the reader itself watches.
-        own = (main.db, frozenset({feed.spec.collection}))
-        self._narrower = [("admin", _ALL), (main.db, _ALL), own] if mapping.namespace_pattern else [own]
+        own = (feed.spec.db, frozenset({feed.spec.collection}))
+        self._narrower = [(CLUSTER, _ALL), (feed.spec.db, _ALL), own] if mapping.namespace_pattern else [own]
         self._watch = TransactionWatch(
             *self._narrower.pop(0), main.lookup, main.split_large_events, documents=self._selects
         )
@@ -72,7 +72,7 @@ class TransactionScan:
     @property
     def is_narrowed(self) -> bool:
         """Whether it may not see every collection that the mapping matches."""
-        return bool(self._mapping.namespace_pattern) and self._watch.db != "admin"
+        return bool(self._mapping.namespace_pattern) and self._watch.db != CLUSTER
 
     def annotated(self, events: list[bytes], since: int, is_stopping: Callable[[], bool]) -> list[bytes]:
         """None of the events, or of any later call's, is before `since`. If it is told to stop, they are unusable."""

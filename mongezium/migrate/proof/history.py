@@ -79,7 +79,7 @@ class History:
         with open_cursor(self._client, self._watch, Token.at(start)) as cursor:
             while not self._given_up:
                 batch = cursor.next_batch(50)
-                for name, events in sort_batch(batch, db, {}, sharded=False).changes.items():
+                for (_, name), events in sort_batch(batch, {}, sharded=False).changes.items():
                     whole = with_looked_up_images(self._client, db, name, events, batch.token)
                     with self._lock:
                         self._events[name] += whole

@@ -15,6 +15,8 @@ from mongezium.state.kinds import Report
 _SILENT_SECONDS = 5.0
 # For a worker with changes in its spool, and for any that may still be reconnecting.
 _PATIENT_SECONDS = 15.0
+# A lone worker starts to report within a second of hearing another.
+_ANSWER_SECONDS = 3.0
 _ECHO_SECONDS = 2.0
 _OUTAGE_SECONDS = 4.0
 
@@ -30,6 +32,8 @@ class Holdings:
     spooled: dict[str, bool] = field(default_factory=dict)
     # The mappings that have feeds on their way out, which may still commit.
     sending: frozenset[str] = frozenset()
+    # Never reported: a worker of 0.1.0 was here before this one started, and has not yet said whether it still is.
+    awaited: bool = False
 
     @classmethod
     def of(cls, report: Report) -> Self | None:
@@ -67,7 +71,9 @@ class Peers:
 
     def recall(self, key: bytes, report: Report) -> None:
         """A report from before this worker started. Its worker may have been spooling ever since."""
-        if (holdings := Holdings.of(report)) and (holdings.running or holdings.spooled):
+        if (holdings := Holdings.of(report)) is None:
+            self._keep(key, _Peer(Holdings(awaited=True), _ANSWER_SECONDS, waited_for=True))
+        elif holdings.running or holdings.spooled:
             self._keep(key, _Peer(holdings, _PATIENT_SECONDS, waited_for=True))
 
     def hear(self, key: bytes, report: Report | None) -> None:
@@ -89,7 +95,7 @@ class Peers:
             peer.seconds_left -= min(passed, _ECHO_SECONDS)
             if peer.seconds_left <= 0:
                 self._forget(key)
-                if peer.holdings and (peer.holdings.running or peer.holdings.spooled):
+                if peer.holdings and (peer.holdings.running or peer.holdings.spooled or peer.holdings.awaited):
                     self.stale.append(key)
 
     def _keep(self, key: bytes, peer: _Peer) -> None:

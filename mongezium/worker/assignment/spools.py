@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from mongezium.capture.task import Services
@@ -28,6 +29,11 @@ class SpoolKeeper:
         return frozenset(
             name for name, feeds in desired.groups.items() if filled and filled & self._folders(name, feeds)
         )
+
+    def has_queue(self) -> Callable[[str], bool]:
+        """Tells whether a group has changes of its own here now. Parked ones follow their feed into any group."""
+        filled, spool = self._look(), self._spool
+        return cache(lambda group: bool(spool and filled and spool.folder_of(self._deployment, group) in filled))
 
     def tidy(self, desired: DesiredFeeds, running: dict[str, list[str]]) -> None:
         """Free the space of groups and feeds that have long been removed. It may be an only copy, so say so first."""

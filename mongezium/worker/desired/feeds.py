@@ -13,6 +13,7 @@ from mongezium.registry.connector import Connector
 from mongezium.registry.expressions import TooSlow
 from mongezium.registry.names import filled_topic, own_topics
 from mongezium.state.commands import Commands
+from mongezium.worker.desired.grouping import Grouping
 from mongezium.worker.desired.overlaps import hides, narrowed, skipped_setting
 
 Namespace = tuple[str, str]
@@ -72,6 +73,7 @@ def desired_feeds(
     seniority: Seniority | None = None,
     dormant: Iterable[Connector] = (),
     other_tasks: Container[str] = (),
+    grouping: Grouping | None = None,
 ) -> DesiredFeeds:
     """`dormant` connectors get no feeds, but what they hide is hidden in those that they overlap."""
     desired, commands, connectors = DesiredFeeds(), commands or Commands(), list(connectors)
@@ -113,6 +115,8 @@ def desired_feeds(
             shares_topic=users[spec.topic] > 1,
         )
         for each in (replace(spec, slice=index) for index in range(spec.mapping.slices)):
+            if grouping and grouping.by_database(each):
+                each = replace(each, grouped_by_database=True)
             while each.group in other_tasks:
                 # Two tasks of one name would have one transactional id, and fence each other.
                 each = replace(each, mapping=each.mapping.model_copy(update={"cursor_group": f"{each.group}.capture"}))
