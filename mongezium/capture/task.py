@@ -158,8 +158,11 @@ class CaptureTask(Task[CaptureSpec]):
         fault, session = self._publisher.fault, self._publisher.session
         if fault and fault.code == "fenced" and not session.is_open and self._fenced[0] != session.epoch:
             self._fenced = session.epoch, time.monotonic()
-        regrouped = any(state.spec.database_group != self._group for state in self._states.values())
-        return self._is_assigned() and not (time.monotonic() < self._fenced[1] + _HEARING_SECONDS and regrouped)
+        if time.monotonic() < self._fenced[1] + _HEARING_SECONDS:
+            return self._is_assigned() and all(
+                each.spec.database_group == self._group for each in self._states.values()
+            )
+        return self._is_assigned()
 
     def _heartbeat_seconds(self) -> float:
         return self._services.registry().heartbeat_seconds * max(1, len(self._states) / _FEEDS_PER_HEARTBEAT)

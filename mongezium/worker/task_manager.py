@@ -51,11 +51,11 @@ class TaskManager:
         return any(task.stopping for task in self._tasks.values())
 
     def grouping(self) -> Grouping:
-        peers, here = self._coordinator.peers.holdings(), self._keeper.has_queue()
+        peers = self._coordinator.peers.holdings()
         theirs = {name for peer in peers if peer for name in (*peer.spooled, *peer.running)}
         # Without the control topic, a worker of 0.1.0 could not be heard.
         beside = None in peers or self._coordinator.control.fault is not None
-        return Grouping(beside, lambda group: group in theirs or here(group))
+        return Grouping(beside, frozenset(theirs), frozenset(self._keeper.filled()), self._keeper.folder_of)
 
     def run(self, desired: DesiredState, commands_known: bool, listed: bool) -> None:
         """Start and stop tasks until those that run are the desired ones that Kafka has given this worker.

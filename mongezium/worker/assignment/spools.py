@@ -2,9 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from mongezium.capture.task import Services
@@ -25,15 +24,14 @@ class SpoolKeeper:
         self._orphaned_at: dict[Path, float] = {}
 
     def spooled(self, desired: DesiredFeeds) -> frozenset[str]:
-        filled = self._look()
+        filled = self.filled()
         return frozenset(
             name for name, feeds in desired.groups.items() if filled and filled & self._folders(name, feeds)
         )
 
-    def has_queue(self) -> Callable[[str], bool]:
-        """Tells whether a group has changes of its own here now. Parked ones follow their feed into any group."""
-        filled, spool = self._look(), self._spool
-        return cache(lambda group: bool(spool and filled and spool.folder_of(self._deployment, group) in filled))
+    def folder_of(self, group: str) -> Path:
+        assert self._spool
+        return self._spool.folder_of(self._deployment, group)
 
     def tidy(self, desired: DesiredFeeds, running: dict[str, list[str]]) -> None:
         """Free the space of groups and feeds that have long been removed. It may be an only copy, so say so first."""
@@ -41,7 +39,7 @@ class SpoolKeeper:
             return
         groups = [(name, list(feeds)) for name, feeds in desired.groups.items()]
         groups += running.items()
-        orphans = self._look() - {folder for name, feeds in groups for folder in self._folders(name, feeds)}
+        orphans = self.filled() - {folder for name, feeds in groups for folder in self._folders(name, feeds)}
         now = time.monotonic()
         for folder in orphans - self._orphaned_at.keys():
             log.warning("%s", _orphaned(folder), extra={"code": "spool_orphaned"})
@@ -57,7 +55,8 @@ class SpoolKeeper:
                 )
                 self._spool.discard(folder)
 
-    def _look(self) -> set[Path]:
+    def filled(self) -> set[Path]:
+        """The folders that hold changes."""
         # A folder may go as it is read, or no file descriptor be left. The next look comes soon.
         with suppress(OSError):
             if self._spool:
@@ -67,7 +66,7 @@ class SpoolKeeper:
     def _folders(self, group: str, feeds: Iterable[str]) -> set[Path]:
         assert self._spool
         parked = {self._spool.parking_of(self._deployment, feed) for feed in feeds}
-        return {self._spool.folder_of(self._deployment, group), *parked}
+        return {self.folder_of(group), *parked}
 
 
 def _orphaned(folder: Path) -> Fault:
