@@ -7,6 +7,7 @@ import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.nio.ByteBuffer;
+import java.util.HashMap;
 import java.util.Map;
 import org.apache.avro.generic.GenericDatumWriter;
 import org.apache.avro.io.EncoderFactory;
@@ -21,6 +22,8 @@ public class AvroStandIn implements Converter {
     private static final ObjectMapper JSON = new ObjectMapper();
 
     private final AvroData avro = new AvroData(100);
+    // Confluent's asks once for each schema too, and the benchmarks time this one.
+    private final Map<String, Map<org.apache.avro.Schema, Integer>> ids = new HashMap<>();
     private String registry;
     private String role;
 
@@ -42,12 +45,19 @@ public class AvroStandIn implements Converter {
         }
         try {
             var bytes = new ByteArrayOutputStream();
-            bytes.write(ByteBuffer.allocate(5).put((byte) 0).putInt(register(topic, written.toString())).array());
+            bytes.write(ByteBuffer.allocate(5).put((byte) 0).putInt(idOf(topic, written)).array());
             new GenericDatumWriter<>(written).write(datum, EncoderFactory.get().directBinaryEncoder(bytes, null));
             return bytes.toByteArray();
         } catch (IOException | InterruptedException error) {
             throw new DataException(error);
         }
+    }
+
+    private int idOf(String topic, org.apache.avro.Schema schema) throws IOException, InterruptedException {
+        var known = ids.computeIfAbsent(topic, name -> new HashMap<>());
+        var id = known.get(schema);
+        if (id == null) known.put(schema, id = register(topic, schema.toString()));
+        return id;
     }
 
     private int register(String topic, String schema) throws IOException, InterruptedException {
