@@ -52,7 +52,7 @@ class Referee:
         scene.connectors_at_risk = False
 
     def idle(self) -> list[Subject]:
-        return [each for each in self._sound if self._status.get(each.name, {}).get("state") != "RUNNING"]
+        return [each for each in self._sound if not _runs(each, self._status.get(each.name, {}))]
 
     def wait(self, behind: Callable[[], list[Subject]], after: str, what: str) -> None:
         def caught_up() -> bool:
@@ -188,6 +188,12 @@ class Referee:
     def _describe(self, subject: Subject) -> str:
         status = self._status.get(subject.name)
         return f"{status['state']} {status['error'] or ''}" if status else "not in any worker's status"
+
+
+def _runs(subject: Subject, status: Document) -> bool:
+    """With its present slices: new ones that Kafka has not yet let open could spool nothing in the next round."""
+    counts = {(feed["slice"] or "/1").partition("/")[2] for feed in status.get("feeds", ())}
+    return status.get("state") == "RUNNING" and counts <= {str(subject.settings.get("slices", 1))}
 
 
 def _owing(verdicts: Verdicts) -> bool:
