@@ -11,6 +11,7 @@ from mongezium.position import FeedId
 from mongezium.records import Binding, Format, format_for
 from mongezium.registry import CreateTopics, Mapping, MongoSettings
 from mongezium.registry.avro import SchemaRegistry
+from mongezium.registry.connector import OWN_URL
 from mongezium.registry.options.partitions import SourcePartition
 from mongezium.state.commands import FeedCommands
 from mongezium.state.kinds import Target
@@ -74,7 +75,9 @@ class FeedSpec:
 
     @property
     def connection_group(self) -> str:
-        return self._group_in(self.mapping.connection or "default", ":")
+        # Not by URL, which may differ between workers. Feeds of a group share a cursor only if their URLs are equal.
+        connection = self.mapping.connection or "default"
+        return self._group_in("connectors" if connection.startswith(OWN_URL) else connection, ":")
 
     @property
     def database_group(self) -> str:

@@ -20,7 +20,7 @@ from mongezium.errors.redaction import redact
 from mongezium.registry.avro import SchemaRegistry
 from mongezium.registry.checks import Checks
 from mongezium.registry.connections import MongoConfig, MongoConnection, MongoSettings
-from mongezium.registry.connector import Connector
+from mongezium.registry.connector import OWN_URL, Connector
 from mongezium.registry.expressions import TooSlow, Unusable
 from mongezium.registry.mapping import Mapping
 from mongezium.registry.model import CreateTopics, Registry
@@ -34,6 +34,8 @@ PLUGINS: tuple[Plugin, ...] = (native.PLUGIN, debezium.PLUGIN, mongo_kafka.PLUGI
 Partitioner = Callable[[str, str], dict[str, str]]
 
 _MAX_NAME = 255
+# For any connector class. The real connectors ignore it.
+_CURSOR_GROUP = "mongezium.cursor.group"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _Model = TypeVar("_Model", bound=Settings)
 
@@ -69,6 +71,7 @@ class Translation:
         self.unchecked = [key for key, text in config.items() if offline and access.PLACEHOLDER.search(text)]
         properties, self.unreadable = _filled(config, config if offline else unfilled)
         self.unreadable += _unknown_providers(config, self.unchecked)
+        group = properties.pop(_CURSOR_GROUP, None)
         try:
             draft = self.draft = plugin_of(config).translate(properties)
         except (TooSlow, Unusable) as error:
@@ -76,6 +79,8 @@ class Translation:
             raise refusal([(CLASS, str(error))]) from None
         draft.refused = {name for name, _ in draft.findings}
         draft.properties |= {"tasks": TASKS}
+        if group is not None:
+            draft.mapping["cursorGroup"], draft.properties["cursorGroup"] = group.strip(), _CURSOR_GROUP
         draft.findings += _check_name(name, config)
         extras = validated(_Extras, {"tasks": config.get(TASKS), "createTopics": draft.create_topics}, draft)
         self.create_topics = extras.create_topics if extras else None
@@ -109,8 +114,7 @@ class Translation:
         if self.findings() or not (mapping and mongo):
             raise refusal(self.findings())
         if draft.url is not None:
-            # The label gives it a cursor group of its own.
-            mapping = mapping.model_copy(update={"connection": f"connector.{self._name}"})
+            mapping = mapping.model_copy(update={"connection": OWN_URL + self._name})
         create_topics = registry.create_topics if draft.create_topics is None else self.create_topics
         return Connector(mapping, mongo, create_topics, dict(self._config), schemas, self.warnings())
 

@@ -13,6 +13,9 @@ from mongezium.registry.model import CreateTopics, Registry
 from mongezium.registry.options.partitions import SourcePartition
 from mongezium.registry.problems import Problem
 
+# A connector that has a MongoDB URL of its own shows this and its name as its `connection`.
+OWN_URL = "connector."
+
 
 @dataclass(frozen=True)
 class Connector:

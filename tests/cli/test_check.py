@@ -86,7 +86,7 @@ def test_a_topic_that_kafka_would_not_create_fails_and_names_stay_text(rig):
 def test_a_check_does_not_fence_the_holder_of_a_workers_transactional_id(rig):
     orders, topic = rig.db.create_collection("orders"), rig.topic("orders")
     rig.registry([{"namespace": orders.full_name, "topic": topic}])
-    holder = Producer(rig.kafka_config | {"transactional.id": f"{rig.name}.default.{rig.name}"})
+    holder = Producer(rig.kafka_config | {"transactional.id": f"{rig.name}.default"})
     holder.init_transactions(60)
     holder.begin_transaction()
     holder.produce(topic, b"{}", b"{}")

@@ -1,6 +1,7 @@
 """The names and digests that are derived from mappings. As a script, it prints those of the release that runs it."""
 
 import json
+from functools import partial
 
 from mongezium import __version__
 from mongezium.kafka.settings import KafkaSettings
@@ -11,8 +12,11 @@ if __version__ == "0.1.0":
 
     from mongezium.registry import parse
 else:
-    from mongezium.worker.desired.feeds import desired_feeds
+    from mongezium.worker.desired import feeds
+    from mongezium.worker.desired.grouping import Grouping
     from mongezium.worker.loading import parse
+
+    desired_feeds = partial(feeds.desired_feeds, grouping=Grouping(beside_first_release=True))
 
 OPTIONS = {
     "default": {},

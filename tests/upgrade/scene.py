@@ -11,9 +11,9 @@ from tests.upgrade.kinds import KINDS
 
 
 class Scene:
-    def __init__(self, rig, broker, oplog, cleanup):
+    def __init__(self, rig, broker, oplog, cleanup, kinds):
         self.rig, self.broker, self.oplog, self.cleanup = rig, broker, oplog, cleanup
-        self.kinds = [kind(self) for kind in KINDS]
+        self.kinds = [kind(self) for kind in kinds]
 
     def write_registry(self):
         self.rig.registry(
@@ -50,7 +50,7 @@ class Scene:
 
 
 @contextmanager
-def open_scene(mongo_uri, folder):
+def open_scene(mongo_uri, folder, kinds=KINDS):
     """Its Kafka is its own, to be frozen, and so is a second MongoDB, whose oplog is rolled."""
     with ExitStack() as cleanup:
         broker = cleanup.enter_context(Kafka())
@@ -58,4 +58,4 @@ def open_scene(mongo_uri, folder):
         oplog = TinyOplog(server, server.uri, cleanup.enter_context(MongoClient(server.uri)))
         rig = cleanup.enter_context(Rig(mongo_uri, broker.bootstrap, folder))
         cleanup.callback(broker.thaw)
-        yield Scene(rig, broker, oplog, cleanup)
+        yield Scene(rig, broker, oplog, cleanup, kinds)

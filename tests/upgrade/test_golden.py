@@ -111,11 +111,11 @@ def test_each_checkpoint_and_claim_belongs_to_a_feed_of_the_same_shape_and_group
     claims = _Survey(golden.state, "state")
     for feed, stored in golden.stored("feed").items():
         checkpoint, spec = Checkpoint.decode(stored, "the recording"), golden.specs[feed]
-        assert (checkpoint.shape, checkpoint.writer) == (spec.shape, f"{golden.name}.{spec.group}")
+        assert (checkpoint.shape, checkpoint.writer) == (spec.shape, f"{golden.name}.{spec.database_group}")
         assert [writer for _, writer in claims.overlapping(feed)] == [checkpoint.writer]
 
 
-def test_mappings_of_every_format_keep_their_digests_groups_and_transactional_ids(golden):
+def test_mappings_of_every_format_keep_their_digests_groups_and_transactional_ids_beside_the_release(golden):
     """With another `revision`, each release reads the other's feeds as UNASSIGNED during a rolling update."""
     assert_kept(golden.file("names"), names())
 
@@ -152,7 +152,8 @@ def test_a_take_over_and_a_patterns_bookmark_still_say_where_a_later_feed_starts
 def test_a_workers_report_gives_the_state_of_each_of_its_feeds(golden):
     report = REPORT.decode(golden.file("report").encode(), "control")
     units = {name: unit for unit in desired_streams(golden.registry, golden.orders) for name in unit.targets}
-    assert set(report["planned"]) <= {each.group for each in (*golden.specs.values(), *units.values())}
+    groups = {each.database_group for each in golden.specs.values()} | {each.group for each in units.values()}
+    assert set(report["planned"]) <= groups
     assert {feed["state"] for feed in report["feeds"]} >= {"RUNNING", "PAUSED", "STOPPED"}
     for feed in report["feeds"]:
         status, name = FeedStatus.of(feed), feed["mapping"]

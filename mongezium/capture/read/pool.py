@@ -81,7 +81,7 @@ class ReaderPool:
         scope = (spec.db, spec.collection) if (spec.mongo, spec.db) in self._narrow else scope
         key = _Key(spec.mongo, scope, spec.mapping.images == "lookup", feed.start.share)
         if key not in self._routes:
-            subject = ".".join(scope) or f"connection {spec.mapping.connection or 'default'}"
+            subject = ".".join(scope) or f"group {spec.group}"
             self._routes[key] = _Route(Retries(f"Reading {subject}"))
         self._routes[key].waiting.append(feed)
         self._route_of[feed] = self._routes[key]
