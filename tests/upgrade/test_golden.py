@@ -166,7 +166,7 @@ def test_a_workers_report_gives_the_state_of_each_of_its_feeds(golden):
 
 def test_a_spool_is_found_under_its_groups_name_and_opens_whole(golden, tmp_path):
     directory = SpoolDirectory(shutil.copytree(golden.folder / "spool", tmp_path / "spool"), 1 << 30)
-    (path,) = directory.folder_of(golden.name, golden.specs[golden.feed("spooled")].group).glob("*.spool")
+    (path,) = directory.folder_of(golden.name, golden.specs[golden.feed("spooled")].database_group).glob("*.spool")
     parts = [decode_batch(payload) for payload, _ in read_frames(path)]
     ids = [bson.decode(event)["documentKey"]["_id"] for _, events in parts for event in events]
     assert ids == ["only in the spool", "in the oplog too"]
