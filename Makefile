@@ -1,9 +1,12 @@
 PYTHON ?= python3
 JOBS ?= 4
 BIN := .venv/bin
-CARGO := $(shell command -v cargo)
-RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs native/src/*.rs native/src/*/*.rs)
-INSTALLED := .venv/.installed-$(if $(CARGO),native,python)
+# Only MONGEZIUM_ENCODER=python does without Rust. Where the machine has none, WITH_RUST fetches a toolchain.
+NATIVE := $(if $(filter python,$(MONGEZIUM_ENCODER)),,yes)
+WITH_RUST := $(if $(NATIVE),$(BIN)/python -m mongezium.sandbox.rust)
+# With the folders, so that a file's removal counts too.
+RUST_SOURCES := $(wildcard native/Cargo.* native/*.rs) $(shell find native/src)
+INSTALLED := .venv/.installed-$(if $(NATIVE),native,python)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
 # The tests start hundreds of workers, and without cached bytecode each one compiles the source again.
@@ -39,11 +42,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
-ifdef CARGO
-	cargo fmt --manifest-path native/Cargo.toml --check
-	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" cargo clippy --quiet --locked --manifest-path native/Cargo.toml --all-targets -- -D warnings
+ifdef NATIVE
+	$(WITH_RUST) cargo fmt --manifest-path native/Cargo.toml --check
+	PYO3_PYTHON="$(CURDIR)/$(BIN)/python" $(WITH_RUST) cargo clippy --quiet --locked --manifest-path native/Cargo.toml --all-targets -- -D warnings
 else
-	@echo "cargo is not on PATH, so native/ was not checked."
+	@echo "MONGEZIUM_ENCODER is python, so native/ was not checked."
 endif
 
 demo: install
@@ -65,7 +68,7 @@ bench-takeover: install
 	$(BIN)/python -m benchmarks.takeover
 
 fuzz: install
-	$(BIN)/python -m fuzz $(ARGS)
+	$(WITH_RUST) $(BIN)/python -m fuzz $(ARGS)
 
 install: $(INSTALLED)
 
@@ -85,14 +88,15 @@ pin: install
 
 # The encoder is optional for pip, which would hide a Rust error and keep a stale build.
 $(INSTALLED): .venv/.requirements pyproject.toml $(RUST_SOURCES)
-ifdef CARGO
+ifdef NATIVE
 	rm -f mongezium/codec/_native*.so
 endif
-	$(PIP_INSTALL) --no-build-isolation --no-deps --editable .
-ifdef CARGO
+	$(WITH_RUST) $(PIP_INSTALL) --no-build-isolation --no-deps --editable .
+ifdef NATIVE
 	@$(BIN)/python -c 'import mongezium.codec._native' || \
-		{ echo "The native encoder did not build. See why with: cargo build --manifest-path native/Cargo.toml"; exit 1; }
+		{ echo "The native encoder did not build. See why with: $(WITH_RUST) cargo build --manifest-path native/Cargo.toml"; \
+		echo "To choose the Python encoder, which is over ten times slower, set MONGEZIUM_ENCODER=python."; exit 1; }
 else
-	@echo "cargo is not on PATH, so the slower Python encoder will be used."
+	@echo "MONGEZIUM_ENCODER is python, so the slower Python encoder will be used."
 endif
 	@touch $@
