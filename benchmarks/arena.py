@@ -12,8 +12,9 @@ from pymongo import MongoClient
 
 from benchmarks.measuring import Stopwatch, cores_used
 from benchmarks.topics import Topics
-from benchmarks.workloads import Backlog, Workload, load
-from mongezium.sandbox import Kafka, MongoDB
+from benchmarks.workloads import Backlog, Orders, Workload, load
+from mongezium.sandbox import Kafka, MongoDB, Proxy
+from mongezium.sandbox.light_registry import StandIn
 
 # The sandbox's default turns the optimising compiler off.
 _BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
@@ -29,7 +30,9 @@ def say(text: str) -> None:
 class Arena:
     def __init__(self, stack: ExitStack) -> None:
         self.mongo = stack.enter_context(MongoDB(cache_gb=_CACHE_GB))
-        self.kafka = stack.enter_context(Kafka(jvm_options=_BROKER_JVM, properties=_BROKER))
+        self.kafka = stack.enter_context(Kafka(jvm_options=_BROKER_JVM, properties=_BROKER, relayed=True))
+        self.mongo_relay = stack.enter_context(Proxy(self.mongo.port))
+        self.schemas = stack.enter_context(StandIn())
         self.client: MongoClient[dict[str, Any]] = stack.enter_context(MongoClient(self.mongo.uri))
         self.topics = Topics(self.kafka.bootstrap)
         # Processes besides the two servers that stay up between runs.
@@ -50,10 +53,25 @@ class Arena:
             self.client.drop_database(self._backlog.orders.database.name)
         self._backlog = None
 
+    def collection(self, namespace: str) -> Orders:
+        db, _, name = namespace.partition(".")
+        return self.client[db][name]
+
+    def addresses(self, delay: float | None) -> tuple[str, str]:
+        """Of MongoDB and Kafka: their own, or with a `delay` in each direction, those of their relays."""
+        if delay is None:
+            return self.mongo.uri, self.kafka.bootstrap
+        # Never quite none, so that the relays do the same work on both sides of a ratio.
+        self.mongo_relay.delay = self.kafka.relay.delay = delay or 1e-9
+        return f"mongodb://{self.mongo_relay.address}/?directConnection=true", self.kafka.relay.address
+
+    def new_name(self) -> str:
+        return f"run{next(self._numbers)}"
+
     @contextmanager
     def run_name(self) -> Iterator[str]:
         """A new name. The topics that start with it and a dot are deleted afterwards."""
-        name = f"run{next(self._numbers)}"
+        name = self.new_name()
         try:
             yield name
         finally:

@@ -13,6 +13,7 @@ from mongezium.errors import Fault
 
 _CONTESTANTS = {
     "cursor": ("Bare cursor", "#b0b0b0"),
+    "loop": ("Bare loop", "#b0b0b0"),
     "mongezium": ("Mongezium", "#0072b2"),
     "debezium": ("Debezium", "#e69f00"),
     "mongo-kafka": ("MongoDB connector", "#e69f00"),
@@ -26,7 +27,7 @@ _PANELS = (
     ("snapshot", "rate", "Snapshot, documents/s"),
     ("start", "seconds", "Launch to first record, s"),
 )
-_COLUMN, _LABEL, _BAR, _ROW, _PANEL, _TOP = 430, 140, 210, 24, 140, 36
+_COLUMN, _LABEL, _BAR, _ROW, _PANEL, _TOP = 430, 140, 210, 24, 164, 36
 
 
 def draw(results: Results) -> str:
@@ -57,7 +58,7 @@ def draw(results: Results) -> str:
 
 
 def _panel(results: Results, scenario: str, figure: str, title: str, left: int, top: int) -> Iterator[str]:
-    shown = [who for who in _CONTESTANTS if who != "cursor" or figure == "rate"]
+    shown = [who for who in _CONTESTANTS if who not in ("cursor", "loop") or figure == "rate"]
     bars = {who: values for who in shown if (values := results.values(scenario, who, figure))}
     yield _text(left, top, title if bars else f"{title}: not measured", 'font-weight="bold"')
     scale = _BAR / (max(map(max, bars.values()), default=0) or 1)

@@ -1,5 +1,6 @@
 """One timed drain into Kafka. Progress is read from end offsets, so no consumer competes for the cores."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,15 +9,16 @@ from threading import Event
 from typing import Any
 
 from benchmarks.arena import Arena
-from benchmarks.contestants import Job, Mongezium, Peer, Running, busy_feed
+from benchmarks.cases import Shared
+from benchmarks.contestants import Contestant, Job, Mongezium, Running
 from benchmarks.measuring import Run, Stopwatch, cores_used, peak_rss, percentiles
 from benchmarks.workloads import IMAGE_MARK, Backlog
 from mongezium.errors import Fault
-from mongezium.sandbox.demo.worker import LocalWorker
 
 _POLL_SECONDS = 0.025
-_CHECK_SECONDS = 5
-_SILENT_SECONDS = 120
+_CHECK_SECONDS = 3
+_SILENT_SECONDS = 45
+_MOST_SCHEMA_REQUESTS = 100
 # One whole round of heartbeats.
 _IDLE_SECONDS = 10
 
@@ -25,45 +27,55 @@ Probe = Callable[[Running, Run], Any]
 
 
 def drain(
-    contestant: Mongezium | Peer,
+    contestant: Contestant,
     backlog: Backlog,
     snapshot: bool = False,
-    limit: int | None = None,
+    seconds: float | None = None,
+    warm_up: float = 0,
+    shared: Shared | None = None,
     probe: Probe | None = None,
 ) -> Run:
-    """With `limit`, the run is ended once that many records have arrived."""
-    arena, wanted = contestant.arena, min(limit or backlog.events, backlog.events)
-    run: Run = {}
+    """With `seconds`, a run that is not over by then is ended. They follow the first record and the `warm_up`."""
+    arena, images, run = contestant.arena, 1 + backlog.workload.updates, Run()
+    arena.schemas.requests.clear()
     with arena.run_name() as name:
-        job = Job(name, backlog.orders.full_name, None if snapshot else backlog.start, backlog.document_bytes)
+        start = None if snapshot else backlog.start
+        job = Job(name, backlog.orders.full_name, start, backlog.document_bytes, shared=shared, images=images)
         arena.topics.create([job.topic])
         arena.settle()
         with contestant.start(job) as running:
             with probe(running, run) if probe else nullcontext():
-                watch = _follow(arena, job, running, wanted)
+                watch = follow(arena, job, running, backlog.events, warm_up + seconds if seconds else math.inf)
             run["peak_mb"] = peak_rss(running.pid) / 1e6
+            least = running.committed() if running.committed else watch.marks[-1].seen
         offsets = sum(arena.topics.ends(job.topic))
         # Without transactions there are no markers, so offsets are records.
-        records = arena.topics.count(job.topic) if running.worker else offsets
+        records = arena.topics.count(job.topic) if running.committed else offsets
         value = arena.topics.first_value(job.topic)
-    if not wanted <= records <= backlog.events:
-        raise Fault("benchmark", f"{records:,} records were committed, not {wanted:,}.", "Find out why.")
-    images, reshaped = value.count(IMAGE_MARK), isinstance(contestant, Mongezium) and contestant.options
-    if images != 1 + backlog.workload.updates and not reshaped:
-        raise Fault("benchmark", f"A record holds {images} images: {value[:300]!r}.", "Correct the settings.")
-    facts = {"records": records, "timed_records": wanted, "value_bytes": len(value)}
-    return watch.figures(running.launched, records / offsets) | run | facts
+    if not least <= records <= backlog.events:
+        cause = f"{records:,} records were committed, where {least:,} of {backlog.events:,} were reported."
+        raise Fault("benchmark", cause, "Find out why.")
+    if value.count(IMAGE_MARK) != images and not (isinstance(contestant, Mongezium) and contestant.options):
+        raise Fault("benchmark", f"A record does not hold {images} images: {value[:300]!r}.", "Correct the settings.")
+    if (requests := len(arena.schemas.requests)) > _MOST_SCHEMA_REQUESTS:
+        cause = f"The converter asked the Schema Registry {requests:,} times, so its rate means nothing."
+        raise Fault("benchmark", cause, "Let it remember its schemas' ids, as Confluent's does.")
+    facts = {"records": records, "value_bytes": len(value)}
+    return watch.figures(running.launched, records / offsets, warm_up) | run | facts
 
 
-def _follow(arena: Arena, job: Job, running: Running, wanted: int) -> Stopwatch:
+def follow(arena: Arena, job: Job, running: Running, wanted: int, seconds: float = math.inf) -> Stopwatch:
+    """Until `wanted` records have arrived, or more arrive `seconds` after the first."""
     watch, seen = arena.stopwatch(running.pid), 0
     moved = checked = time.monotonic()
     while True:
         if (count := sum(arena.topics.ends(job.topic))) > seen:
             watch.mark(seen := count)
             moved = checked = time.monotonic()
-        if seen >= wanted and (not running.worker or _committed(running.worker, job) >= wanted):
+        is_late = seen and moved > watch.marks[0].at + seconds
+        if is_late or (seen >= wanted and (not running.committed or running.committed() >= wanted)):
             # A commit is acknowledged just before its markers are written.
+            time.sleep(_POLL_SECONDS)
             watch.mark(sum(arena.topics.ends(job.topic)))
             return watch
         if time.monotonic() > checked + _CHECK_SECONDS:
@@ -72,11 +84,6 @@ def _follow(arena: Arena, job: Job, running: Running, wanted: int) -> Stopwatch:
         if time.monotonic() > moved + _SILENT_SECONDS:
             raise Fault("benchmark", f"The drain stalled at {seen:,} of {wanted:,} records.", "Find out why.")
         time.sleep(_POLL_SECONDS)
-
-
-def _committed(worker: LocalWorker, job: Job) -> int:
-    feed = busy_feed(worker, job)
-    return sum(feed["records"].values()) if feed else 0
 
 
 @contextmanager

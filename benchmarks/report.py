@@ -4,7 +4,7 @@ from statistics import median
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from benchmarks.results import Results
 
@@ -22,6 +22,12 @@ _COLUMNS = {
     "p99_ms": ("p99 ms", True),
     "writes_per_s": ("writes/s", False),
     "idle_percent": ("idle CPU %", True),
+    "threads": ("threads", False),
+    "descriptors": ("descriptors", False),
+    "start_cpu_s": ("start-up CPU s", False),
+    "unrelated_us": ("mongod µs/unrelated write", False),
+    "control_mb_per_hour": ("MB/hour", True),
+    "value_bytes": ("value bytes", False),
     "records": ("records", False),
 }
 _console = Console(markup=False, highlight=False, emoji=False, width=160)
@@ -31,23 +37,39 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def show_scenario(results: Results, name: str) -> None:
-    scenario, runs = results.scenarios[name], results.runs(name)
+def caption(results: Results, name: str) -> str:
+    scenario = results.scenarios[name]
+    rough = [who for who, runs in results.runs(name).items() if any("one_step" in run for run in runs)]
+    remarks = {"From an earlier run": scenario.get("earlier"), "Too little to time, so raise --scale": rough}
+    listed = (f"{remark}: {', '.join(names)}." for remark, names in remarks.items() if names)
+    return " ".join(filter(None, [f"{scenario['title']}.", scenario["note"], *listed]))
+
+
+def rows(results: Results, name: str) -> list[list[str]]:
+    """The headings, and then each contestant's medians, with the lowest and highest of several runs."""
+    runs = results.runs(name)
     figures = [figure for figure in _COLUMNS if any(results.values(name, who, figure) for who in runs)]
-    table = Table("median (lowest-highest)", "runs", box=None, pad_edge=False, header_style="dim")
-    for figure in figures:
-        table.add_column(_COLUMNS[figure][0], justify="right")
+    table = [["", "runs", *(_COLUMNS[figure][0] for figure in figures)]]
     for who, each in runs.items():
-        cells = (_cell(results.values(name, who, figure), _COLUMNS[figure][1]) for figure in figures)
-        table.add_row(who, str(sum("error" not in run for run in each)), *cells)
-    _console.print(f"\n{scenario['title']}. {scenario['note']}".rstrip(), style="bold")
+        cells = (cell(results.values(name, who, figure), _COLUMNS[figure][1]) for figure in figures)
+        table.append([who, str(sum("error" not in run for run in each)), *cells])
+    return table
+
+
+def show_scenario(results: Results, name: str) -> None:
+    runs, ((first, *headings), *lines) = results.runs(name), rows(results, name)
+    columns = (Column(heading, justify="right") for heading in headings)
+    table = Table(first, *columns, box=None, pad_edge=False, header_style="dim")
+    for line in lines:
+        table.add_row(*line)
+    _console.print(f"\n{caption(results, name)}", style="bold")
     _console.print(table)
     for who, each in runs.items():
         for error in dict.fromkeys(run["error"] for run in each if "error" in run):
             _console.print(f"FAILED  {who}: {error}", style="red")
 
 
-def _cell(values: list[float], spread: bool) -> str:
+def cell(values: list[float], spread: bool = False) -> str:
     if not values:
         return "-"
     extremes = f" ({number(min(values))}-{number(max(values))})" if spread and len(values) > 1 else ""
@@ -61,6 +83,7 @@ def show_verdicts(results: Results, verdicts: list[dict[str, Any]]) -> None:
             verdict["holds"]
         ]
         found = verdict.get("why") or number(verdict["value"])
-        _console.print(f"{word}  {verdict['target']} ({verdict['wanted']}): {found}", style=style)
+        loop = f"; the bare loop: {number(verdict['loop'])}" if "loop" in verdict else ""
+        _console.print(f"{word}  {verdict['target']} ({verdict['wanted']}): {found}{loop}", style=style)
     if scaled := [name for name, scenario in results.scenarios.items() if scenario["scale"] != 1]:
         _console.print(f"Not at the sizes that the targets name: {', '.join(scaled)}")

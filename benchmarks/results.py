@@ -31,10 +31,11 @@ class Results:
         draft.replace(path)
 
     def merge(self, name: str, scenario: dict[str, Any]) -> None:
-        """Contestants that did not run keep their figures, unless those are of another scale."""
+        """Contestants that did not run keep their figures, as `earlier`, unless those are of another scale."""
         old = self.scenarios.get(name)
         kept = old["runs"] if old and old["scale"] == scenario["scale"] else {}
-        self.scenarios[name] = scenario | {"runs": kept | scenario["runs"]}
+        earlier = [who for who in kept if who not in scenario["runs"]]
+        self.scenarios[name] = scenario | {"runs": kept | scenario["runs"], "earlier": earlier}
 
     def runs(self, scenario: str) -> dict[str, list[Run]]:
         runs: dict[str, list[Run]] = self.scenarios.get(scenario, {}).get("runs", {})
@@ -48,4 +49,8 @@ class Results:
         runs = self.runs(scenario).get(contestant, [])
         if not runs or any("error" in run for run in runs):
             raise LookupError(f"{contestant} {'failed' if runs else 'was not run'} in {scenario}")
+        if figure in ("rate", "cpu_us") and any("one_step" in run for run in runs):
+            raise LookupError(f"{contestant} had too little to time in {scenario}")
+        if not self.values(scenario, contestant, figure):
+            raise LookupError(f"{contestant} has no {figure} in {scenario}")
         return median(self.values(scenario, contestant, figure))

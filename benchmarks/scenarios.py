@@ -1,124 +1,43 @@
 """What is measured. A scenario prepares its data, and names a function for each contestant's run."""
 
-import json
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks import cursor, latency, starting
-from benchmarks.arena import Arena
-from benchmarks.baseline import Baseline
-from benchmarks.contestants import PEERS, Job, Mongezium, Peer
-from benchmarks.draining import drain, idle_cpu, status_latency
+from benchmarks import fleet_scenarios, latency, starting, writer
+from benchmarks.baseline import RELEASE, Baseline
+from benchmarks.bench import CONTESTANTS, TIMED_SECONDS, Bench, Entry, Heat
+from benchmarks.cases import CONFIGS, FORMATS, OTHER_PIPELINES, OUTBOX_CONFIGS, PARTS, PIPELINES, Shared
+from benchmarks.contestants import PEERS, Job, Loop, Mongezium, Peer
+from benchmarks.draining import follow, idle_cpu, status_latency
 from benchmarks.measuring import Run
 from benchmarks.workloads import Backlog, Workload, create
-from mongezium.sandbox.schema_registry import Apicurio
 
-CONTESTANTS = ("cursor", "mongezium", *PEERS)
+ROUND_TRIP_MS = 20
 _SMALL_HEAP_MB = 256
-FORMATS = {name: {"format": name} for name in ("debezium", "change_stream", "full_document")}
-FORMATS |= {"avro": {"encoding": "avro"}}
-_OTHER_OPTIONS: dict[str, dict[str, Any]] = {
-    "debezium, with schemas": {"format": "debezium", "debezium": {"keySchema": True, "valueSchema": True}},
-    "debezium, unwrapped": {"format": "debezium", "debezium": {"unwrap": {}}},
-    "filter": {"filter": {"number": {"$gte": 0}}},
-    "fields": {"fields": {"exclude": ["gift"], "mask": ["customer.id"]}},
-}
-_PIPELINES = {
-    "$match": [{"$match": {"after.number": {"$gte": 0}}}],
-    "$set and $unset": [{"$set": {"after.total": {"$sum": "$after.lines.price"}}}, {"$unset": "source"}],
-    "$redact": [{"$redact": {"$cond": [{"$eq": ["$quantity", 1]}, "$$PRUNE", "$$DESCEND"]}}],
-    "$jq": [{"$jq": ".after"}],
-}
-
-# Takes the run's number, from 0, and returns None to sit that run out.
-Entry = Callable[[int], Run | None]
-WorkerEntry = Callable[[Mongezium, int], Run | None]
-
-
-@dataclass
-class Heat:
-    title: str
-    entries: dict[str, Entry]
-    note: str = ""
-
-
-@dataclass
-class Bench:
-    arena: Arena
-    contestants: list[str]
-    scale: float
-    options: dict[str, Any]
-    baseline: Baseline | None = None
-    peers: dict[str, Peer] = field(default_factory=dict)
-    warmed: set[object] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self.peers = {name: Peer(self.arena, name) for name in PEERS if name in self.contestants}
-        self.worker = Mongezium(self.arena, self.options)
-
-    def close(self) -> None:
-        for peer in self.peers.values():
-            peer.close()
-
-    def scaled(self, count: int) -> int:
-        return max(2, round(count * self.scale))
-
-    def label(self, variant: str = "") -> str:
-        """Other mapping options give another label, so that their figures are kept beside the default's."""
-        return " ".join(filter(None, ["mongezium", variant, json.dumps(self.options) if self.options else ""]))
-
-    def ours(self, entry: WorkerEntry, variant: str = "", **changes: Any) -> dict[str, Entry]:
-        """An entry for the worker with these changes, and one for the baseline's if there is a baseline."""
-        if "mongezium" not in self.contestants:
-            return {}
-        label, worker = self.label(variant), replace(self.worker, **changes)
-        entries: dict[str, Entry] = {label: partial(entry, worker)}
-        if self.baseline:
-            entries[f"{label} at {self.baseline.commit}"] = partial(entry, replace(worker, baseline=self.baseline))
-        return entries
-
-    def drain(self, who: Mongezium | Peer, backlog: Backlog, snapshot: bool = False, **how: Any) -> Run:
-        """A JVM first meets each kind of work unmeasured: a peer's own, and for the worker the broker's."""
-        peer = isinstance(who, Peer)
-        if (kind := (who, snapshot, backlog.workload.updates) if peer else "broker") not in self.warmed:
-            most = min(backlog.events // (4 if backlog.workload.updates else 1), self.scaled(40_000))
-            drain(who if peer else self.worker, backlog, snapshot, limit=most if peer else self.scaled(200_000))
-            self.warmed.add(kind)
-        return drain(who, backlog, snapshot, **how)
-
-    def draining(self, backlog: Backlog, **how: Any) -> Callable[[Mongezium | Peer, int], Run]:
-        return lambda who, _: self.drain(who, backlog, **how)
-
-    def race(
-        self, backlog: Backlog, snapshot: bool = False, peer_limit: Callable[[int], int | None] = lambda _: None
-    ) -> dict[str, Entry]:
-        def of_peer(peer: Peer, run: int) -> Run:
-            return self.drain(peer, backlog, snapshot, limit=peer_limit(run))
-
-        entries: dict[str, Entry] = {}
-        if "cursor" in self.contestants:
-            batch = cache(partial(cursor.best_batch, self.arena, backlog, snapshot))
-            entries["cursor"] = lambda _: cursor.drain(self.arena, backlog, snapshot, batch())
-        entries |= self.ours(self.draining(backlog, snapshot=snapshot))
-        for name, peer in self.peers.items():
-            entries[name] = partial(of_peer, peer)
-        return entries
+# Whether each is a snapshot.
+_DISTANT = {"stream": False, "snapshot": True}
+_BRIEF = f"Each is timed for at most {TIMED_SECONDS} s."
+_BRIEF_PEERS = f"The peers are timed for at most {TIMED_SECONDS} s."
 
 
 def _of(backlog: Backlog, what: str) -> str:
     return f"{backlog.events:,} {what} of {backlog.document_bytes:,} bytes"
 
 
-def _inserts(bench: Bench) -> Backlog:
-    return bench.arena.backlog(Workload(bench.scaled(200_000)))
+def _inserts(bench: Bench, outbox: bool = False) -> Backlog:
+    return bench.arena.backlog(Workload(bench.scaled(200_000), outbox=outbox))
+
+
+def _million(bench: Bench) -> Backlog:
+    return bench.arena.backlog(Workload(bench.scaled(1_000_000)))
 
 
 def inserts(bench: Bench) -> Iterator[Heat]:
     backlog = _inserts(bench)
-    yield Heat(f"Backlog: {_of(backlog, 'inserts')}", bench.race(backlog))
+    yield Heat(f"Backlog: {_of(backlog, 'inserts')}", bench.race(backlog), _BRIEF_PEERS)
 
 
 def status(bench: Bench) -> Iterator[Heat]:
@@ -128,58 +47,101 @@ def status(bench: Bench) -> Iterator[Heat]:
 
 
 def python_encoder(bench: Bench) -> Iterator[Heat]:
-    backlog, limit = _inserts(bench), bench.scaled(20_000)
-    entries = bench.ours(bench.draining(backlog, limit=limit), "(Python encoder)", encoder="python")
-    yield Heat(f"The Python encoder: the first {limit:,} of {_of(backlog, 'inserts')}", entries)
+    backlog = _inserts(bench)
+    entries = bench.ours(bench.draining(backlog, brief=True), "(Python encoder)", encoder="python")
+    yield Heat(f"The Python encoder: {_of(backlog, 'inserts')}", entries, _BRIEF)
 
 
 def formats(bench: Bench) -> Iterator[Heat]:
     backlog = _inserts(bench)
     entries: dict[str, Entry] = {}
-    with Apicurio() as schemas:
-        top_level = {"schemaRegistry": {"url": schemas.url}}
-        for label, options in {"default": {}, **FORMATS, **_OTHER_OPTIONS}.items():
-            limit = bench.scaled(40_000) if label in _OTHER_OPTIONS else None
-            entries |= bench.ours(bench.draining(backlog, limit=limit), label, options=options, top_level=top_level)
-        note = f"The last {len(_OTHER_OPTIONS)} are timed on the first {bench.scaled(40_000):,}."
-        yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, note)
+    for name, options in {"default": {}, **bench.chosen(FORMATS)}.items():
+        entries |= bench.ours(bench.draining(backlog, brief=True), name, options=options)
+    yield Heat(f"Formats and options: {_of(backlog, 'inserts')}", entries, _BRIEF)
 
 
-def stages(bench: Bench) -> Iterator[Heat]:
-    backlog, limit = _inserts(bench), bench.scaled(20_000)
-    entries = bench.ours(bench.draining(backlog), "no pipeline")
-    for label, pipeline in _PIPELINES.items():
-        entries |= bench.ours(bench.draining(backlog, limit=limit), label, options={"pipeline": pipeline})
-    yield Heat(f"A mapping's pipeline: {_of(backlog, 'inserts')}", entries, f"Timed on the first {limit:,}.")
+def _stages(pipelines: Mapping[str, Any], parts: Mapping[str, Any], bench: Bench) -> Iterator[Heat]:
+    arena, backlog = bench.arena, _inserts(bench)
+    with arena.run_name() as source:
+        job, run = Job(source, backlog.orders.full_name, backlog.start), bench.draining(backlog, brief=True)
+
+        @cache
+        def fill() -> None:
+            arena.topics.create([job.topic])
+            with Mongezium(arena).start(job) as running:
+                follow(arena, job, running, backlog.events)
+
+        def run_part(worker: Mongezium, number: int) -> Run:
+            fill()
+            return run(worker, number)
+
+        entries = bench.ours(run, "default")
+        for name, pipeline in bench.chosen(pipelines).items():
+            entries |= bench.ours(run, name, options={"pipeline": pipeline})
+        for name, pipeline in bench.chosen(parts).items():
+            entries |= bench.ours(run_part, name, part={"fromTopic": job.topic, "pipeline": pipeline})
+        note = f"{_BRIEF} A part reads the default format's records." if parts else _BRIEF
+        yield Heat(f"Pipelines: {_of(backlog, 'inserts')}", entries, note)
+
+
+def _same_config(cases: Mapping[str, Shared], bench: Bench) -> Iterator[Heat]:
+    backlog = _inserts(bench, outbox=cases is OUTBOX_CONFIGS)
+    entries: dict[str, Entry] = {}
+    for name, shared in bench.chosen(cases).items():
+        run = bench.draining(backlog, brief=True, shared=shared)
+        entries |= bench.ours(run, name)
+        if peer := bench.peers.get(shared.peer):
+            entries[f"{shared.peer} {name}"] = partial(run, peer)
+    avro = " For Avro, Connect has a stand-in for Confluent's converter, built on Apicurio's AvroData."
+    title = (
+        f"The same connector config on both sides: {_of(backlog, 'messages' if backlog.workload.outbox else 'inserts')}"
+    )
+    yield Heat(title, entries, _BRIEF + avro * ("unwrap-avro" in cases))
+
+
+def groups(bench: Bench) -> Iterator[Heat]:
+    yield fleet_scenarios.groups(bench, _inserts(bench))
 
 
 def small_heap(bench: Bench) -> Iterator[Heat]:
-    backlog, limit = _inserts(bench), bench.scaled(25_000)
+    backlog = _inserts(bench)
     with ExitStack() as stack:
         entries: dict[str, Entry] = {}
         for name in bench.peers:
             peer = stack.enter_context(closing(Peer(bench.arena, name, f"{_SMALL_HEAP_MB}m", 1_000_000)))
-            entries[name] = partial(bench.draining(backlog, limit=limit), peer)
-        title = f"Peers on a {_SMALL_HEAP_MB} MB heap: the first {limit:,} of {_of(backlog, 'inserts')}"
-        yield Heat(title, entries, "Their batches are a quarter of those on the 2 GB heap.")
+            entries[name] = partial(bench.draining(backlog), peer)
+        title = f"Peers on a {_SMALL_HEAP_MB} MB heap: {_of(backlog, 'inserts')}"
+        yield Heat(title, entries, f"{_BRIEF} Their batches are a quarter of those on the 2 GB heap.")
 
 
 def updates(bench: Bench) -> Iterator[Heat]:
     backlog = bench.arena.backlog(Workload(bench.scaled(60_000), updates=True))
-    yield Heat(f"Backlog: {_of(backlog, 'updates')}, both images", bench.race(backlog))
+    yield Heat(f"Backlog: {_of(backlog, 'updates')}, both images", bench.race(backlog), _BRIEF_PEERS)
 
 
-def _sized(size: int, events: int, for_peers: int, bench: Bench) -> Iterator[Heat]:
-    backlog, limit = bench.arena.backlog(Workload(bench.scaled(events), size)), bench.scaled(for_peers)
-    entries = bench.race(backlog, peer_limit=lambda _: limit)
-    yield Heat(f"Backlog: {_of(backlog, 'inserts')}", entries, f"The peers are timed on the first {limit:,}.")
+def _sized(size: int, events: int, bench: Bench) -> Iterator[Heat]:
+    backlog = bench.arena.backlog(Workload(bench.scaled(events), size))
+    yield Heat(f"Backlog: {_of(backlog, 'inserts')}", bench.race(backlog), _BRIEF_PEERS)
 
 
 def snapshot(bench: Bench) -> Iterator[Heat]:
-    backlog, limit = bench.arena.backlog(Workload(bench.scaled(1_000_000))), bench.scaled(250_000)
-    entries = bench.race(backlog, True, lambda run: limit if run else None)
-    note = f"Each peer runs once in full, and otherwise on the first {limit:,}."
-    yield Heat(f"Snapshot: {_of(backlog, 'documents')}", entries, note)
+    backlog = _million(bench)
+    entries = bench.race(backlog, True)
+    if "release" in bench.contestants:
+        release = replace(bench.worker, baseline=Baseline(RELEASE))
+        entries["release"] = partial(bench.draining(backlog, snapshot=True), release)
+    yield Heat(f"Snapshot: {_of(backlog, 'documents')}", entries, f"{_BRIEF_PEERS} The release is {RELEASE}.")
+
+
+def distance(bench: Bench) -> Iterator[Heat]:
+    backlog = _million(bench)
+    entries: dict[str, Entry] = {}
+    for name, copies in bench.chosen(_DISTANT).items():
+        # The sizes of reads and commits take a moment to adapt.
+        run = bench.draining(backlog, snapshot=copies, brief=True, warm_up=bench.seconds(1))
+        entries |= bench.ours(run, f"{name} near", delay=0) | bench.ours(run, f"{name} far", delay=ROUND_TRIP_MS / 2000)
+    note = f"{_BRIEF} That follows its first second. Near and far both pass through the relays."
+    yield Heat(f"{ROUND_TRIP_MS} ms more in each round trip to both servers: {_of(backlog, 'inserts')}", entries, note)
 
 
 def memory(bench: Bench) -> Iterator[Heat]:
@@ -195,23 +157,28 @@ def memory(bench: Bench) -> Iterator[Heat]:
 
 def write_latency(bench: Bench) -> Iterator[Heat]:
     bench.arena.forget_backlog()
-    writes = bench.scaled(5 * latency.RATE)
+    writes = bench.scaled(5 * writer.RATE)
     entries: dict[str, Entry] = {}
     if "cursor" in bench.contestants:
         entries["cursor"] = lambda _: latency.of_cursor(bench.arena, writes)
 
-    def of_worker(worker: Mongezium, number: int) -> Run:
-        if not number:
-            # Unmeasured: many small transactions take other paths through the broker than a drain does.
-            latency.of_worker(worker, writes)
-        return latency.of_worker(worker, writes)
+    @cache
+    def warm_broker() -> None:
+        # Many small transactions take other paths through the broker than a drain does.
+        latency.through_kafka(Loop(bench.arena), writes)
 
-    entries |= bench.ours(of_worker)
+    def through_kafka(contestant: Mongezium | Loop, _: int) -> Run:
+        warm_broker()
+        return latency.through_kafka(contestant, writes)
+
+    if "loop" in bench.contestants:
+        entries["loop"] = partial(through_kafka, Loop(bench.arena))
+    entries |= bench.ours(through_kafka)
     note = (
-        f"Single inserts with write concern {latency.WRITE_CONCERN}, which waits for the journal; journal interval "
+        f"Single inserts with write concern {writer.WRITE_CONCERN}, which waits for the journal; journal interval "
         f"{bench.arena.describe()['journal_interval_ms']} ms. From before the insert to a read_committed consumer."
     )
-    yield Heat(f"Latency: {writes:,} writes at {latency.RATE:,} a second", entries, note)
+    yield Heat(f"Latency: {writes:,} writes at {writer.RATE:,} a second", entries, note)
 
 
 def start(bench: Bench) -> Iterator[Heat]:
@@ -249,25 +216,45 @@ def mappings(bench: Bench) -> Iterator[Heat]:
     bench.arena.topics.delete(f"{backlog.orders.database.name}.")
 
 
-_ALL = set(CONTESTANTS)
-# In running order, which lets neighbours share their data. Each has the contestants that it can measure.
+class Scenario(NamedTuple):
+    prepare: Callable[[Bench], AbstractContextManager[Heat]]
+    # Those that it can measure.
+    contestants: set[str]
+    cases: Collection[str]
+    # No target needs it, so it runs only if it is named.
+    extra: bool
+
+
+def _scenario(
+    prepare: Callable[[Bench], Iterator[Heat]], *others: str, cases: Collection[str] = (), extra: bool = False
+) -> Scenario:
+    return Scenario(contextmanager(prepare), {"mongezium", *others}, cases, extra)
+
+
+_RACERS = ("cursor", "loop", *PEERS)
+# In running order, which lets neighbours share their data. The last leaves thousands of collections and topics behind.
 SCENARIOS = {
-    name: (contextmanager(scenario), takers)
-    for name, scenario, takers in (
-        ("inserts", inserts, _ALL),
-        ("status", status, {"mongezium"}),
-        ("python", python_encoder, {"mongezium"}),
-        ("formats", formats, {"mongezium"}),
-        ("stages", stages, {"mongezium"}),
-        ("small-heap", small_heap, set(PEERS)),
-        ("updates", updates, _ALL),
-        ("small-documents", partial(_sized, 200, 150_000, 40_000), _ALL),
-        ("large-documents", partial(_sized, 100_000, 2000, 400), _ALL),
-        ("snapshot", snapshot, _ALL),
-        ("memory", memory, {"mongezium"}),
-        ("latency", write_latency, {"cursor", "mongezium"}),
-        ("start", start, {"mongezium", "debezium"}),
-        ("resume", resume, {"mongezium", "debezium"}),
-        ("mappings", mappings, {"mongezium"}),
-    )
+    "inserts": _scenario(inserts, *_RACERS),
+    "configs": _scenario(partial(_same_config, CONFIGS), *PEERS, cases=CONFIGS),
+    "formats": _scenario(formats, cases=FORMATS),
+    "stages": _scenario(partial(_stages, PIPELINES, PARTS), cases=PIPELINES | PARTS),
+    "other-stages": _scenario(partial(_stages, OTHER_PIPELINES, {}), cases=OTHER_PIPELINES, extra=True),
+    "status": _scenario(status),
+    "python": _scenario(python_encoder, extra=True),
+    "groups": _scenario(groups),
+    "small-heap": Scenario(contextmanager(small_heap), set(PEERS), (), extra=True),
+    "outbox": _scenario(partial(_same_config, OUTBOX_CONFIGS), "debezium", cases=OUTBOX_CONFIGS),
+    "updates": _scenario(updates, *_RACERS),
+    "small-documents": _scenario(partial(_sized, 200, 150_000), *_RACERS, extra=True),
+    "large-documents": _scenario(partial(_sized, 100_000, 2000), *_RACERS, extra=True),
+    "snapshot": _scenario(snapshot, *CONTESTANTS),
+    "distance": _scenario(distance, cases=_DISTANT),
+    "memory": _scenario(memory),
+    "latency": _scenario(write_latency, "cursor", "loop"),
+    "start": _scenario(start, "debezium"),
+    "resume": _scenario(resume, "debezium"),
+    "mappings": _scenario(mappings),
+    "connectors": _scenario(fleet_scenarios.connectors),
+    "control": _scenario(fleet_scenarios.control),
+    "tenants": _scenario(fleet_scenarios.tenants),
 }

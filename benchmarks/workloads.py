@@ -24,6 +24,8 @@ class Workload:
     events: int
     size: int = 1000
     updates: bool = False
+    # Whether each order is the payload of an outbox's message.
+    outbox: bool = False
     # Collections in the same database, the busy one included.
     collections: int = 1
 
@@ -63,10 +65,16 @@ def order(number: int, rng: random.Random, size: int = 1000) -> dict[str, Any]:
     return document | {"note": rng.randbytes(max(0, size - id_bytes - len(bson.encode(document))) // 2).hex()}
 
 
-def insert(orders: Orders, count: int, size: int = 1000) -> None:
+def message(number: int, rng: random.Random, size: int = 1000) -> dict[str, Any]:
+    routing = {"aggregatetype": "order", "aggregateid": str(number), "type": "OrderPlaced"}
+    return routing | {"payload": order(number, rng, size)}
+
+
+def insert(orders: Orders, count: int, size: int = 1000, outbox: bool = False) -> None:
     """Documents are encoded once and given their ids by the server, so loading costs the client little."""
     rng, batch = random.Random(0), min(count, _POOL_BYTES // size)
-    pool = [RawBSONDocument(bson.encode(order(number, rng, size))) for number in range(batch)]
+    make = message if outbox else order
+    pool = [RawBSONDocument(bson.encode(make(number, rng, size))) for number in range(batch)]
     documents = islice(cycle(pool), count)
     while some := list(islice(documents, batch)):
         orders.insert_many(some)
@@ -89,7 +97,7 @@ def load(orders: Orders, workload: Workload) -> Backlog:
     if workload.updates:
         orders.update_many({}, {"$set": {"status": "done"}, "$inc": {"number": 1}})
     else:
-        insert(orders, workload.events, workload.size)
+        insert(orders, workload.events, workload.size, workload.outbox)
     # Otherwise some contestant would pay for the checkpoint.
     db.client.admin.command("fsync")
     return Backlog(orders, workload, start, db.command("collStats", orders.name)["avgObjSize"])
