@@ -17,6 +17,7 @@ from mongezium.sandbox.process import Scratch, ServerProcess
 
 # The first second's writes open the connections, and are left out.
 _WARM_UP = RATE
+_SILENT_SECONDS = 30
 
 
 def of_cursor(arena: Arena, writes: int) -> Run:
@@ -60,12 +61,14 @@ def _measure(arena: Arena, orders: Orders, writes: int, read: Callable[[], Itera
         writer = ServerProcess("The writer", command, scratch.path / "log")
         try:
             writer.start()
-            deadline = time.monotonic() + 30 + 3 * total / RATE
+            heard = time.monotonic()
             while len(arrivals) < total:
                 values, now = read(), time.monotonic_ns()
                 # The cursor also shows the collection's creation, which has no stamp.
                 arrivals |= {int(stamp[1]): now for value in values if (stamp := STAMP.search(value))}
-                if time.monotonic() > deadline or (not values and writer.log):
+                if values:
+                    heard = time.monotonic()
+                elif time.monotonic() > heard + _SILENT_SECONDS:
                     cause = f"Only {len(arrivals):,} of {total:,} writes arrived. {writer.log[-500:]}"
                     raise Fault("benchmark", cause, "Find out why.")
         finally:

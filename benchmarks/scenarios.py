@@ -1,7 +1,7 @@
 """What is measured. A scenario prepares its data, and names a function for each contestant's run."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from benchmarks.contestants import PEERS, Job, Loop, Mongezium, Peer
 from benchmarks.draining import follow, idle_cpu, status_latency
 from benchmarks.measuring import Run
 from benchmarks.workloads import Backlog, Workload, create
+from mongezium.errors import Fault
 
 ROUND_TRIP_MS = 20
 _SMALL_HEAP_MB = 256
@@ -165,7 +166,8 @@ def write_latency(bench: Bench) -> Iterator[Heat]:
     @cache
     def warm_broker() -> None:
         # Many small transactions take other paths through the broker than a drain does.
-        latency.through_kafka(Loop(bench.arena), writes)
+        with suppress(Fault):
+            latency.through_kafka(Loop(bench.arena), writes)
 
     def through_kafka(contestant: Mongezium | Loop, _: int) -> Run:
         warm_broker()
