@@ -148,11 +148,9 @@ class Coordinator:
         self.places.store(leading=self.membership.certain and self.membership.owns(0))
 
     def _send(self, report: kinds.Report) -> None:
-        living = self._living().values()
-        peers = [each for each in living if not isinstance(each, Fault)]
+        peers = self.reports()
         try:
-            old = None in self.peers.holdings() or not all(changes_in(each.stored) for each in peers)
-            if (old or len(peers) < len(living)) and self._send_whole(report):
+            if not self._all_read_changes() and self._send_whole(report):
                 return
             lacks = {each.feeds.run: each.feeds.number for each in peers if each.feeds.run and not each.feeds.following}
             for changes in self._changes(peers):
@@ -161,6 +159,10 @@ class Coordinator:
         except BaseException:
             self._sender.start_over()
             raise
+
+    def _all_read_changes(self) -> bool:
+        heard = (not isinstance(each, Fault) and changes_in(each.stored) for each in self._living().values())
+        return all(heard) and all(each and not each.awaited for each in self.peers.holdings())
 
     def _send_whole(self, report: kinds.Report) -> bool:
         """For workers that know nothing of changes. Returns False if it is too large, as silence would be worse."""

@@ -200,11 +200,14 @@ class Worker:
         taken, dormant = {each.group for each in streams}, connectors.dormant
         # Most refreshes change nothing, and thousands of feeds take long to work out.
         # Each load counts as a change, since Python holds settings such as 1 and true to be equal.
-        inputs = id(registry), registry, sources, discovered, connectors.commands, dormant, taken
+        grouping = self._tasks.grouping()
+        inputs = id(registry), registry, sources, discovered, connectors.commands, dormant, taken, grouping
         feeds = earlier.feeds
         if inputs != self._feeds_inputs or feeds.has_collisions:
             seniority = Seniority(patterns.checkpoint_times(), feeds.by_base())
-            feeds = desired_feeds(sources, discovered, registry.name, connectors.commands, seniority, dormant, taken)
+            feeds = desired_feeds(
+                sources, discovered, registry.name, connectors.commands, seniority, dormant, taken, grouping
+            )
             self._feeds_inputs = inputs
         patterns.note_collisions(feeds.has_collisions)
         return DesiredState(connectors, feeds, streams, listed)
