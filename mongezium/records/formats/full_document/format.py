@@ -29,7 +29,7 @@ class FullDocument(Format):
     def __init__(self, binding: Binding) -> None:
         self._namespace = binding.namespace
         self._key_style = binding.key_style
-        self._templates = {operation: (op, _template(operation, binding)) for operation, op in OPS.items()}
+        self._templates = {operation: (op, self._template(operation, binding)) for operation, op in OPS.items()}
         self._columns: list[Column] = [
             (("_id",), Style.RELAXED),
             (("_id", "_data"), Style.TEXT),
@@ -49,7 +49,7 @@ class FullDocument(Format):
         ]
 
     def encode(self, events: list[bytes]) -> Encoded:
-        encoded = Encoded()
+        encoded, value_of = Encoded(), self._value
         for event, row in zip(events, extract(events, self._columns), strict=True):
             token, data, operation, key, whole_key, document, cluster, wall, incomplete, damaged = row
             if operation not in self._templates or key is None or data is None or cluster is None:
@@ -62,10 +62,10 @@ class FullDocument(Format):
                 comparison = order.of_reading(cluster, wall)
             else:
                 comparison = order.of_change(cluster, data, operation)
-            deleted, reserved = b"false", None
+            deleted, reserved = False, None
             if op == "d" or document is None:
                 # An update has no document only if a later delete took it, so that is the key's true state.
-                deleted = b"true"
+                deleted = True
                 document, incomplete, damaged = self._remains(event, op, damaged)
             elif _SUSPICIOUS in document:
                 reserved = _reserved_in(event, "fullDocument")
@@ -73,11 +73,7 @@ class FullDocument(Format):
                 encoded.refused[len(encoded.keys)] = self._refusal(key, reserved)
                 encoded.values.append(None)
             else:
-                texts = b"\n".join((key, whole_key, token)).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
-                id_text, key_text, token_text = texts.split(b"\n")
-                encoded.values.append(
-                    template % (document[:-1], id_text, key_text, deleted, wall, comparison, token_text)
-                )
+                encoded.values.append(value_of(template, document, key, whole_key, deleted, wall, comparison, token))
             if incomplete:
                 encoded.incomplete += 1
             if damaged:
@@ -100,6 +96,26 @@ class FullDocument(Format):
             return Change("d", document, None, incomplete=operation != "delete")
         return Change(OPS[operation], None, document)
 
+    def _template(self, operation: str, binding: Binding) -> bytes:
+        members = ",".join(f'"{PREFIX}{name}":{value}' for name, value in _MEMBERS.items())
+        return b"%%b,%b}" % members.format(operation=operation, binding=binding).encode()
+
+    def _value(
+        self,
+        template: bytes,
+        document: bytes,
+        key: bytes,
+        whole_key: bytes,
+        deleted: bool,
+        wall: int,
+        comparison: bytes,
+        token: bytes,
+    ) -> bytes:
+        texts = b"\n".join((key, whole_key, token)).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+        id_text, key_text, token_text = texts.split(b"\n")
+        flag = b"true" if deleted else b"false"
+        return template % (document[:-1], id_text, key_text, flag, wall, comparison, token_text)
+
     def _remains(self, event: bytes, op: str, damaged: bool) -> tuple[bytes, bool, bool]:
         """What is known of a document that is gone, whether that is only its id, and whether it is damaged."""
         [(image, identifier, image_damaged)] = extract([event], self._last_image)
@@ -121,8 +137,3 @@ class FullDocument(Format):
 def _reserved_in(event: bytes, image: str) -> str | None:
     [kinds] = extract([event], [((image, name), Style.TYPE) for name in RESERVED])
     return next((name for name, kind in zip(RESERVED, kinds, strict=True) if kind is not None), None)
-
-
-def _template(operation: str, binding: Binding) -> bytes:
-    members = ",".join(f'"{PREFIX}{name}":{value}' for name, value in _MEMBERS.items())
-    return b"%%b,%b}" % members.format(operation=operation, binding=binding).encode()

@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any
 
-from mongezium.codec.rawbson import elements
+from mongezium.codec.rawbson import Kind, elements
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records.base import OPS, Binding, Change, Encoded, not_a_change
 from mongezium.records.serialisers.avro.binary import (
@@ -23,6 +23,7 @@ from mongezium.records.serialisers.avro.typed import DocumentWriter, parsed, ref
 from mongezium.records.serialisers.avro.wire import AvroFormat
 
 _TEXT = ["null", "string"]
+_DOCUMENT = Kind.DOCUMENT.value
 _BEFORE, _AFTER = "fullDocumentBeforeChange", "fullDocument"
 _OPS = {operation: (op, string(op.encode()), TRUE if op == "r" else FALSE) for operation, op in OPS.items()}
 
@@ -56,8 +57,8 @@ class AvroEnvelope(AvroFormat):
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
             (("documentKey",), binding.key_style),
-            ((_BEFORE,), Style.RAW if document else style),
-            ((_AFTER,), Style.RAW if document else style),
+            ((_BEFORE,), Style.TYPE if document else style),
+            ((_AFTER,), Style.TYPE if document else style),
             (("updateDescription",), style),
             (("clusterTime",), Style.INT),
             (("wallTime",), Style.INT),
@@ -71,13 +72,15 @@ class AvroEnvelope(AvroFormat):
         encoded = Encoded()
         now, source, typed = long(time.time_ns() // 1_000_000), self._source, self._typed
         no_image = NULL + NULL if typed else NULL
-        for event, row in zip(events, extract(events, self._columns), strict=True):
+        rows = extract(events, self._columns)
+        befores, afters = (self._written(events, rows, *each) for each in ((_BEFORE, 3), (_AFTER, 4)))
+        for event, row, written_before, written_after in zip(events, rows, befores, afters, strict=True):
             token, operation, key, before, after, update, cluster, wall, lsid, txn, incomplete, damaged = row
             if operation not in _OPS or key is None or token is None or cluster is None:
                 raise not_a_change(self._namespace, operation)
             op, op_field, snapshot = _OPS[operation]
             if typed:
-                before, after = _document(before), _document(after)
+                before, after = before == _DOCUMENT or None, after == _DOCUMENT or None
             has_before, has_after = op in "ud", op != "d"
             if incomplete or (has_before and before is None) or (has_after and after is None):
                 incomplete = True
@@ -87,8 +90,8 @@ class AvroEnvelope(AvroFormat):
                 parts = (
                     prefix,
                     op_field,
-                    self._image(event, _BEFORE, before, incomplete) if has_before else no_image,
-                    self._image(event, _AFTER, after, incomplete) if has_after else no_image,
+                    self._image(event, _BEFORE, written_before, incomplete) if has_before else no_image,
+                    self._image(event, _AFTER, written_after, incomplete) if has_after else no_image,
                     NULL if update is None else optional_string(update),
                     source,
                     long((cluster >> 32) * 1000 if wall is None else wall),
@@ -109,10 +112,20 @@ class AvroEnvelope(AvroFormat):
             encoded.ops.append(op)
         return encoded
 
-    def _image(self, event: bytes, name: str, image: bytes | None, incomplete: bool) -> bytes:
+    def _written(self, events: list[bytes], rows: list[tuple[Any, ...]], name: str, column: int) -> list[bytes | None]:
+        """Each event's image of this name: its JSON, or with a schema its Avro if the batch's writer takes it."""
+        cells = [row[column] for row in rows]
         if self._typed is None:
-            return optional_string(image or self._stub(event))
-        if image is None:
+            return cells
+        return self._typed.write_batch(events, name) if any(cells) else [None] * len(events)
+
+    def _image(self, event: bytes, name: str, written: bytes | None, incomplete: bool) -> bytes:
+        if self._typed is None:
+            return optional_string(written or self._stub(event))
+        if written is not None:
+            return b"%b%b%b" % (PRESENT, written, NULL)
+        [(raw,)] = extract([event], [((name,), Style.RAW)])
+        if (image := _document(raw)) is None:
             return NULL + optional_string(self._stub(event))
         try:
             return PRESENT + self._typed.write(image) + NULL

@@ -7,7 +7,7 @@ from typing import Any
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records.base import Binding, Change, Encoded
-from mongezium.records.formats.full_document.format import PREFIX, RESERVED
+from mongezium.records.formats.full_document.format import PREFIX, RESERVED, FullDocument
 from mongezium.records.serialisers.avro.binary import FALSE, TRUE, Schema, field, long, string
 from mongezium.records.serialisers.avro.scalars import Misfit
 from mongezium.records.serialisers.avro.typed import DocumentWriter, parsed, refusal
@@ -15,7 +15,6 @@ from mongezium.records.serialisers.avro.wire import AvroFormat
 
 _NOT_STRINGS = {"is_deleted": "boolean", "event_time_ms": "long", "partition_id": "int", "partition_epoch": "long"}
 _TYPES = {name: _NOT_STRINGS.get(name.removeprefix(PREFIX), "string") for name in RESERVED}
-_FIRST_ADDED = f'"{RESERVED[0]}":'.encode()
 _COLUMNS: list[Column] = [
     (("fullDocument",), Style.RAW),
     (("fullDocumentBeforeChange",), Style.RAW),
@@ -48,28 +47,54 @@ def _takes_null(field: Schema) -> bool:
     return any(each in ("null", {"type": "null"}) for each in _branches(field))
 
 
+class _Added(FullDocument):
+    """Its values are the nine fields alone, in Avro, after a byte that says whether the document is gone."""
+
+    def _template(self, operation: str, binding: Binding) -> bytes:
+        parts = string(operation.encode()), long(binding.partition_id) + long(binding.epoch)
+        return b"%%b%%b%%b%%b%%b%b%%b%%b%%b%%b%%b%%b%b" % tuple(each.replace(b"%", b"%%") for each in parts)
+
+    def _value(
+        self,
+        template: bytes,
+        document: bytes,
+        key: bytes,
+        whole_key: bytes,
+        deleted: bool,
+        wall: int,
+        comparison: bytes,
+        token: bytes,
+    ) -> bytes:
+        flag = TRUE if deleted else FALSE
+        return template % (
+            flag, long(len(key)), key, long(len(whole_key)), whole_key,
+            flag, long(wall), long(len(comparison)), comparison, long(len(token)), token,
+        )  # fmt: skip
+
+
 class AvroFullDocument(AvroFormat):
     def __init__(self, binding: Binding) -> None:
         document = binding.mapping.avro.document_schema
         assert document is not None
         super().__init__(binding, flat_schema(document))
         self._namespace = binding.namespace
+        self._added = _Added(binding)
         demanded = [each["name"] for each in document["fields"] if not _takes_null(each)]
         self._whole = DocumentWriter(_nullable(document), binding.json_style, demanded)
         self._partial = DocumentWriter(_nullable(document), binding.json_style)
 
     def _encode(self, events: list[bytes], prefix: bytes) -> Encoded:
-        encoded = self._json.encode(events)
-        for index, (after, before, identifier) in enumerate(extract(events, _COLUMNS)):
-            if (value := encoded.values[index]) is None:
+        encoded = self._added.encode(events)
+        written = self._whole.write_batch(events, "fullDocument")
+        for index, (added, own) in enumerate(zip(encoded.values, written, strict=True)):
+            if added is None:
                 continue
-            added = json.loads("{" + value[value.rindex(_FIRST_ADDED) :].decode())
             try:
-                if added[f"{PREFIX}is_deleted"]:
-                    own = self._remains(before if encoded.ops[index] == "d" else None, identifier)
-                else:
-                    own = self._whole.write(after[1:])
-                encoded.values[index] = b"".join((prefix, own, *(_simple(added[name]) for name in RESERVED)))
+                if (deleted := added.startswith(TRUE)) or own is None:
+                    [(after, before, identifier)] = extract([events[index]], _COLUMNS)
+                    last = before if encoded.ops[index] == "d" else None
+                    own = self._remains(last, identifier) if deleted else self._whole.write(after[1:])
+                encoded.values[index] = b"".join((prefix, own, added[1:]))
             except Misfit as misfit:
                 encoded.values[index] = None
                 encoded.refused[index] = refusal(self._namespace, encoded.keys[index], misfit)
@@ -84,9 +109,3 @@ class AvroFullDocument(AvroFormat):
 
     def _change(self, record: Any) -> Change:
         return self._json.read(json.dumps(record).encode())
-
-
-def _simple(value: str | int) -> bytes:
-    if isinstance(value, str):
-        return string(value.encode())
-    return (TRUE if value else FALSE) if isinstance(value, bool) else long(value)

@@ -10,6 +10,7 @@ from bson import Decimal128
 
 from mongezium.codec.rawbson import Kind, join
 from mongezium.codec.transcode import Style, extract
+from mongezium.codec.typed import Node
 from mongezium.records.serialisers.avro.binary import Schema, long, string
 
 # By BSON type: from a value's bytes to Avro's.
@@ -29,12 +30,33 @@ class Misfit(Exception):
         self.path = list(path)
 
 
-def scalar_writers(schema: Schema, style: Style) -> Writers:
+def scalar_of(schema: Schema, style: Style) -> Node:
+    """The kind of value that this type holds, and what describes it further."""
     type_, logical = schema["type"], schema.get("logicalType")
     match type_:
         case "string" if schema.get(JSON):
-            return {kind: _json(kind, style) for kind in Kind if kind != Kind.NULL}
+            return "json", style
         case "string" if logical == "uuid":
+            return "uuid", None
+        case "bytes" | "fixed" if logical == "decimal":
+            return "decimal", (schema["precision"], schema.get("scale", 0), schema.get("size") or None)
+        case "long" if logical in TICKS_PER_MS:
+            return "timestamp", TICKS_PER_MS[logical]
+        case "fixed":
+            return "fixed", schema["size"]
+        case "enum":
+            return "enum", [name.encode() for name in schema["symbols"]]
+        case "string" | "int" | "long" | "double" | "float" | "boolean" | "bytes" | "null":
+            return type_, None
+    raise ValueError(f"Avro's type {type_!r} cannot hold a BSON value. Use another.")
+
+
+def scalar_writers(schema: Schema, style: Style) -> Writers:
+    name, detail = scalar_of(schema, style)
+    match name:
+        case "json":
+            return {kind: _json(kind, style) for kind in Kind if kind != Kind.NULL}
+        case "uuid":
             return {Kind.BINARY: _uuid, Kind.STRING: _uuid_text}
         case "string":
             return {
@@ -43,27 +65,24 @@ def scalar_writers(schema: Schema, style: Style) -> Writers:
                 Kind.DECIMAL: lambda data: string(str(Decimal128.from_bid(data)).encode()),
                 Kind.BINARY: _uuid,
             }
-        case "bytes" | "fixed" if logical == "decimal":
-            return _decimals(schema["precision"], schema.get("scale", 0), schema.get("size"))
-        case "long" if logical in TICKS_PER_MS:
-            ticks = TICKS_PER_MS[logical]
-            return {Kind.DATE: lambda data: _within(64, _signed(data) * ticks)}
+        case "decimal":
+            return _decimals(*detail)
+        case "timestamp":
+            return {Kind.DATE: lambda data: _within(64, _signed(data) * detail)}
         case "int" | "long":
-            return _integers(32 if type_ == "int" else 64)
+            return _integers(32 if name == "int" else 64)
         case "double" | "float":
-            return _floats(_DOUBLE if type_ == "double" else _FLOAT)
+            return _floats(_DOUBLE if name == "double" else _FLOAT)
         case "boolean":
             return {Kind.BOOL: bytes}
         case "bytes":
             return {Kind.BINARY: lambda data: string(_binary(data))}
         case "fixed":
-            return {Kind.BINARY: lambda data: _sized(_binary(data), schema["size"])}
+            return {Kind.BINARY: lambda data: _sized(_binary(data), detail)}
         case "enum":
-            symbols = {name.encode(): long(index) for index, name in enumerate(schema["symbols"])}
+            symbols = {symbol: long(index) for index, symbol in enumerate(detail)}
             return {Kind.STRING: lambda data: _symbol(symbols, data)}
-        case "null":
-            return {Kind.NULL: bytes}
-    raise ValueError(f"Avro's type {type_!r} cannot hold a BSON value. Use another.")
+    return {Kind.NULL: bytes}
 
 
 def checked_utf8(content: bytes) -> bytes:

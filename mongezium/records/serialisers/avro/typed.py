@@ -11,8 +11,10 @@ from fastavro import parse_schema, schemaless_writer
 
 from mongezium.codec.rawbson import Kind, walk
 from mongezium.codec.transcode import Style
+from mongezium.codec.typed import avro_plan
 from mongezium.errors import Fault
 from mongezium.records.serialisers.avro.binary import Schema, blocks, legal_full_name, legal_name, long, string
+from mongezium.records.serialisers.avro.plan import Place, nodes_of
 from mongezium.records.serialisers.avro.scalars import Misfit, Writers, checked_utf8, scalar_writers
 
 # On a field: its name in MongoDB, where Avro does not allow that one.
@@ -45,7 +47,14 @@ class DocumentWriter:
         self._style = style
         self._definitions: dict[str, Any] = {}
         self._named: dict[str, Writers] = {}
-        self.write = self._record(parsed(schema, self._definitions), demanded)[Kind.DOCUMENT]
+        self._places: dict[str, list[Place]] = {}
+        whole = parsed(schema, self._definitions)
+        self.write = self._record(whole, demanded)[Kind.DOCUMENT]
+        self._plan = avro_plan(nodes_of(whole, style, self._places))
+
+    def write_batch(self, events: list[bytes], member: str) -> list[bytes | None]:
+        """The document that each event has under this name. None leaves it to `write`, as for every misfit."""
+        return self._plan.write(events, member) if self._plan else [None] * len(events)
 
     def _writers(self, schema: Any) -> Writers:
         if isinstance(schema, list):
@@ -102,6 +111,7 @@ class DocumentWriter:
         # Defined before its fields, which may refer to it.
         defined = self._define(schema["name"], {Kind.DOCUMENT: write})
         names = [each["name"] for each in schema["fields"]]
+        self._places[schema["name"]] = []
         for index, field in enumerate(schema["fields"]):
             source, writers = _source_name(field), dict(self._writers(field["type"]))
             if source in places or names.count(field["name"]) > 1:
@@ -110,6 +120,7 @@ class DocumentWriter:
                 del writers[Kind.NULL]
             places[source] = index, writers
             absent.append(self._default(field, writers))
+            self._places[schema["name"]].append(Place(source, absent[-1], field["name"] in demanded))
         return defined
 
     def _default(self, field: Schema, writers: Writers) -> bytes | None:
