@@ -8,7 +8,7 @@ from bson import Int64
 
 from mongezium.codec import rawbson
 from mongezium.connect.plugin import VERSION
-from mongezium.records.formats.change_stream.shown import as_shown, lacks_required_image
+from mongezium.records.formats.change_stream.shown import as_shown, lacking_required_images
 from tests.avro.support import record
 from tests.records.changes import event, made
 from tests.records.mongo_kafka import INFERRED, ONLY, STRUCTS, format_of, mapping_of, sent
@@ -52,7 +52,7 @@ def test_a_pipeline_that_changes_nothing_gives_the_records_of_none(properties, a
     expected = sent(format_of(properties).encode(EVENTS))
     for pipeline in (RESHAPED, ROUTED):
         mapping = mapping_of(properties | pipeline)
-        events = [piped(each, as_shown(mapping, each)) for each in EVENTS]
+        events = list(map(piped, EVENTS, as_shown(mapping, EVENTS)))
         assert sent(format_of(properties | pipeline).encode(events)) == expected
 
 
@@ -93,7 +93,7 @@ def test_a_copy_is_keyed_by_the_id_that_its_pipeline_leaves():
 def test_a_missing_required_image_is_told_before_a_pipeline_hides_it():
     mapping = mapping_of({"change.stream.full.document": "required"})
     refused = format_of({"change.stream.full.document": "required"}).encode(EVENTS).refused
-    assert [index for index, each in enumerate(EVENTS) if lacks_required_image(mapping, each)] == [*refused] == [3, 4]
+    assert sorted(lacking_required_images(mapping, EVENTS)) == [*refused] == [3, 4]
 
 
 def test_bson_output_is_the_documents_own_bytes():

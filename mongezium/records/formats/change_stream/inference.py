@@ -24,7 +24,7 @@ _SCALARS: dict[int, Schema] = {
 
 class Inference:
     def __init__(self, version: str | None) -> None:
-        self._merges = not is_before(version, 1, 9)
+        self.merges = not is_before(version, 1, 9)
 
     def schema(self, document: bytes) -> Schema:
         """Raises `Mismatch` for a decimal that Java's cannot hold."""
@@ -43,7 +43,7 @@ class Inference:
         return _SCALARS.get(kind, OPTIONAL_STRING)
 
     def _items(self, schemas: Iterator[Schema]) -> Schema:
-        if not self._merges:
+        if not self.merges:
             first = next(schemas, OPTIONAL_STRING)
             return first if all(each == first for each in schemas) else OPTIONAL_STRING
         merged = _UNKNOWN

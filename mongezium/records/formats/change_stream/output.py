@@ -1,6 +1,6 @@
 """One event's key, value and topic in Kafka Connect's data model, as the connector makes them."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from mongezium.codec import rawbson
 from mongezium.codec.rawbson import Kind
@@ -10,6 +10,7 @@ from mongezium.records.base import Binding
 from mongezium.records.data import STRING, Datum, Schema
 from mongezium.records.formats.change_stream.conversion import Mismatch, converted, looked_up, members_of, text_of
 from mongezium.records.formats.change_stream.inference import Inference
+from mongezium.records.formats.change_stream.plans import StructWriter
 from mongezium.records.formats.change_stream.schemas import KEY_SCHEMA, given_schema, value_schema
 from mongezium.records.formats.change_stream.struct import STRUCTS
 from mongezium.records.formats.change_stream.text import bare_style, respelled
@@ -26,7 +27,7 @@ class Output:
     """Its methods take what `as_received` gives, and raise a `Fault` for an event that cannot become a record."""
 
     def __init__(self, binding: Binding) -> None:
-        self._namespace = binding.namespace
+        self._binding, self.mapping, self._namespace = binding, binding.mapping, binding.namespace
         self._options = options = binding.mapping.change_stream
         self._rewrites = binding.mapping.topic_rewrites
         self._style = bare_style(binding)
@@ -36,6 +37,14 @@ class Output:
         self._value_schema = given_schema(value, version) if value else value_schema(version)
         self._inference = Inference(version) if options.infer_schema else None
         self._topic = lru_cache(1000)(self._new_topic)
+
+    @cached_property
+    def key_writer(self) -> StructWriter:
+        return StructWriter(self._binding, self._key_schema)
+
+    @cached_property
+    def value_writer(self) -> StructWriter:
+        return StructWriter(self._binding, self._inference or self._value_schema)
 
     def key(self, shown: Shown) -> Datum:
         wrapping = self._options.key_wrapping
