@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from mongezium.records.base import Binding, Change, Encoded, Format, key_style
+from mongezium.registry.transforms.debezium import ExtractNewDocumentState
 
 __all__ = ["Binding", "Change", "Encoded", "Format", "format_for", "json_format", "key_style", "template_format"]
 
@@ -18,7 +19,8 @@ _FORMATS = {
 def format_for(binding: Binding) -> Format:
     """What makes a mapping's records. Only one with transforms or converters builds them as objects first."""
     mapping = binding.mapping
-    made = _made("chain:Chain", binding) if mapping.converted else template_format(binding)
+    chain = "formats.debezium.unwrap.chain:UnwrappingChain" if _only_unwraps(binding) else "chain:Chain"
+    made = _made(chain, binding) if mapping.converted else template_format(binding)
     return _made("formats.renames:Renames", made, binding) if mapping.fields and mapping.fields.rename else made
 
 
@@ -33,6 +35,15 @@ def template_format(binding: Binding) -> Format:
 
 def json_format(binding: Binding) -> Format:
     return _made(f"formats.{_FORMATS[binding.mapping.format]}", binding)
+
+
+def _only_unwraps(binding: Binding) -> bool:
+    """Whether its transforms, with `debezium.unwrap`, come to one ExtractNewDocumentState."""
+    mapping = binding.mapping
+    steps = [isinstance(each, ExtractNewDocumentState) for each in mapping.chain] + [True] * bool(
+        mapping.debezium.unwrap
+    )
+    return mapping.format == "debezium" and steps == [True] and not mapping.debezium.transaction_topic
 
 
 def _made(name: str, *arguments: object) -> Format:

@@ -18,6 +18,7 @@ from mongezium.records.serialisers import Converter
 from mongezium.records.serialisers.avro.connect_schema import from_avro, to_avro
 from mongezium.records.serialisers.avro.connect_value import Writer, layout_of, value_of, writer_of
 from mongezium.records.serialisers.avro.wire import PREFIX_BYTES, fetched, store_of, unregistered
+from mongezium.records.serialisers.json_converter import lazily
 from mongezium.registry.formats.converters import ConverterSettings, Role
 
 # An inferred schema follows its document, so there is no end to them.
@@ -50,6 +51,12 @@ class AvroConverter(Converter):
             last = self._last = topic, datum.schema, self.comparing, self._writer(topic, datum.schema, self.comparing)
         of_value, of_json = last[3]
         return (of_json and datum.json and of_json.write(datum.json)) or of_value(datum.value)
+
+    def write_all(self, topic: str, schema: Schema, payloads: list[bytes]) -> list[bytes]:
+        """Values of one schema, each given as JsonConverter's payload."""
+        of_value, of_json = self._writer(topic, schema, self.comparing)
+        written = of_json.write_all(payloads) if of_json else [None] * len(payloads)
+        return [each or of_value(lazily(schema, text).value) for each, text in zip(written, payloads, strict=True)]
 
     def read(self, written: bytes) -> Datum:
         framed = len(written) >= PREFIX_BYTES and written[0] == 0

@@ -13,7 +13,7 @@ from mongezium.records.data import Datum, Schema
 from mongezium.records.formats.debezium.annotations import REPLICA_SET
 from mongezium.records.formats.debezium.format import Debezium
 from mongezium.records.formats.debezium.unwrap.added import compact, referenced
-from mongezium.records.serialisers.json_converter import JsonConverter, schema_of
+from mongezium.records.serialisers.json_converter import JsonConverter, lazily, schema_of
 from mongezium.registry.formats.converters import ConverterSettings
 from mongezium.registry.transforms.debezium import Reference
 
@@ -60,7 +60,7 @@ class EnvelopeFields:
         """As JsonConverter writes them inside a struct's."""
         struct = Schema("struct", fields=tuple((each.name, each.schema) for each in self.fields))
         converter = JsonConverter(ConverterSettings(schemas=True), "value", self._binding)
-        described = json.loads(converter.write("", Datum.of_json(struct, b"{}", lambda *_: {})) or b"")
+        described = json.loads(converter.write("", lazily(struct, b"{}")) or b"")
         return [compact(each) for each in described["schema"]["fields"]]
 
     def members(self, events: list[bytes]) -> list[bytes]:

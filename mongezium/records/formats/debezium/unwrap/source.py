@@ -1,20 +1,19 @@
 """`ExtractNewDocumentState` as a mapping's first transform, done natively for a whole batch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache
-from json import loads
 
-from mongezium.codec.unwrap import unwrapper
+from mongezium.codec.unwrap import Unwrapped, unwrapper
 from mongezium.records.base import Binding, Encoded
-from mongezium.records.data import NULL, STRING, Datum, Record, Schema
+from mongezium.records.data import NULL, STRING, Datum, Record
 from mongezium.records.formats.debezium.adjustment import adjusted_schema_name
 from mongezium.records.formats.debezium.naming import schema_name
 from mongezium.records.formats.debezium.release import Release
-from mongezium.records.formats.debezium.unwrap.columns import EnvelopeFields, Field
+from mongezium.records.formats.debezium.unwrap.batch import Outline, described
+from mongezium.records.formats.debezium.unwrap.columns import EnvelopeFields
 from mongezium.records.formats.debezium.unwrap.documents import Unwrapper, options_of
-from mongezium.records.serialisers.json_converter import lazily, schema_of
+from mongezium.records.serialisers.json_converter import lazily
 from mongezium.records.sources.debezium import DebeziumSource
 from mongezium.registry.formats.versions import is_before
 from mongezium.registry.transforms.debezium import ExtractNewDocumentState
@@ -39,8 +38,7 @@ class UnwrappingSource(DebeziumSource):
         envelopes = replace(self.binding, mapping=binding.mapping.model_copy(update={"debezium": bare}))
         self._added_fields = added = EnvelopeFields(envelopes, settings.fields)
         self._added_headers = EnvelopeFields(envelopes, settings.headers)
-        of_tombstone = ((name, Datum(STRING, "d")) for name, each in settings.headers if each.field == "op")
-        self._tombstone_headers = (*self._headers, *of_tombstone)
+        self._of_tombstones = [(name, Datum(STRING, "d")) for name, each in settings.headers if each.field == "op"]
         adjustment = "none" if is_before(version, 3, 6) else settings.adjustment
         plan = Unwrapper(options_of(settings, version), version, settings.adjustment).plan(options)
         plan = plan._replace(
@@ -53,41 +51,43 @@ class UnwrappingSource(DebeziumSource):
         self._unwrap = unwrapper(plan) if usual and first.applies_to(self.topic) else None
 
     def records(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
-        return self._unwrapped(events, encoded) if self._unwrap else super().records(events, encoded)
-
-    def _unwrapped(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
-        assert self._unwrap
-        keys, key_schemas, values, value_schemas, _ = self._unwrap(events, self._added_fields.members(events))
-        added_headers = list(self._added_headers.rows(events, _header)) or [()] * len(events)
-        topic, context, deletes = self.topic, self._headers, self._deletes
-        for index, envelope in encoded.records():
-            key, event = keys[index], events[index]
-            if key is None or (self._bare_exponents and _is_respelled(encoded.keys[index], envelope)):
-                value = NULL if envelope is None else self.value(envelope)
-                yield index, Record(topic, self.key(encoded.keys[index]), value, context, event=event)
-                continue
-            if envelope is None:
-                if not deletes.tombstone:
-                    continue
-                value, headers = NULL, self._tombstone_headers
-            elif (payload := values[index]) is not None:
-                value, headers = lazily(_described(value_schemas[index]), payload), context + added_headers[index]
-            elif deletes.record == "drop":
-                continue
+        if not (parts := self.parts(events, encoded)):
+            yield from super().records(events, encoded)
+            return
+        for index, payload, headers in self.outlines(events, encoded, parts, lambda name, datum: (name, datum)):
+            if (written := parts.keys[index]) is None:
+                key, value = self.key(encoded.keys[index]), self.value(payload) if payload else NULL
             else:
-                value, headers = NULL, context + added_headers[index]
-            yield index, Record(topic, lazily(_described(key_schemas[index]), key), value, headers, None, event)
+                key = lazily(described(parts.key_schemas[index]), written)
+                value = lazily(described(parts.value_schemas[index]), payload) if payload else NULL
+            yield index, Record(self.topic, key, value, headers, None, events[index])
 
+    def parts(self, events: list[bytes], encoded: Encoded) -> Unwrapped | None:
+        """None if the native encoder cannot do this transform."""
+        if not self._unwrap:
+            return None
+        parts = self._unwrap(events, self._added_fields.members(events))
+        if self._bare_exponents:
+            # Where an older release spells a double otherwise, the transform reads the envelope and not the event.
+            for index, (key, envelope) in enumerate(zip(encoded.keys, encoded.values, strict=True)):
+                if _EXPONENT.search(key) or _EXPONENT.search(envelope or b""):
+                    parts.keys[index] = None
+        return parts
 
-def _is_respelled(key: bytes, envelope: bytes | None) -> bool:
-    """Where an older release spells a double otherwise, the transform reads the envelope's text and not the event."""
-    return bool(_EXPONENT.search(key) or (envelope and _EXPONENT.search(envelope)))
-
-
-def _header(field: Field, value: object) -> tuple[str, Datum]:
-    return field.name, Datum(field.schema, value)
-
-
-@lru_cache(maxsize=256)
-def _described(text: bytes) -> Schema:
-    return schema_of(loads(text))
+    def outlines(
+        self, events: list[bytes], encoded: Encoded, parts: Unwrapped, header: Callable[[str, Datum], object]
+    ) -> Iterator[Outline]:
+        """The records that the transform leaves. Those of a declined event are as the connector made them."""
+        context = tuple(header(*each) for each in self._headers)
+        of_tombstones = (*context, *(header(*each) for each in self._of_tombstones))
+        rows = self._added_headers.rows(events, lambda field, value: header(field.name, Datum(field.schema, value)))
+        added = list(rows) or [()] * len(events)
+        keys, values, deletes = parts.keys, parts.values, self._deletes
+        for index, envelope in encoded.records():
+            if keys[index] is None:
+                yield index, envelope, context
+            elif envelope is None:
+                if deletes.tombstone:
+                    yield index, None, of_tombstones
+            elif values[index] or deletes.record != "drop":
+                yield index, values[index], context + added[index]

@@ -12,6 +12,7 @@ from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_
 from mongezium.records.data import Datum
 from mongezium.records.formats.debezium.format import Debezium, schema_name
 from mongezium.records.formats.debezium.unwrap.added import added_fields, with_added
+from mongezium.records.formats.debezium.unwrap.batch import WithParts, with_schemas
 from mongezium.records.formats.debezium.unwrap.columns import EnvelopeFields
 from mongezium.records.formats.debezium.unwrap.documents import Parts, Unwrapper
 from mongezium.records.formats.debezium.unwrap.keys import readings, struct_readings, struct_text
@@ -91,11 +92,13 @@ class Unwrap(Wrapper):
         if None in tokens or None in times or not OPS.keys() >= set(operations):
             return self._in_python(events)
         made = self._unwrap(events, self._columns.members(events) if self._columns else [])
-        keys: list[Any] = _with_schemas(made.key_schemas, made.keys) if self._debezium.key_schema else made.keys
-        values = _with_schemas(made.value_schemas, made.values) if self._debezium.value_schema else made.values
-        encoded = Encoded(keys, values, list(tokens), [OPS[each] for each in operations], made.incomplete)
+        keys: list[Any] = with_schemas(made.key_schemas, made.keys) if self._debezium.key_schema else made.keys
+        values = with_schemas(made.value_schemas, made.values) if self._debezium.value_schema else made.values
+        encoded = WithParts(keys, values, list(tokens), [OPS[each] for each in operations], made.incomplete)
         if None in keys:
             self._fill_in(encoded, events, [index for index, key in enumerate(keys) if key is None])
+        else:
+            encoded.parts = made
         return encoded
 
     def _fill_in(self, encoded: Encoded, events: list[bytes], declined: list[int]) -> None:
@@ -206,13 +209,6 @@ class Unwrap(Wrapper):
             f"because {misfit.clause}.",
             f"{misfit.cure} Or set `onError: dead_letter` to go on without this record.",
         )
-
-
-def _with_schemas(schemas: list[bytes | None], payloads: list[bytes | None]) -> list[bytes | None]:
-    pairs = zip(schemas, payloads, strict=True)
-    return [
-        b"".join((b'{"schema":', head, b',"payload":', body, b"}")) if head and body else None for head, body in pairs
-    ]
 
 
 def _wrapped(schema: str, body: str) -> str:
