@@ -19,7 +19,7 @@ _FORMATS = {
 def format_for(binding: Binding) -> Format:
     """What makes a mapping's records. Only one with transforms or converters builds them as objects first."""
     mapping = binding.mapping
-    chain = "formats.debezium.unwrap.chain:UnwrappingChain" if _only_unwraps(binding) else "chain:Chain"
+    chain = "formats.debezium.unwrap.chain:UnwrappingChain" if _unwraps_first(binding) else "chain:Chain"
     made = _made(chain, binding) if mapping.converted else template_format(binding)
     return _made("formats.renames:Renames", made, binding) if mapping.fields and mapping.fields.rename else made
 
@@ -37,13 +37,11 @@ def json_format(binding: Binding) -> Format:
     return _made(f"formats.{_FORMATS[binding.mapping.format]}", binding)
 
 
-def _only_unwraps(binding: Binding) -> bool:
-    """Whether its transforms, with `debezium.unwrap`, come to one ExtractNewDocumentState."""
+def _unwraps_first(binding: Binding) -> bool:
     mapping = binding.mapping
-    steps = [isinstance(each, ExtractNewDocumentState) for each in mapping.chain] + [True] * bool(
-        mapping.debezium.unwrap
-    )
-    return mapping.format == "debezium" and steps == [True] and not mapping.debezium.transaction_topic
+    if mapping.format != "debezium" or mapping.debezium.transaction_topic:
+        return False
+    return bool(mapping.debezium.unwrap or (mapping.chain and isinstance(mapping.chain[0], ExtractNewDocumentState)))
 
 
 def _made(name: str, *arguments: object) -> Format:

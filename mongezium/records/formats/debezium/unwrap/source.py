@@ -1,6 +1,7 @@
-"""`ExtractNewDocumentState` as a mapping's first transform, done natively for a whole batch."""
+"""What a chain starts from if its first step is the unwrapping, which is done natively for a whole batch."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from mongezium.records.data import NULL, STRING, Datum, Record
 from mongezium.records.formats.debezium.adjustment import adjusted_schema_name
 from mongezium.records.formats.debezium.naming import schema_name
 from mongezium.records.formats.debezium.release import Release
-from mongezium.records.formats.debezium.unwrap.batch import Outline, described
+from mongezium.records.formats.debezium.unwrap.batch import Outline, WithParts, described
 from mongezium.records.formats.debezium.unwrap.columns import EnvelopeFields
 from mongezium.records.formats.debezium.unwrap.documents import Unwrapper, options_of
 from mongezium.records.serialisers.json_converter import lazily
@@ -18,11 +19,47 @@ from mongezium.records.sources.debezium import DebeziumSource
 from mongezium.registry.formats.versions import is_before
 from mongezium.registry.transforms.debezium import ExtractNewDocumentState
 
+_Header = Callable[[Datum], object]
 _EXPONENT = re.compile(rb"\.\d+E\d")
 
 
-class UnwrappingSource(DebeziumSource):
-    """Its records are unwrapped already, so the transform passes them on. Their values are parsed only on demand.
+class UnwrappedSource(DebeziumSource, ABC):
+    """Its keys and values are parsed only if a later transform looks into them."""
+
+    def records(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
+        if not (parts := self.parts(events, encoded)):
+            yield from super().records(events, encoded)
+            return
+        for index, payload, headers in self.outlines(events, encoded, parts, lambda datum: datum):
+            if (written := parts.keys[index]) is None:
+                key, value = self.key(encoded.keys[index]), self.value(payload) if payload else NULL
+            else:
+                key = lazily(described(parts.key_schemas[index]), written)
+                value = lazily(described(parts.value_schemas[index]), payload) if payload else NULL
+            yield index, Record(self.topic, key, value, headers, None, events[index])
+
+    @abstractmethod
+    def parts(self, events: list[bytes], encoded: Encoded) -> Unwrapped | None:
+        """None if the native encoder has not done this batch."""
+
+    @abstractmethod
+    def outlines(self, events: list[bytes], encoded: Encoded, parts: Unwrapped, header: _Header) -> Iterator[Outline]:
+        """The records, whose headers have the values that `header` gives."""
+
+
+class AfterUnwrap(UnwrappedSource):
+    """For `debezium.unwrap`, which the format has done."""
+
+    def parts(self, events: list[bytes], encoded: Encoded) -> Unwrapped | None:
+        return encoded.parts if isinstance(encoded, WithParts) else None
+
+    def outlines(self, events: list[bytes], encoded: Encoded, parts: Unwrapped, header: _Header) -> Iterator[Outline]:
+        headers = tuple((name, header(datum)) for name, datum in self._headers)
+        return ((index, value and parts.values[index], headers) for index, value in encoded.records())
+
+
+class AfterTransform(UnwrappedSource):
+    """For `ExtractNewDocumentState`, which passes on a record that is unwrapped already.
 
     An event that the native encoder declines keeps its envelope, and the transform takes it out or says why it cannot.
     """
@@ -38,7 +75,7 @@ class UnwrappingSource(DebeziumSource):
         envelopes = replace(self.binding, mapping=binding.mapping.model_copy(update={"debezium": bare}))
         self._added_fields = added = EnvelopeFields(envelopes, settings.fields)
         self._added_headers = EnvelopeFields(envelopes, settings.headers)
-        self._of_tombstones = [(name, Datum(STRING, "d")) for name, each in settings.headers if each.field == "op"]
+        self._of_tombstones = [name for name, each in settings.headers if each.field == "op"]
         adjustment = "none" if is_before(version, 3, 6) else settings.adjustment
         plan = Unwrapper(options_of(settings, version), version, settings.adjustment).plan(options)
         plan = plan._replace(
@@ -47,23 +84,10 @@ class UnwrappingSource(DebeziumSource):
             added_names=[each.name for each in added.fields],
             added_schemas=added.schemas,
         )
-        usual = not (settings.route_by_field or options.transaction_topic) and len(added.fields) == len(settings.fields)
+        usual = not settings.route_by_field and len(added.fields) == len(settings.fields)
         self._unwrap = unwrapper(plan) if usual and first.applies_to(self.topic) else None
 
-    def records(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
-        if not (parts := self.parts(events, encoded)):
-            yield from super().records(events, encoded)
-            return
-        for index, payload, headers in self.outlines(events, encoded, parts, lambda name, datum: (name, datum)):
-            if (written := parts.keys[index]) is None:
-                key, value = self.key(encoded.keys[index]), self.value(payload) if payload else NULL
-            else:
-                key = lazily(described(parts.key_schemas[index]), written)
-                value = lazily(described(parts.value_schemas[index]), payload) if payload else NULL
-            yield index, Record(self.topic, key, value, headers, None, events[index])
-
     def parts(self, events: list[bytes], encoded: Encoded) -> Unwrapped | None:
-        """None if the native encoder cannot do this transform."""
         if not self._unwrap:
             return None
         parts = self._unwrap(events, self._added_fields.members(events))
@@ -74,13 +98,10 @@ class UnwrappingSource(DebeziumSource):
                     parts.keys[index] = None
         return parts
 
-    def outlines(
-        self, events: list[bytes], encoded: Encoded, parts: Unwrapped, header: Callable[[str, Datum], object]
-    ) -> Iterator[Outline]:
-        """The records that the transform leaves. Those of a declined event are as the connector made them."""
-        context = tuple(header(*each) for each in self._headers)
-        of_tombstones = (*context, *(header(*each) for each in self._of_tombstones))
-        rows = self._added_headers.rows(events, lambda field, value: header(field.name, Datum(field.schema, value)))
+    def outlines(self, events: list[bytes], encoded: Encoded, parts: Unwrapped, header: _Header) -> Iterator[Outline]:
+        context = tuple((name, header(datum)) for name, datum in self._headers)
+        of_tombstones = (*context, *((name, header(Datum(STRING, "d"))) for name in self._of_tombstones))
+        rows = self._added_headers.rows(events, lambda field, value: (field.name, header(Datum(field.schema, value))))
         added = list(rows) or [()] * len(events)
         keys, values, deletes = parts.keys, parts.values, self._deletes
         for index, envelope in encoded.records():
