@@ -39,9 +39,8 @@ def json_format(binding: Binding) -> Format:
 
 def _unwraps_first(binding: Binding) -> bool:
     mapping = binding.mapping
-    if mapping.format != "debezium" or mapping.debezium.transaction_topic:
-        return False
-    return bool(mapping.debezium.unwrap or (mapping.chain and isinstance(mapping.chain[0], ExtractNewDocumentState)))
+    by_transform = mapping.chain and isinstance(mapping.chain[0], ExtractNewDocumentState)
+    return mapping.format == "debezium" and bool(mapping.debezium.unwrap or by_transform)
 
 
 def _made(name: str, *arguments: object) -> Format:

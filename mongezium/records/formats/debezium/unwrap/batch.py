@@ -51,7 +51,7 @@ def with_schemas(schemas: Sequence[bytes | None], payloads: Sequence[bytes | Non
     ]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def described(text: bytes) -> Schema:
     return schema_of(json.loads(text))
 

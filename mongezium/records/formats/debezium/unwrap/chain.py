@@ -19,10 +19,11 @@ class UnwrappingChain(Chain):
         super().__init__(binding)
         mapping = binding.mapping
         self._source = self._unwrapped = (AfterUnwrap if mapping.debezium.unwrap else AfterTransform)(binding)
-        self._is_last = len(mapping.chain) == (0 if mapping.debezium.unwrap else 1)
+        later = mapping.chain if mapping.debezium.unwrap else mapping.chain[1:]
+        self._needs_objects = bool(later or mapping.debezium.transaction_topic)
 
     def encode(self, events: list[bytes]) -> Encoded:
-        if self._is_last:
+        if not self._needs_objects:
             source, topic = self._unwrapped, self._unwrapped.topic
             encoded = source.format.encode(events)
             if (parts := source.parts(events, encoded)) and None not in parts.keys:

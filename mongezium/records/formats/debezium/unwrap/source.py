@@ -28,8 +28,11 @@ class UnwrappedSource(DebeziumSource, ABC):
 
     def records(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
         if not (parts := self.parts(events, encoded)):
-            yield from super().records(events, encoded)
-            return
+            return super().records(events, encoded)
+        changes = self._changes(events, encoded, parts)
+        return self._boundaries.around(changes, events) if self._boundaries else changes
+
+    def _changes(self, events: list[bytes], encoded: Encoded, parts: Unwrapped) -> Iterator[tuple[int, Record]]:
         for index, payload, headers in self.outlines(events, encoded, parts, lambda datum: datum):
             if (written := parts.keys[index]) is None:
                 key, value = self.key(encoded.keys[index]), self.value(payload) if payload else NULL
