@@ -13,6 +13,8 @@ class Failpoint(Enum):
     BEFORE_ENCODE = auto()
     # With the collection's name and its `Encoded` records, which the action may change.
     ENCODED = auto()
+    # With a `Batch` that has been encoded while the commit before it is under way.
+    ENCODED_AHEAD = auto()
     # With the commit's `Records`. Kafka has them uncommitted or, without transactions, all but each feed's last.
     BEFORE_COMMIT = auto()
     # Kafka has committed, and the task has yet to take note of it.

@@ -4,67 +4,104 @@ import json
 import logging
 import time
 from dataclasses import replace
+from itertools import chain
 
-from mongezium.capture.encode import Encoder, Output
+from mongezium.capture.encode import Encoder, Output, lengths
 from mongezium.capture.feed import Batch, Feed
 from mongezium.capture.start.slices import other_slicings
+from mongezium.capture.stats import Counts
 from mongezium.errors import Fault
 from mongezium.kafka.headers import GAP_HEADER
 from mongezium.kafka.writer import Delivery, Records
 from mongezium.position import Position
 from mongezium.records.keys import key_text
+from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import StoredState
 
 log = logging.getLogger(__name__)
 
+# A record's objects, here and in the Kafka client.
+_RECORD_OVERHEAD = 192
+# Each partition costs a commit a request and a marker, which take as long as this many bytes of records do.
+_PARTITION_OVERHEAD = 4096
+
 
 class FeedCommit:
-    def __init__(self, feed: Feed, encoder: Encoder) -> None:
+    def __init__(self, feed: Feed, encoder: Encoder, after: "FeedCommit | None" = None) -> None:
+        """`after` is the feed's share of the commit before, which may still be under way."""
         self.feed = feed
-        self.checkpoint = feed.checkpoint
+        self.checkpoint: Checkpoint = after.checkpoint if after else feed.checkpoint
         # Why the feed stops once this commit is made.
-        self.fault: Fault | None = None
+        self.fault: Fault | None = after.fault if after else None
         # By topic: dead letters, and what a pipeline sends elsewhere.
         self.extras: dict[str, Records] = {}
+        # About how many bytes its records take.
+        self.size = 0
         self._encoder = encoder
-        self._records = Records(feed.spec.topic)
-        self._outputs: list[Output] = []
+        self._records: Records | None = None
+        self._counts: list[Counts] = []
+        self._dead_letters: list[Fault] = []
         self._start: Position | None = None
-        self._current_at = feed.stats.current_at
+        self._current_at: float | None = None
 
     @property
     def empty(self) -> bool:
         return self._start is None
 
+    @property
+    def smallest_limit(self) -> int:
+        """The lowest size limit of the topics that it may write to."""
+        own = self.feed.topic.limit
+        return min(own, self._encoder.smallest_limit or own)
+
     def add(self, batch: Batch) -> None:
         if self.fault or not self._follows(batch):
             return
-        output = self._encoder.encode(batch)
-        self._announce_gap(output, batch.start)
-        self._records.extend(output.records)
-        for topic, records in output.extras.items():
-            self.extras.setdefault(topic, Records(topic)).extend(records)
-        self._outputs.append(output)
-        self._start, self.fault = self._start or batch.start, output.halt
+        end = batch.end
+        if batch.events:
+            output = self._encoder.encode(batch)
+            self._announce_gap(output, batch.start)
+            self._keep(output)
+            end, self.fault = output.end, output.halt
+        self._start = self._start or batch.start
         self._current_at = self._current_at if self.fault else batch.current_at
-        self.checkpoint = replace(self.checkpoint, position=output.end)
+        self.checkpoint = replace(self.checkpoint, position=end, saved_ms=int(time.time() * 1000))
 
     def delivery(self) -> Delivery:
-        assert self._start
-        self.checkpoint = replace(self.checkpoint, saved_ms=int(time.time() * 1000))
-        previous = replace(self.feed.checkpoint, position=self._start)
-        return Delivery(self._records, self.checkpoint.encode(), previous.encode)
+        return Delivery(self._records or Records(self.feed.spec.topic), self.checkpoint.encode(), self._previous)
+
+    def drop_records(self) -> None:
+        """Once they have been sent. If that has failed, they are encoded again."""
+        self._records = None
+        for topic in self.extras:
+            self.extras[topic] = Records(topic)
 
     def committed(self) -> None:
         feed = self.feed
         self._log()
         feed.sending.checkpoint = self.checkpoint
-        for output in self._outputs:
-            feed.stats.count(output.counted, len(output.dead_letters))
-        feed.stats.committed(self.checkpoint, self._current_at)
+        for counts in self._counts:
+            feed.stats.count(counts)
+        feed.stats.committed(self.checkpoint, feed.stats.current_at if self._current_at is None else self._current_at)
         if self.fault:
             feed.discard(self.fault)
         feed.sending.has_committed = True
+
+    def _previous(self) -> bytes:
+        assert self._start
+        return replace(self.feed.checkpoint, position=self._start).encode()
+
+    def _keep(self, output: Output) -> None:
+        for records in (output.records, *output.extras.values()):
+            self.size += _size_of(records)
+        if self._records is None:
+            self._records = output.records
+        else:
+            self._records.extend(output.records)
+        for topic, records in output.extras.items():
+            self.extras.setdefault(topic, Records(topic)).extend(records)
+        self._counts.append(Counts.of(output.counted, len(output.dead_letters)))
+        self._dead_letters += output.dead_letters
 
     def _follows(self, batch: Batch) -> bool:
         """Only a batch that starts exactly at the last checkpoint may be sent."""
@@ -93,13 +130,21 @@ class FeedCommit:
             log.info("%s: %s to %s.", spec.namespace, "snapshot and stream" if start.snapshot else "stream", where)
         if start.snapshot and not end.snapshot and end.collection:
             log.info("%s: the snapshot is complete.", spec.namespace)
-        for key in [key for output in self._outputs for key in output.counted.damaged][:10]:
+        for key in [key for counts in self._counts for key in counts.damaged][:10]:
             log.warning("%s: document %s holds invalid UTF-8, sent as U+FFFD.", spec.namespace, key_text(key)[:200])
-        for fault in [fault for output in self._outputs for fault in output.dead_letters][:10]:
+        for fault in self._dead_letters[:10]:
             cure = f"Once that is cured, run `mongezium resend {spec.mapping.name}`."
             log.error(
                 "%s A stub is on topic %s. %s", fault.cause, spec.dead_letter_topic, cure, extra={"code": fault.code}
             )
+
+
+def _size_of(records: Records) -> int:
+    if not records.keys:
+        return 0
+    headers = (value for each in records.headers.values() for _, value in each)
+    size = sum(map(len, filter(None, headers))) + sum(lengths(chain(records.keys, records.values, records.tokens)))
+    return size + _RECORD_OVERHEAD * len(records.keys) + _PARTITION_OVERHEAD * len(set(records.partitions))
 
 
 def reconcile(feed: Feed, found: StoredState, in_doubt: FeedCommit | None) -> None:

@@ -1,4 +1,8 @@
-"""The publisher commits a task's backlog to Kafka, and finds out what stuck when a commit goes wrong."""
+"""The publisher commits a task's backlog to Kafka, and finds out what stuck when a commit goes wrong.
+
+While Kafka takes a large commit, the publisher drafts the next. One commit is under way at a time,
+and a draft is sent only if the commit before it has succeeded.
+"""
 
 import time
 from collections.abc import Callable
@@ -6,8 +10,9 @@ from functools import partial
 
 from mongezium.capture.buffer.backlog import Backlog
 from mongezium.capture.commit import FeedCommit, reconcile
-from mongezium.capture.encode import Encoder
-from mongezium.capture.encode_chain import ChainEncoder
+from mongezium.capture.commit_size import CommitSizer
+from mongezium.capture.draft import Draft
+from mongezium.capture.encoders import Encoders
 from mongezium.capture.feed import Batch, Feed
 from mongezium.delivery.session import GiveUp, Session
 from mongezium.delivery.task import Loop
@@ -15,13 +20,21 @@ from mongezium.errors import Fault
 from mongezium.errors.retry import Reporter, Retries
 from mongezium.errors.rules import explain
 from mongezium.failpoints import Failpoint, reach
+from mongezium.kafka.aside import Aside
 from mongezium.kafka.writer import Records, TopicRefused
 from mongezium.registry import Registry
 from mongezium.state import kinds
 from mongezium.state.checkpoint_store import CheckpointStore, StoredState
 
-_COMMIT_BYTES = 8 << 20
-_STAGE_SECONDS = 1.0
+_IDLE_SECONDS = 0.25
+# The longest that a draft is added to, however slow its stages or its reader.
+_DRAFT_SECONDS = 0.5
+# Events that arrive in such amounts come from a backlog, so more are worth a short wait.
+_BULK_BYTES = 1 << 20
+_GATHER_SECONDS = 0.1
+# Kafka refuses a transaction until it has marked the last in every partition, and the client then waits 20 ms.
+_MARKING_SECONDS = 0.01
+_LOOK_SECONDS = 0.01
 
 
 class Publisher(Loop):
@@ -37,13 +50,14 @@ class Publisher(Loop):
         super().__init__(f"publisher-{group}")
         self.session = Session(store.cluster.settings, group, is_assigned, self._waiting)
         self._store = store
-        self._registry = registry
         self._backlog = backlog
         self._opened = opened
-        # Those that hold connections or know other topics. A plain encoder is made for each commit.
-        self._encoders: dict[Feed, Encoder] = {}
+        self._encoders = Encoders(store, registry, self._stage_waits)
+        self._sizer = CommitSizer(store.cluster.settings.commit_timeout_seconds)
+        self._draft = Draft()
         self._in_hand: list[Feed] = []
         self._in_doubt: dict[Feed, FeedCommit] = {}
+        self._committed_at = self._tidied_at = 0.0
         self._stop_at: float | None = None
         self._retries = Retries(f"Publishing group {group}")
         self._stage_reporter = Reporter(f"A pipeline of group {group}")
@@ -71,31 +85,96 @@ class Publisher(Loop):
                 self._close_session()
                 self._retries.fail(explain(error))
         self._close_session()
-        for encoder in self._encoders.values():
-            encoder.close()
+        self._encoders.close()
+        self._backlog.share.leave()
 
     def _publish(self) -> None:
         if not self.session.is_open:
             self.session.open()
             self._opened()
-        if batches := self._backlog.peek(_COMMIT_BYTES, timeout=0.25):
-            if not self.session.transactional_id:
-                # Without transactions, this is all that stops a worker whose work has moved.
-                self.session.await_assignment()
+        # All encoding comes before the transaction opens, so that no slow stage can time it out.
+        self._fill_draft()
+        if (draft := self._draft).taken:
+            self._draft = Draft(after=draft)
+            self._commit(draft)
+            # Only now, so that a failed commit can be tried again.
+            self._backlog.release(draft.taken)
+            self._backlog.share.record_bytes = self._draft.size
+        if time.monotonic() > self._tidied_at + _IDLE_SECONDS:
+            self._tidied_at = time.monotonic()
+            self._encoders.close_ended()
+
+    @property
+    def _room(self) -> int:
+        """How many more bytes the draft may take."""
+        return min(self._sizer.most_bytes, self._backlog.share.most_commit) - self._draft.size
+
+    def _fill_draft(self) -> None:
+        draft = self._draft
+        if self.session.transactional_id and not draft.taken:
+            # Waiting here, and not in the client, lets what arrives meanwhile join the commit.
+            time.sleep(max(0, self._committed_at + _MARKING_SECONDS - time.monotonic()))
+        in_bulk, deadline = draft.size >= _BULK_BYTES, None
+        while (room := self._room) > 0:
+            wait = _GATHER_SECONDS if in_bulk and not draft.has_pipeline else 0 if draft.taken else _IDLE_SECONDS
+            if not (batches := self._backlog.peek(room, wait, draft.taken)):
+                return
+            self._require_assignment()
             reach(Failpoint.BEFORE_ENCODE)
             self._verify_checkpoints(batches)
-            # All encoding comes before the transaction opens, so that no slow stage can time it out.
-            commits, taken = self._encode(batches)
-            self._commit(commits)
-            # Only now, so that a failed commit can be tried again.
-            self._backlog.release(taken)
-        for feed in [feed for feed in self._encoders if feed.ending and not feed.unsent]:
-            self._encoders.pop(feed).close()
+            size, deadline = draft.size, deadline or time.monotonic() + _DRAFT_SECONDS
+            for batch in batches:
+                self._add(batch)
+                if draft.size - size >= room or time.monotonic() > deadline:
+                    return
+            if not (in_bulk := sum(batch.size for batch in batches) >= _BULK_BYTES):
+                return
+
+    def _add(self, batch: Batch) -> None:
+        feed = batch.feed
+        if feed.discarded:
+            self._draft.pass_over(batch)
+            return
+        self.session.fit(feed.topic.limit)
+        try:
+            self._draft.add(batch, self._encoders.of(feed))
+        except (GiveUp, Exception) as error:
+            feed.discard(None if isinstance(error, GiveUp) else explain(error))
+            self._draft.pass_over(batch)
+        feed.sending.fault = None
+
+    def _draft_ahead(self, sent: Draft, commit: Aside) -> None:
+        """Encode what follows `sent`, for as long as its commit takes."""
+        draft = self._draft
+        while (room := self._room) > 0:
+            size, batches = draft.size, self._backlog.peek(room, 0, sent.taken + draft.taken)
+            for batch in batches:
+                if not commit.is_alive() or draft.size - size >= room or not self._add_ahead(batch):
+                    return
+                self._backlog.share.record_bytes = sent.size + draft.size
+                reach(Failpoint.ENCODED_AHEAD, batch)
+            if commit.finished(0 if batches else _LOOK_SECONDS):
+                return
+
+    def _add_ahead(self, batch: Batch) -> bool:
+        """Returns False for a batch that must wait for its turn."""
+        feed = batch.feed
+        if feed.discarded or feed.sending.epoch != self.session.epoch or not self._encoders.may_run_ahead(feed):
+            return False
+        try:
+            self._draft.add(batch, self._encoders.of(feed))
+        except (GiveUp, Exception):
+            # It may be an outage that the commit will meet too, and which must not end the feed.
+            return False
+        finally:
+            feed.sending.fault = None
+        return True
 
     def _verify_checkpoints(self, batches: list[Batch]) -> None:
         """After a failed commit, only Kafka knows what was written."""
         epoch = self.session.epoch
-        doubted = {each.feed for each in batches if each.feed.sending.epoch != epoch and not each.feed.discarded}
+        feeds = {each.feed for each in batches}.union(self._in_doubt)
+        doubted = {feed for feed in feeds if feed.sending.epoch != epoch and not feed.discarded}
         if not doubted:
             return
         described = self._store.topics({name for feed in doubted if (name := feed.spec.own_topic)}, None)
@@ -110,64 +189,40 @@ class Publisher(Loop):
             elif isinstance(result, Fault):
                 feed.discard(result)
 
-    def _encode(self, batches: list[Batch]) -> tuple[list[FeedCommit], int]:
-        """Each feed's share of the next commit, and how many of the batches they take."""
-        commits: dict[Feed, FeedCommit] = {}
-        taken, deadline = 0, time.monotonic() + _STAGE_SECONDS
-        for batch in batches:
-            if self._encoders and taken and time.monotonic() > deadline:
-                break
-            feed, taken = batch.feed, taken + 1
-            if feed.discarded:
-                continue
-            self.session.fit(feed.topic.limit)
-            try:
-                if feed not in commits:
-                    commits[feed] = FeedCommit(feed, self._encoder(feed))
-                commits[feed].add(batch)
-            except GiveUp:
-                feed.discard()
-            except Exception as error:
-                feed.discard(explain(error))
-            feed.sending.fault = None
-        for encoder in self._encoders.values():
-            self.session.fit(encoder.smallest_limit)
-        return [commit for feed, commit in commits.items() if not commit.empty and not feed.discarded], taken
-
-    def _encoder(self, feed: Feed) -> Encoder:
-        # A feed from the spool has not been opened, which would have done this.
-        feed.format.prepare()
-        if feed in self._encoders:
-            return self._encoders[feed]
-        if feed.spec.mapping.pipeline:
-            from mongezium.capture.encode_pipeline import PipelineEncoder
-
-            encoder = PipelineEncoder(feed, self._registry(), self._store, partial(self._stage_waits, feed))
-            self._encoders[feed], feed.sending.batch_limit = encoder, encoder.batch_limit
-        elif feed.spec.mapping.converted:
-            self._encoders[feed] = ChainEncoder(feed, self._store)
-        else:
-            return Encoder(feed, self._store.cluster.settings.client_limit)
-        return self._encoders[feed]
-
-    def _commit(self, commits: list[FeedCommit]) -> None:
-        if not commits:
+    def _commit(self, draft: Draft) -> None:
+        self._require_assignment()
+        if not (commits := draft.commits):
             return
+        self.session.fit(min(commit.smallest_limit for commit in commits))
+        self._backlog.share.record_bytes = draft.size
         self._in_hand = [commit.feed for commit in commits]
         self._in_doubt = {commit.feed: commit for commit in commits}
-        deliveries = [commit.delivery() for commit in commits]
-        state = Records(self._store.state.name)
-        for feed, delivery in zip(self._in_hand, deliveries, strict=True):
-            state.add(kinds.POSITION.key(feed.spec.id), delivery.checkpoint)
-        state.spread(1)
-        extras = [records for commit in commits for records in commit.extras.values()]
         try:
-            self.session.commit(deliveries, extras, state if self._store.state.topic else None)
+            self._send(draft, commits)
         except TopicRefused as refusal:
             raise GiveUp if self._discard_refused(commits, refusal) else refusal from None
+        finally:
+            for commit in commits:
+                commit.drop_records()
         self._in_hand, self._in_doubt = [], {}
         for commit in commits:
             commit.committed()
+
+    def _send(self, draft: Draft, commits: list[FeedCommit]) -> None:
+        deliveries = [commit.delivery() for commit in commits]
+        state = Records(self._store.state.name)
+        for commit, delivery in zip(commits, deliveries, strict=True):
+            state.add(kinds.POSITION.key(commit.feed.spec.id), delivery.checkpoint)
+        state.spread(1)
+        extras = [records for commit in commits for records in commit.extras.values()]
+        began, meanwhile = time.monotonic(), partial(self._draft_ahead, draft) if draft.size >= _BULK_BYTES else None
+        try:
+            self.session.commit(deliveries, extras, state if self._store.state.topic else None, meanwhile=meanwhile)
+        except Exception:
+            self._sizer.failed(draft.size)
+            raise
+        self._committed_at = time.monotonic()
+        self._sizer.succeeded(draft.size, self._committed_at - began)
 
     def _discard_refused(self, commits: list[FeedCommit], refusal: TopicRefused) -> bool:
         """Returns whether any feed wrote to that topic. The others can then go on."""
@@ -178,8 +233,15 @@ class Publisher(Loop):
             feed.discard(refusal if topic == feed.topic or refusal.topic != feed.spec.own_topic else None)
         return bool(feeds)
 
+    def _require_assignment(self) -> None:
+        if not self.session.transactional_id:
+            # Without transactions, this is all that stops a worker whose work has moved.
+            self.session.await_assignment()
+
     def _close_session(self) -> None:
-        self._in_hand = []
+        # The draft may follow on from a commit that has not landed.
+        self._draft, self._in_hand = Draft(), []
+        self._backlog.share.record_bytes = 0
         self.session.close()
 
     def _finished(self) -> bool:
@@ -194,7 +256,8 @@ class Publisher(Loop):
 
     def _stage_waits(self, feed: Feed, fault: Fault | None) -> None:
         self.beat()
-        if self._finished() or feed.discarded or (fault and feed.ending):
+        # While a commit is under way, its outcome must not wait for a stage that is in trouble.
+        if self._finished() or feed.discarded or (fault and (feed.ending or self._in_hand)):
             raise GiveUp
         feed.sending.fault = fault
         if fault:

@@ -3,10 +3,30 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
 
 from mongezium.errors import Fault
 from mongezium.records import Encoded
 from mongezium.state.checkpoint import Checkpoint
+
+
+class Counts(NamedTuple):
+    """What a batch adds to the stats once it is committed. Its records need not be kept until then."""
+
+    # How many records, and the bytes of their values.
+    by_op: dict[str, tuple[int, int]]
+    incomplete: int
+    damaged: list[bytes]
+    dead_letters: int
+
+    @classmethod
+    def of(cls, sent: Encoded, dead_letters: int) -> "Counts":
+        ops, by_op = set(sent.ops), {}
+        for op in ops:
+            values = sent.values if len(ops) == 1 else compress(sent.values, map(op.__eq__, sent.ops))
+            by_op[op] = sent.ops.count(op), sum(map(len, filter(None, values)))
+        return cls(by_op, sent.incomplete, sent.damaged, dead_letters)
 
 
 @dataclass
@@ -34,19 +54,15 @@ class FeedStats:
         self.errors[fault.code] += 1
         self.last_fault = fault, time.time()
 
-    def count(self, sent: Encoded, dead_letters: int) -> None:
-        counts = Counter(sent.ops)
-        self.records.update(counts)
-        if len(counts) == 1:
-            self.bytes[sent.ops[0]] += sum(map(len, filter(None, sent.values)))
-        else:
-            for op, value in zip(sent.ops, sent.values, strict=True):
-                self.bytes[op] += len(value or b"")
-        if counts:
+    def count(self, sent: Counts) -> None:
+        for op, (records, size) in sent.by_op.items():
+            self.records[op] += records
+            self.bytes[op] += size
+        if sent.by_op:
             self.last_record_at = time.time()
         self.incomplete += sent.incomplete
         self.damaged += len(sent.damaged)
-        self.dead_letters += dead_letters
+        self.dead_letters += sent.dead_letters
 
     def committed(self, checkpoint: Checkpoint, current_at: float) -> None:
         self.checkpoint = checkpoint

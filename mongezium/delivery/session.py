@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from mongezium.errors import Fault, TransientFault
 from mongezium.kafka.settings import KafkaSettings
-from mongezium.kafka.writer import Consumed, Delivery, Records, Writer
+from mongezium.kafka.writer import Consumed, Delivery, Meanwhile, Records, Writer
 
 _SLOW_SECONDS = 3.0
 _UNASSIGNED = TransientFault(
@@ -85,10 +85,11 @@ class Session:
         extras: Sequence[Records],
         state: Records | None,
         consumed: Consumed | None = None,
+        meanwhile: Meanwhile | None = None,
     ) -> None:
         assert self._writer
         self._busy_since = time.monotonic()
-        self._writer.commit(deliveries, extras, state, self._wait, consumed)
+        self._writer.commit(deliveries, extras, state, self._wait, consumed, meanwhile)
 
     def _require_assignment(self) -> None:
         if not self._is_assigned():

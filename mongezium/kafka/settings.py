@@ -47,6 +47,8 @@ _PRODUCER_DEFAULTS = {
     # The topics' own limits decide; this only keeps the client from refusing first.
     "message.max.bytes": str(256 << 20),
     "queue.buffering.max.messages": "1000000",
+    # By default a partition's next request is not made until its last is answered, which is one batch a round trip.
+    "queue.buffering.backpressure.threshold": "5",
     "topic.metadata.propagation.max.ms": "5000",
     "socket.nagle.disable": "true",
 }
@@ -118,6 +120,13 @@ class KafkaSettings:
     @property
     def client_limit(self) -> int:
         return int((_PRODUCER_DEFAULTS | self.producer)["message.max.bytes"])
+
+    @property
+    def commit_timeout_seconds(self) -> float:
+        """After how long a commit fails, or else its records do."""
+        config = self.for_producer("any" if self.transactional else None)
+        limits = (int(config.get(key, 0)) for key in ("transaction.timeout.ms", "message.timeout.ms"))
+        return min(filter(None, limits), default=_TRANSACTION_TIMEOUT_MS) / 1000
 
     def transactional_id(self, group: str) -> str:
         return f"{self.name}.{group}"

@@ -1,10 +1,8 @@
 """Writes records and their checkpoints so that a crash leaves both or neither."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from mongezium.errors import Fault, TransientFault
 from mongezium.errors.rules import CLOCK_CURE
 from mongezium.failpoints import Failpoint, reach
+from mongezium.kafka.aside import Aside
 from mongezium.kafka.cluster import ClientErrors
 from mongezium.kafka.headers import TOKEN_HEADER, checkpoint_header
 from mongezium.kafka.settings import KafkaSettings
@@ -24,6 +23,8 @@ Headers = list[tuple[str, str | bytes | None]]
 Waiting = Callable[[Fault], None]
 # The consumer that read a commit's inputs, and where its group resumes.
 Consumed = tuple[Consumer, list[TopicPartition]]
+# Called once the client has a commit's records, with the thread that waits for Kafka to take them.
+Meanwhile = Callable[[Aside], None]
 
 _ANY_PARTITION = -1
 _SLICE_SECONDS = 1.0
@@ -172,16 +173,29 @@ class Writer:
         state: Records | None,
         waiting: Waiting,
         consumed: Consumed | None = None,
+        meanwhile: Meanwhile | None = None,
     ) -> None:
-        """Write the feeds' records, `extras` that belong with them, and the `state` that describes both."""
+        """Write the feeds' records, `extras` that belong with them, and the `state` that describes both.
+
+        The deliveries lose their values, which the client has copied.
+        """
         self._began = time.monotonic()
         try:
             if self._transactional:
-                self._commit_atomically(deliveries, [*extras, *filter(None, [state])], consumed, waiting)
+                sent = self._begin_atomically(deliveries, [*filter(None, [state]), *extras], waiting)
+                finish = partial(self._finish_atomically, sent, consumed, waiting)
             else:
-                self._commit_in_order(deliveries, extras, state, waiting)
-                if consumed:
-                    raise_partition_error(consumed[0].commit(offsets=consumed[1], asynchronous=False))
+                sending = [delivery for delivery in deliveries if delivery.records.keys]
+                self._begin_in_order(sending, extras, waiting)
+                finish = partial(self._finish_in_order, sending, extras, state, consumed, waiting)
+            if meanwhile:
+                aside = Aside("commit", finish)
+                try:
+                    meanwhile(aside)
+                finally:
+                    aside.result()
+            else:
+                finish()
         except KafkaException:
             # A delivery report says more than the failed commit does.
             self._producer.poll(0)
@@ -197,19 +211,25 @@ class Writer:
         with suppress(KafkaException, SystemError):
             self._producer.poll(0)
 
-    def _commit_atomically(
-        self, deliveries: Sequence[Delivery], others: Sequence[Records], consumed: Consumed | None, waiting: Waiting
-    ) -> None:
+    def _begin_atomically(
+        self, deliveries: Sequence[Delivery], others: Sequence[Records], waiting: Waiting
+    ) -> list[Records]:
         self._producer.begin_transaction()
         self._in_transaction = True
-        for delivery in deliveries:
-            for index in delivery.records.last_in_each_partition():
-                delivery.records.headers[index].append(checkpoint_header(delivery.checkpoint))
-        everything = [*(delivery.records for delivery in deliveries), *others]
-        for records in everything:
+        # These go first: a partition that joins the transaction late costs a round trip of its own.
+        for records in others:
             self._produce(records, slice(None), waiting)
+        for delivery in deliveries:
+            if (records := delivery.records).keys:
+                for index in records.last_in_each_partition():
+                    records.headers[index].append(checkpoint_header(delivery.checkpoint))
+                self._produce(records, slice(None), waiting)
+                records.values, records.tokens = [], []
+        return [*(delivery.records for delivery in deliveries), *others]
+
+    def _finish_atomically(self, sent: list[Records], consumed: Consumed | None, waiting: Waiting) -> None:
         self._flush(waiting)
-        reach(Failpoint.BEFORE_COMMIT, everything)
+        reach(Failpoint.BEFORE_COMMIT, sent)
         if consumed:
             send = partial(
                 self._producer.send_offsets_to_transaction, consumed[1], consumed[0].consumer_group_metadata()
@@ -219,15 +239,8 @@ class Writer:
         self._in_transaction = False
         reach(Failpoint.AFTER_COMMIT)
 
-    def _commit_in_order(
-        self,
-        deliveries: Sequence[Delivery],
-        extras: Sequence[Records],
-        state: Records | None,
-        waiting: Waiting,
-    ) -> None:
+    def _begin_in_order(self, sending: Sequence[Delivery], extras: Sequence[Records], waiting: Waiting) -> None:
         # A checkpoint that landed while an earlier record failed would lose that record for good.
-        sending = [delivery for delivery in deliveries if delivery.records.keys]
         for delivery in sending:
             records, previous = delivery.records, delivery.previous()
             # The first ones too: records without any checkpoint would be taken for another tool's.
@@ -235,8 +248,18 @@ class Writer:
                 checkpoint = delivery.checkpoint if index == len(records.keys) - 1 else previous
                 records.headers[index].append(checkpoint_header(checkpoint))
             self._produce(records, slice(-1), waiting)
+            del records.values[:-1], records.tokens[:-1]
         for records in extras:
             self._produce(records, slice(None), waiting)
+
+    def _finish_in_order(
+        self,
+        sending: Sequence[Delivery],
+        extras: Sequence[Records],
+        state: Records | None,
+        consumed: Consumed | None,
+        waiting: Waiting,
+    ) -> None:
         self._flush(waiting)
         reach(Failpoint.BEFORE_COMMIT, [*(delivery.records for delivery in sending), *extras])
         for delivery in sending:
@@ -245,6 +268,8 @@ class Writer:
         if state:
             self._produce(state, slice(None), waiting)
             self._flush(waiting)
+        if consumed:
+            raise_partition_error(consumed[0].commit(offsets=consumed[1], asynchronous=False))
 
     def _produce(self, records: Records, which: slice, waiting: Waiting) -> None:
         produce, topic = self._producer.produce, records.topic
@@ -259,10 +284,11 @@ class Writer:
             # To the client, 0 is now.
             timestamp = times.get(index, 0) if times else 0
             try:
-                produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
+                # Named arguments would make the call take two thirds longer.
+                produce(topic, value, key, partition, None, None, timestamp, headers)
             except BufferError:
                 self._flush(waiting)
-                produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
+                produce(topic, value, key, partition, None, None, timestamp, headers)
 
     def _flush(self, waiting: Waiting) -> None:
         while self._producer.flush(_SLICE_SECONDS):
@@ -283,20 +309,10 @@ class Writer:
 
     def _call_aside(self, call: Callable[[float], None], waiting: Waiting, seconds: float) -> None:
         """For a call that may ignore its timeout: librdkafka can wait for ever for a consumer group's coordinator."""
-        outcome: Future[None] = Future()
-
-        def run() -> None:
-            try:
-                call(seconds)
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        # Not an executor's thread, which the process would wait for as it exits.
-        threading.Thread(target=run, name="sending-offsets", daemon=True).start()
-        while not wait([outcome], seconds).done:
+        aside = Aside("sending-offsets", partial(call, seconds))
+        while not aside.finished(seconds):
             self._wait(waiting)
-        outcome.result()
+        aside.result()
 
     def _wait(self, waiting: Waiting) -> None:
         self._producer.poll(0)

@@ -59,7 +59,7 @@ class Share:
 
     @property
     def most_commit(self) -> int:
-        """The other half holds two commits, and the part of one that the Kafka client has copied."""
+        """The other half holds two commits, each of which may run over by a batch."""
         return self.allowance // 5
 
     @property

@@ -1,0 +1,40 @@
+"""The next commit, while it is put together from the oldest batches of the backlog."""
+
+from mongezium.capture.buffer.backlog import weight
+from mongezium.capture.commit import FeedCommit
+from mongezium.capture.encode import Encoder
+from mongezium.capture.feed import Batch, Feed
+
+
+class Draft:
+    def __init__(self, after: "Draft | None" = None) -> None:
+        """One that comes `after` a commit still under way is of use only if that commit succeeds."""
+        # How many batches it accounts for, those that are not to be sent included.
+        self.taken = 0
+        # In bytes: its batches or its records, whichever take more.
+        self.size = 0
+        # The reader of a pipeline stays only a few batches ahead of its commits, so waiting for more is in vain.
+        self.has_pipeline = False
+        self._commits: dict[Feed, FeedCommit] = {}
+        self._before = after._commits if after else {}
+
+    @property
+    def commits(self) -> list[FeedCommit]:
+        """Each feed's share."""
+        return [commit for feed, commit in self._commits.items() if not commit.empty and not feed.discarded]
+
+    def add(self, batch: Batch, encoder: Encoder) -> None:
+        """If this raises, the draft is as it was."""
+        feed = batch.feed
+        if (commit := self._commits.get(feed)) is None:
+            commit = FeedCommit(feed, encoder, self._before.get(feed))
+        size = commit.size
+        commit.add(batch)
+        self._commits[feed] = commit
+        self.has_pipeline |= feed.sending.batch_limit is not None
+        self.taken += 1
+        self.size += max(weight(batch), commit.size - size)
+
+    def pass_over(self, batch: Batch) -> None:
+        self.taken += 1
+        self.size += weight(batch)
