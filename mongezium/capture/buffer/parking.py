@@ -12,7 +12,6 @@ from mongezium.capture.buffer.stored_batch import StoredBatch, decode_batch
 from mongezium.capture.feed import Batch, Feed
 from mongezium.capture.read.events import later_than
 from mongezium.capture.read.projection import Projection
-from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract
 from mongezium.position import Token
 
@@ -76,7 +75,7 @@ class Parking:
             # A snapshot goes on from the checkpoint, and reads its documents again.
             events = later_than(events, at) if events and stored.kind == "changes" else []
             if projection:
-                events = [rawbson.document(projection.event(rawbson.elements(each))) for each in events]
+                events = projection.events(events)
             snapshot = feed.position.snapshot if end.collection else end.snapshot
             yield feed.advance(
                 events,
