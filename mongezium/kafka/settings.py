@@ -47,8 +47,6 @@ _PRODUCER_DEFAULTS = {
     # The topics' own limits decide; this only keeps the client from refusing first.
     "message.max.bytes": str(256 << 20),
     "queue.buffering.max.messages": "1000000",
-    # By default a partition's next request is not made until its last is answered, which is one batch a round trip.
-    "queue.buffering.backpressure.threshold": "5",
     "topic.metadata.propagation.max.ms": "5000",
     "socket.nagle.disable": "true",
 }
