@@ -54,6 +54,12 @@ class FeedCommit:
         own = self.feed.topic.limit
         return min(own, self._encoder.smallest_limit or own)
 
+    @property
+    def topics(self) -> list[str]:
+        """Those that it has records for."""
+        own = [self._records.topic] if self._records and self._records.keys else []
+        return [*own, *self.extras]
+
     def add(self, batch: Batch) -> None:
         if self.fault or not self._follows(batch):
             return

@@ -1,5 +1,7 @@
 """The next commit, while it is put together from the oldest batches of the backlog."""
 
+import math
+
 from mongezium.capture.buffer.backlog import weight
 from mongezium.capture.commit import FeedCommit
 from mongezium.capture.encode import Encoder
@@ -15,6 +17,8 @@ class Draft:
         self.size = 0
         # The reader of a pipeline stays only a few batches ahead of its commits, so waiting for more is in vain.
         self.has_pipeline = False
+        # When (monotonic clock) its oldest batch was read.
+        self.read_at = math.inf
         self._commits: dict[Feed, FeedCommit] = {}
         self._before = after._commits if after else {}
 
@@ -31,6 +35,7 @@ class Draft:
         size = commit.size
         commit.add(batch)
         self._commits[feed] = commit
+        self.read_at = min(self.read_at, batch.made_at)
         self.has_pipeline |= feed.sending.batch_limit is not None
         self.taken += 1
         self.size += max(weight(batch), commit.size - size)

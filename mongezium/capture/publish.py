@@ -21,6 +21,7 @@ from mongezium.errors.retry import Reporter, Retries
 from mongezium.errors.rules import explain
 from mongezium.failpoints import Failpoint, reach
 from mongezium.kafka.aside import Aside
+from mongezium.kafka.leaders import Leaders
 from mongezium.kafka.writer import Records, TopicRefused
 from mongezium.registry import Registry
 from mongezium.state import kinds
@@ -35,6 +36,7 @@ _GATHER_SECONDS = 0.1
 # Kafka refuses a transaction until it has marked the last in every partition, and the client then waits 20 ms.
 _MARKING_SECONDS = 0.01
 _LOOK_SECONDS = 0.01
+_RECENT_SECONDS = 10.0
 
 
 class Publisher(Loop):
@@ -54,6 +56,7 @@ class Publisher(Loop):
         self._opened = opened
         self._encoders = Encoders(store, registry, self._stage_waits)
         self._sizer = CommitSizer(store.cluster.settings.commit_timeout_seconds)
+        self._leaders = Leaders(store.cluster)
         self._draft = Draft()
         self._in_hand: list[Feed] = []
         self._in_doubt: dict[Feed, FeedCommit] = {}
@@ -190,6 +193,8 @@ class Publisher(Loop):
                 feed.discard(result)
 
     def _commit(self, draft: Draft) -> None:
+        topics = {topic for commit in draft.commits for topic in commit.topics}
+        topics -= self._discard_leaderless(draft, topics)
         self._require_assignment()
         if not (commits := draft.commits):
             return
@@ -205,6 +210,7 @@ class Publisher(Loop):
             for commit in commits:
                 commit.drop_records()
         self._in_hand, self._in_doubt = [], {}
+        self._leaders.written(topics)
         for commit in commits:
             commit.committed()
 
@@ -223,6 +229,18 @@ class Publisher(Loop):
             raise
         self._committed_at = time.monotonic()
         self._sizer.succeeded(draft.size, self._committed_at - began)
+
+    def _discard_leaderless(self, draft: Draft, topics: set[str]) -> set[str]:
+        """End the feeds whose topics would hold up all the others. Returns the topics that are left out."""
+        # A feed that has ended is not read. So not with a spool, nor where the oplog may no longer hold the draft.
+        if self._backlog.spool or len(self._encoders) < 2 or draft.read_at < time.monotonic() - _RECENT_SECONDS:
+            return set()
+        faults, left_out = self._leaders.missing(topics), set()
+        for commit in draft.commits if faults else ():
+            if fault := next(filter(None, map(faults.get, commit.topics)), None):
+                commit.feed.discard(fault)
+                left_out.update(commit.topics)
+        return left_out
 
     def _discard_refused(self, commits: list[FeedCommit], refusal: TopicRefused) -> bool:
         """Returns whether any feed wrote to that topic. The others can then go on."""
