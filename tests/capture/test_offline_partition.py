@@ -5,12 +5,13 @@ from confluent_kafka.admin import NewTopic
 
 from mongezium.sandbox import KafkaCluster
 from tests.support.feeds import feed, mapped, running, wait_feed
+from tests.support.services import KILLABLE_KAFKA
 
 
 @pytest.mark.slow
 @pytest.mark.long
 def test_a_quiet_topic_without_a_leader_holds_up_no_other_feed_and_loses_nothing(mongo, make_rig):
-    with KafkaCluster() as cluster:
+    with KafkaCluster(KILLABLE_KAFKA) as cluster:
         rig = make_rig(mongo.uri, cluster.bootstrap)
         orders, topic, mapping = mapped(rig)
         lone, lone_topic = rig.db.create_collection("lone"), f"{rig.name}.lone"
@@ -30,4 +31,3 @@ def test_a_quiet_topic_without_a_leader_holds_up_no_other_feed_and_loses_nothing
         cluster.heal()
         rig.assert_mirrors(lone, lone_topic)
         assert (len(rig.records(lone_topic)), len(rig.records(topic))) == (1, 2)
-        rig.close()

@@ -19,7 +19,7 @@ def read(backlog, feed):
 
 def fill(*backlogs):
     feed = make_feed()
-    while any([read(backlog, feed) for backlog in backlogs]):
+    while sum(read(backlog, feed) for backlog in backlogs):
         pass
 
 
