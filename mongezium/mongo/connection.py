@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bson import CodecOptions, Int64, Timestamp
@@ -21,7 +23,6 @@ ReadMode = _ServerMode
 KEY_NOT_FOUND = 211
 _RAW = CodecOptions(document_class=RawBSONDocument)
 _SERVER_SELECTION_MS = 5000
-_pin = threading.local()
 
 
 class _ForgetRefusedClusterTime(monitoring.CommandListener):
@@ -75,20 +76,30 @@ class Connections:
             client.close()
 
 
-@contextmanager
-def pinned() -> Iterator[None]:
-    """Keep this thread's commands on one server: a cursor exists only where it was opened."""
-    nested = getattr(_pin, "active", False)
-    _pin.active, _pin.address = True, _pin.address if nested else None
-    try:
-        yield
-    finally:
-        _pin.active = nested
+@dataclass
+class _Pin:
+    address: tuple[str, int | None] | None = None
 
 
 class Member(NamedTuple):
     address: tuple[str, int | None]
     read_preference: ReadMode
+
+
+# These are in the context, and not the thread, so that they go with work that another thread takes up.
+_pin: ContextVar[_Pin | None] = ContextVar("pin", default=None)
+_member: ContextVar[Member | None] = ContextVar("member", default=None)
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """Keep this context's commands on one server: a cursor exists only where it was opened."""
+    earlier = _pin.get()
+    _pin.set(earlier or _Pin())
+    try:
+        yield
+    finally:
+        _pin.set(earlier)
 
 
 def members_of(client: Client) -> list[Member]:
@@ -105,29 +116,38 @@ def members_of(client: Client) -> list[Member]:
 
 @contextmanager
 def asking(member: Member | None) -> Iterator[None]:
-    """Read from this member on this thread, whatever the URL prefers."""
-    earlier, _pin.member = getattr(_pin, "member", None), member
+    """Read from this member in this context, whatever the URL prefers."""
+    earlier = _member.get()
+    _member.set(member)
     try:
         yield
     finally:
-        _pin.member = earlier
+        _member.set(earlier)
 
 
 def read_preference(client: Client) -> ReadMode:
-    member: Member | None = getattr(_pin, "member", None)
+    member = _member.get()
     return member.read_preference if member else client.read_preference
 
 
+def round_trip(client: Client) -> float:
+    """The seconds to the pinned server and back, as the driver measures them. Without one, to the nearest."""
+    servers = client.topology_description.server_descriptions()
+    pin = _pin.get()
+    asked = [servers[pin.address]] if pin and pin.address in servers else servers.values()
+    return min((server.round_trip_time for server in asked if server.round_trip_time), default=0.0)
+
+
 def _select_pinned(servers: list[ServerDescription]) -> list[ServerDescription]:
-    member: Member | None = getattr(_pin, "member", None)
+    member, pin = _member.get(), _pin.get()
     if member and (asked := [server for server in servers if server.address == member.address]):
         return asked
-    if not getattr(_pin, "active", False):
+    if pin is None:
         return servers
     # When the pinned server no longer qualifies, another answers CursorNotFound and the cursor reopens.
-    chosen = next((server for server in servers if server.address == _pin.address), None)
+    chosen = next((server for server in servers if server.address == pin.address), None)
     chosen = chosen or min(servers, key=lambda server: server.round_trip_time or 0)
-    _pin.address = chosen.address
+    pin.address = chosen.address
     return [chosen]
 
 

@@ -5,6 +5,10 @@ from collections.abc import Callable
 _TARGET_BYTES = 2 << 20
 _FIRST_COUNT = 200
 _MOST = 10_000
+# The reads of one cursor or snapshot follow each other, so each must take much longer than its round trip.
+_AHEAD_BYTES = 3 << 20
+_BYTES_PER_SECOND_AWAY = 200 << 20
+_MOST_AHEAD_BYTES = 7 << 20
 
 
 class BatchSizer:
@@ -12,12 +16,22 @@ class BatchSizer:
 
     def __init__(self, most: Callable[[], int | None] = lambda: None) -> None:
         self._most = most
-        self._fitting = _FIRST_COUNT
+        self._document_bytes = _TARGET_BYTES // _FIRST_COUNT
 
     @property
     def count(self) -> int:
-        return min(self._fitting, self._most() or _MOST)
+        return self._fitting(_TARGET_BYTES)
+
+    def count_ahead(self, round_trip: float) -> int:
+        """For a read that is made ahead, of a server that is so many seconds away."""
+        return self._fitting(min(_AHEAD_BYTES + int(round_trip * _BYTES_PER_SECOND_AWAY), _MOST_AHEAD_BYTES))
+
+    def bytes_of(self, count: int) -> int:
+        return count * self._document_bytes
 
     def observe(self, count: int, size: int) -> None:
         if count:
-            self._fitting = max(1, _TARGET_BYTES * count // size)
+            self._document_bytes = max(1, size // count)
+
+    def _fitting(self, size: int) -> int:
+        return min(max(1, size // self._document_bytes), self._most() or _MOST)

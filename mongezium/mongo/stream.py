@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import bson
@@ -16,7 +17,8 @@ from mongezium.codec import rawbson
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.errors import TransientFault
 from mongezium.failpoints import Failpoint, reach
-from mongezium.mongo.connection import Client, pinned, raw_command, timestamp
+from mongezium.mongo.ahead import ReadAhead
+from mongezium.mongo.connection import Client, pinned, raw_command, reply_time, round_trip, timestamp
 from mongezium.mongo.sizing import BatchSizer
 from mongezium.mongo.watch import Watch
 from mongezium.position import Token
@@ -24,6 +26,10 @@ from mongezium.position import Token
 _COLUMNS = ((("splitEvent", "fragment"), Style.INT), (("splitEvent", "of"), Style.INT))
 # A first fragment's token is the event's own, with a zero before the closing byte.
 _FIRST_FRAGMENT_END, _END = "2904", "04"
+# A read that is made ahead waits for no new event, since its caller has not said how long it will want to.
+_AHEAD_WAIT_MS = 1
+_FRESH_SECONDS = 0.25
+_CLOSE_SECONDS = 0.5
 
 
 class Reassembler:
@@ -93,6 +99,8 @@ class StreamBatch:
 
 
 class ChangeCursor:
+    """After a full batch, it asks for the next while its caller works on that one."""
+
     def __init__(self, client: Client, session: ClientSession, watch: Watch, start: Token) -> None:
         self._client = client
         self._session = session
@@ -100,6 +108,8 @@ class ChangeCursor:
         self._token = Token.at(start.time)
         self._id = 0
         self._sizer = BatchSizer()
+        # With the number of events that it asked for.
+        self._ahead: tuple[ReadAhead[bytes], int] | None = None
         self._fragments = Reassembler() if watch.split_large_events else None
         # Starting by time works with any filter; starting by token fails once the filter has changed.
         self._start: dict[str, Any] = {"startAtOperationTime": timestamp(start.time)}
@@ -112,19 +122,24 @@ class ChangeCursor:
     def next_batch(self, wait_ms: int, most: int | None = None) -> StreamBatch:
         if not self._id:
             self._open()
-        reply = self._command(
-            getMore=Int64(self._id),
-            collection="$cmd.aggregate" if self._watch.target == 1 else self._watch.target,
-            batchSize=min(self._sizer.count, most or self._sizer.count),
-            maxTimeMS=wait_ms,
-        )
+        if self._ahead:
+            (read, asked), self._ahead = self._ahead, None
+            rested, reply = read.rested, read.result()
+        else:
+            asked = min(self._sizer.count, most or self._sizer.count)
+            rested, reply = 0.0, self._get_more(asked, wait_ms)
         self._id, data, raw, server_time = extract([reply], _REPLY)[0]
         events = split(reply, ("cursor", "nextBatch"))
         self._sizer.observe(len(events), len(reply))
+        if rested > _FRESH_SECONDS:
+            # By the reply's own time, a stream that has fallen behind since would look current.
+            server_time = max(server_time, reply_time(raw_command(self._client, "admin", {"ping": 1})))
         if extract(events[-1:], _OPERATION) == [("invalidate",)]:
             self._pass_invalidate(token_of(events[-1]))
         elif not self._id:
             raise self._ended()
+        elif len(events) >= min(asked, self._sizer.count):
+            self._read_ahead(most)
         if self._fragments:
             events = self._fragments.whole_events(events)
         if data and self._id and not self.midway:
@@ -134,11 +149,31 @@ class ChangeCursor:
         return StreamBatch(events, self._token, server_time)
 
     def close(self) -> None:
+        if self._ahead:
+            (read, _), self._ahead = self._ahead, None
+            read.drop()
+            read.wait(_CLOSE_SECONDS)
         if self._id:
-            name = "$cmd.aggregate" if self._watch.target == 1 else self._watch.target
             # The server also ends the cursor with its session, so an unreachable one is not waited for.
-            with suppress(PyMongoError), pymongo.timeout(0.5):
-                self._command(killCursors=name, cursors=[Int64(self._id)])
+            with suppress(PyMongoError), pymongo.timeout(_CLOSE_SECONDS):
+                self._command(killCursors=self._name, cursors=[Int64(self._id)])
+
+    @property
+    def _name(self) -> str | int:
+        return "$cmd.aggregate" if self._watch.target == 1 else self._watch.target
+
+    def _get_more(self, count: int, wait_ms: int) -> bytes:
+        return self._command(getMore=Int64(self._id), collection=self._name, batchSize=count, maxTimeMS=wait_ms)
+
+    def _read_ahead(self, most: int | None) -> None:
+        if most and most < self._sizer.count:
+            # The caller is slow, and may want fewer still next time.
+            return
+        count = self._sizer.count_ahead(round_trip(self._client))
+        count = min(count, most or count)
+        read = ReadAhead(self._sizer.bytes_of(count), partial(self._get_more, count, _AHEAD_WAIT_MS), len)
+        if read.start(self._client):
+            self._ahead = read, count
 
     def _open(self) -> None:
         reply = self._command(
