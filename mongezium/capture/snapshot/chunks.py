@@ -13,9 +13,10 @@ from pymongo.errors import ExecutionTimeout
 from mongezium.capture.read.events import EventMaker, find_by_keys
 from mongezium.capture.read.filter import EventFilter
 from mongezium.codec import rawbson
+from mongezium.codec.rawbson import Kind
 from mongezium.codec.transcode import Style, extract, split
 from mongezium.mongo.catalog import inspect_collections
-from mongezium.mongo.connection import Client, raw_command, reply_time, timestamp
+from mongezium.mongo.connection import Client, raw_command, reply_time, round_trip, timestamp
 from mongezium.mongo.given import aggregate
 from mongezium.mongo.sizing import BatchSizer
 from mongezium.mongo.slicing import Share
@@ -56,6 +57,7 @@ class ScanWindow:
 _BY_ID = {"_id": 1}
 _ID = ((("_id",), Style.RAW),)
 _ID_KEY = (((), Style.KEY),)
+_PLAIN_KINDS = frozenset({Kind.OBJECT_ID, Kind.INT32, Kind.INT64, Kind.STRING, Kind.BINARY})
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,17 @@ class Chunk:
     read_at: int
     # A cross-shard transaction is visible before its events; they have all come once the stream passes this.
     safe_after: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """What one read of the copy found, before it is made into a chunk."""
+
+    documents: list[bytes]
+    size: int
+    remaining: Snapshot | None
+    token: Token
+    server_time: int
 
 
 @dataclass
@@ -84,29 +97,41 @@ class Source:
     _window: ScanWindow = field(default_factory=ScanWindow)
 
     def copy(self, snapshot: Snapshot, token: Token) -> Chunk:
-        """The next documents in the order of their ids."""
+        return self.chunk_of(self.read(snapshot, token, self.sizer.count))
+
+    def read(self, snapshot: Snapshot, token: Token, limit: int) -> Page:
+        """The next documents in the order of their ids. This alone may run on another thread than the reader's."""
         after_copy = replace(snapshot, stage="sweep", last=None, upper=None) if snapshot.sweep_before else None
-        if snapshot.upper is None:
+        if is_first := snapshot.upper is None:
             newest, server_time = self._find(token, [], sort={"_id": -1}, limit=1, projection={"_id": 1})
             if not newest:
-                return Chunk([], after_copy, token.time - 1, server_time)
-            total = self.client[self.db][self.name].estimated_document_count() // self.share.slices
-            snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0], total=total)
+                return Page([], 0, after_copy, token, server_time)
+            snapshot = replace(snapshot, upper=extract(newest, _ID)[0][0])
         wanted = [*self.share.of_documents(), *self.event_filter.conditions, *self.event_filter.snapshot_conditions]
         if snapshot.query:
             wanted.append(RawBSONDocument(snapshot.query))
-        documents, server_time, scanned_to = self._scan(snapshot, wanted, token)
-        self.sizer.observe(len(documents), sum(map(len, documents)))
+        documents, server_time, scanned_to = self._scan(snapshot, wanted, token, limit)
+        size = sum(map(len, documents))
+        self.sizer.observe(len(documents), size)
         if documents and self.event_filter.ids_repeat:
             documents, server_time = self._with_whole_tie(documents, wanted, token)
-        ids = [value for (value,) in extract(documents, _ID)]
-        events = self.event_filter.reads(EventMaker(self.db, self.name, token).reads(documents, ids))
-        copied = snapshot.copied + len(ids)
+        copied = snapshot.copied + len(documents)
         # A reply that is cut at 16 MB looks like any other, so only an empty one shows that nothing more matches.
-        last = ids[-1] if ids else scanned_to
-        if last != snapshot.upper:
-            return Chunk(events, replace(snapshot, last=last, copied=copied), token.time - 1, server_time)
-        return Chunk(events, after_copy and replace(after_copy, copied=copied), token.time - 1, server_time)
+        last = extract(documents[-1:], _ID)[0][0] if documents else scanned_to
+        if last == snapshot.upper:
+            return Page(documents, size, after_copy and replace(after_copy, copied=copied), token, server_time)
+        if is_first:
+            total = self.client[self.db][self.name].estimated_document_count() // self.share.slices
+            snapshot = replace(snapshot, total=total)
+        return Page(documents, size, replace(snapshot, last=last, copied=copied), token, server_time)
+
+    def chunk_of(self, page: Page) -> Chunk:
+        ids = [value for (value,) in extract(page.documents, _ID)]
+        events = self.event_filter.reads(EventMaker(self.db, self.name, page.token).reads(page.documents, ids))
+        return Chunk(events, page.remaining, page.token.time - 1, page.server_time)
+
+    def count_ahead(self) -> int:
+        return self.sizer.count_ahead(round_trip(self.client))
 
     def check(self, document_keys: list[bytes], remaining: Snapshot | None, token: Token, resend: bool) -> Chunk:
         """A delete for each of these keys that has no document, and with `resend` a read for each that has."""
@@ -137,9 +162,11 @@ class Source:
     def try_next_uuid(self) -> None:
         self.uuids = self.uuids[1:] + self.uuids[:1]
 
-    def _scan(self, snapshot: Snapshot, wanted: list[Any], token: Token) -> tuple[list[bytes], int, bytes | None]:
+    def _scan(
+        self, snapshot: Snapshot, wanted: list[Any], token: Token, limit: int
+    ) -> tuple[list[bytes], int, bytes | None]:
         """The next documents that are wanted, the reply's cluster time, and the highest id that was asked for."""
-        after, upper, limit = snapshot.last, snapshot.upper, self.sizer.count
+        after, upper = snapshot.last, snapshot.upper
         if not self._window.needed:
             try:
                 briefly = {"maxTimeMS": OPEN_QUERY_MS} if wanted else {}
@@ -167,6 +194,9 @@ class Source:
         within = [_id_is(comparison, bound) for comparison, bound in (("$lte", upper), ("$gt", after)) if bound]
         if after and self._clustered:
             options |= {"hint": _BY_ID, "min": _with_id(after)}
+        elif after and upper and after[0] == upper[0] and after[0] in _PLAIN_KINDS:
+            # All that lies between two ids of one type compares with them, and the index alone answers this form.
+            within = [{"_id": RawBSONDocument(rawbson.document({"$gt": after, "$lte": upper}))}]
         return self._find(token, within + wanted, limit, sort=_BY_ID, **options)
 
     @cached_property

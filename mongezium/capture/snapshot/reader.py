@@ -3,30 +3,33 @@
 With P the stream's position, a chunk is read as of T, one tick before P. A key that the stream has
 reported after T is left out if that took its whole document to the topic, and is otherwise sent as its
 last event left it. So a snapshot never takes a key back in time, needs no writes to the source, and
-cannot outlast the oplog.
+cannot outlast the oplog. A chunk that is read ahead is no different, except that the stream moves on before it is sent.
 """
 
-import tempfile
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import IO, Protocol
+from typing import Protocol
 
 from pymongo.errors import OperationFailure
 
-from mongezium.capture.snapshot.changed import ChangedKeys
+from mongezium.capture.snapshot.ahead import PagesAhead
+from mongezium.capture.snapshot.changed import ChangedKeys, LastChange
 from mongezium.capture.snapshot.chunks import Chunk, Source
 from mongezium.capture.snapshot.faults import ReadFault
+from mongezium.capture.snapshot.scratch import HeldChunks, Scratch
 from mongezium.capture.snapshot.streamed import StreamedInserts
 from mongezium.codec import rawbson
-from mongezium.codec.transcode import Style, extract, split
+from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
 from mongezium.failpoints import Failpoint, reach
 from mongezium.position import Snapshot, Token, time_of
 from mongezium.registry import Mapping
 
-_MOST_HELD_BYTES = 1 << 30
+# Each document that must be read again costs a query. Beyond so many, a new chunk costs less.
+_FEW_REREADS = 10
+_OPERATION = ((("operationType",), Style.TEXT),)
 _INCOMPLETE = ((("incomplete",), Style.INT),)
 
 
@@ -43,52 +46,16 @@ class KeySupply(Protocol):
         """Go on to the next keys."""
 
 
-class HeldChunks:
-    """Chunks that wait, on disk, for the stream to pass them."""
-
-    def __init__(self) -> None:
-        self._waiting: deque[tuple[Chunk, int]] = deque()
-        self._file: IO[bytes] | None = None
-        self._read = self._written = 0
-
-    @property
-    def oldest(self) -> Chunk | None:
-        """The next chunk, without its events."""
-        return self._waiting[0][0] if self._waiting else None
-
-    @property
-    def full(self) -> bool:
-        return self._written >= _MOST_HELD_BYTES
-
-    def hold(self, chunk: Chunk) -> None:
-        packed = rawbson.document({"events": rawbson.array(b"\x03" + event for event in chunk.events)})
-        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (closed by `clear`)
-        self._file.seek(self._written)
-        self._written += self._file.write(packed)
-        self._waiting.append((replace(chunk, events=[]), len(packed)))
-
-    def release(self) -> Chunk:
-        assert self._file
-        chunk, size = self._waiting.popleft()
-        self._file.seek(self._read)
-        events = split(self._file.read(size), ("events",))
-        self._read += size
-        if not self._waiting:
-            self.clear()
-        return replace(chunk, events=events)
-
-    def clear(self) -> None:
-        if self._file:
-            self._file.close()
-        self._waiting.clear()
-        self._file, self._read, self._written = None, 0, 0
-
-
 class SnapshotReader:
     """One feed's open snapshot. It must see every event of its collection that the cursor returns."""
 
     def __init__(
-        self, source: Source, mapping: Mapping, snapshot: Snapshot, supply: Callable[[Snapshot], KeySupply]
+        self,
+        source: Source,
+        mapping: Mapping,
+        snapshot: Snapshot,
+        supply: Callable[[Snapshot], KeySupply],
+        scratch: Scratch,
     ) -> None:
         self._source = source
         self._unread: Snapshot | None = snapshot
@@ -96,8 +63,10 @@ class SnapshotReader:
         self._supply = supply
         self._keys: KeySupply | None = None
         self._key = (("documentKey",), source.event_filter.key_style)
-        self._changed = ChangedKeys(mapping)
-        self._held = HeldChunks()
+        self._changed = ChangedKeys(mapping, scratch)
+        self._held = HeldChunks(scratch)
+        # The pages from `_unread` on.
+        self._ahead: PagesAhead | None = None
         since = Token.of({"_data": snapshot.since}) if snapshot.since else None
         self._streamed = StreamedInserts(source, mapping, since) if since else None
         # The next chunk to send, while one of its keys is in the middle of a transaction.
@@ -118,16 +87,26 @@ class SnapshotReader:
     def waits_for_transaction(self) -> bool:
         return self._due is not None
 
+    @property
+    def reads_ahead(self) -> bool:
+        return self._ahead is not None
+
     def observe(self, events: list[bytes], token: Token) -> None:
+        if self._ahead and self._ahead.stale:
+            self._drop_ahead()
         oldest = self._due or self._held.oldest
-        self._changed.observe(events, oldest.read_at if oldest else token.time - 1)
+        read_at = oldest.read_at if oldest else self._ahead.read_at if self._ahead else None
+        self._changed.observe(events, read_at or token.time - 1)
         if not self._topic_runs_ahead:
             self._topic_runs_ahead = any(incomplete for (incomplete,) in extract(events, _INCOMPLETE))
 
-    def next_chunk(self, token: Token) -> Chunk | None:
-        """The next chunk that may be published with the stream at `token`."""
+    def next_chunk(self, token: Token, patience: float = 0.0) -> Chunk | None:
+        """The next chunk that may be published with the stream at `token`.
+
+        One that is being read ahead is waited for only `patience` seconds.
+        """
         try:
-            return self._next_chunk(token)
+            return self._next_chunk(token, patience)
         except OperationFailure as error:
             if (fault := ReadFault.of(error)) is None:
                 raise
@@ -136,13 +115,29 @@ class SnapshotReader:
             self._try_later(fault)
             return None
 
+    def read_ahead(self, token: Token) -> None:
+        """Start on the next pages. The first is never read ahead, so a small collection takes no thread."""
+        unread = self._unread
+        if unread and unread.stage == "copy" and unread.upper and not self.refused and not self._held.full:
+            self._ahead = self._ahead or PagesAhead(self._source, unread, token)
+            self._ahead.read_on(token)
+            if self._ahead.read_at is None:
+                self._drop_ahead()
+
     def close(self) -> None:
+        self._drop_ahead()
         self._held.clear()
         self._changed.close()
         if self._streamed:
             self._streamed.close()
 
+    def _drop_ahead(self) -> None:
+        if self._ahead:
+            self._ahead.close()
+        self._ahead = None
+
     def _try_later(self, fault: ReadFault) -> None:
+        self._drop_ahead()
         self.refused = self.refused[0] if self.refused else time.monotonic(), fault
         self.eager = fault.capped and self._source.exact
         if fault.capped:
@@ -154,17 +149,18 @@ class SnapshotReader:
             self._held.clear()
             self._unread, self._due, self._keys, self._rereading = self._unsent, None, None, True
 
-    def _next_chunk(self, token: Token) -> Chunk | None:
+    def _next_chunk(self, token: Token, patience: float) -> Chunk | None:
         self.eager = False
         if not self._due and self._held.oldest and self._is_passed(self._held.oldest, token):
             self._due = self._held.release()
         if not self._due:
             if self._unread is None or self._held.full:
                 return None
-            chunk = self._next(self._unread, token)
+            chunk = self._next(self._unread, token, patience)
             if not self._rereading:
                 self.refused = None
             if chunk is None:
+                self.eager = self.reads_ahead
                 return None
             self._unread = chunk.remaining
             if self._held.oldest or not self._is_passed(chunk, token):
@@ -194,17 +190,30 @@ class SnapshotReader:
         reached = token.time > chunk.safe_after or (token.time == chunk.safe_after and token != Token.at(token.time))
         return reached or (self._source.exact and not self._topic_runs_ahead)
 
+    def _changes_in(self, chunk: Chunk) -> tuple[list[bytes], dict[bytes, LastChange]]:
+        """The keys of the chunk's events, unless nothing has changed since it was read, and what became of them."""
+        if self._changed.newest <= chunk.read_at:
+            return [], {}
+        keys = [key for (key,) in extract(chunk.events, (self._key,))]
+        return keys, self._changed.among(keys, chunk.read_at)
+
+    def _rereads(self, chunk: Chunk) -> int:
+        changes = self._changes_in(chunk)[1].values()
+        return len({change.at for change in changes if not change.image and change.settled_at <= chunk.read_at})
+
     def _up_to_date(self, chunk: Chunk, token: Token) -> list[bytes] | None:
         """The chunk's events as of `token`, or None until the stream has left a transaction."""
-        if not self._changed:
+        keys, changed = self._changes_in(chunk)
+        if not changed:
             return chunk.events
-        rows = extract(chunk.events, (self._key, (("operationType",), Style.TEXT)))
-        changed = self._changed.among([key for key, _ in rows], chunk.read_at)
+        touched = {key: event for key, event in zip(keys, chunk.events, strict=True) if key in changed}
         # A delete is never owed: a later event means that the document was there again.
         owed = {
             key: (event, changed[key])
-            for event, (key, operation) in zip(chunk.events, rows, strict=True)
-            if key in changed and operation == "read" and changed[key].settled_at <= chunk.read_at
+            for (key, event), (operation,) in zip(
+                touched.items(), extract(list(touched.values()), _OPERATION), strict=True
+            )
+            if operation == "read" and changed[key].settled_at <= chunk.read_at
         }
         images = {key: change.image for key, (_, change) in owed.items() if change.image}
         by_time: dict[int, list[bytes]] = defaultdict(list)
@@ -219,13 +228,25 @@ class SnapshotReader:
             images |= {key: image for key, image in found if key in owed and owed[key][1].at == at}
         return [
             rawbson.document(rawbson.elements(event) | {"fullDocument": images[key]}) if key in images else event
-            for event, (key, _) in zip(chunk.events, rows, strict=True)
+            for event, key in zip(chunk.events, keys, strict=True)
             if key in images or key not in changed
         ]
 
-    def _next(self, snapshot: Snapshot, token: Token) -> Chunk | None:
+    def _copy(self, snapshot: Snapshot, token: Token, patience: float) -> Chunk | None:
+        if self._ahead:
+            if (page := self._ahead.take(token, patience)) is None:
+                return None
+            if self._ahead.read_at is None:
+                self._drop_ahead()
+            chunk = self._source.chunk_of(page)
+            if self._changed.imageless_at <= chunk.read_at or self._rereads(chunk) <= _FEW_REREADS:
+                return chunk
+            self._drop_ahead()
+        return self._source.copy(snapshot, token)
+
+    def _next(self, snapshot: Snapshot, token: Token, patience: float) -> Chunk | None:
         if snapshot.stage == "copy":
-            return self._source.copy(snapshot, token)
+            return self._copy(snapshot, token, patience)
         self._keys = self._keys or self._supply(snapshot)
         keys = self._keys.peek()
         # One tick before a drop, the documents are all still there.

@@ -1,6 +1,8 @@
 """The open snapshots of one reader, which take turns."""
 
 import logging
+import time
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +13,7 @@ from mongezium.capture.feed import Feed
 from mongezium.capture.read.filter import EventFilter
 from mongezium.capture.snapshot.chunks import Chunk, Source
 from mongezium.capture.snapshot.reader import KeySupply, SnapshotReader
+from mongezium.capture.snapshot.scratch import Scratch
 from mongezium.capture.snapshot.sweep import AskedKeys, SweepScan
 from mongezium.errors import Fault
 from mongezium.errors.policy import is_retried
@@ -26,6 +29,14 @@ log = logging.getLogger(__name__)
 _STALL_SECONDS = 30.0
 # Each document that changes while its chunk is held may cost a query, during which the stream waits.
 _MOST_REREADS = 1000
+# How long the stream waits for further chunks, and for one that is being read ahead.
+_TURN_SECONDS = 0.05
+_PATIENCE_SECONDS = 0.02
+# In a longer line, a page that was read ahead would grow stale before its turn.
+_MOST_AHEAD = 8
+# So many resting snapshots are tried after each stream batch, and the others once they have rested this long.
+_FEW_RESTING = 16
+_REST_SECONDS = 1.0
 
 
 @contextmanager
@@ -40,18 +51,26 @@ def alone(feed: Feed) -> Iterator[None]:
 
 
 class SnapshotScheduler:
+    """A snapshot is in line, or rests until the stream has moved. No call but `close` goes through them all."""
+
     def __init__(self, client: Client, store: CheckpointStore) -> None:
         self._client = client
         self._store = store
+        self._scratch = Scratch()
         self._readers: dict[Feed, SnapshotReader] = {}
+        self._line: OrderedDict[Feed, None] = OrderedDict()
+        # Since when (monotonic clock), the oldest first.
+        self._resting: OrderedDict[Feed, float] = OrderedDict()
+        self._in_transaction: set[Feed] = set()
+        self._reading_ahead: set[Feed] = set()
 
     @property
     def eager(self) -> bool:
-        return any(reader.eager for reader in self._readers.values())
+        return bool(self._line)
 
     @property
     def waits_for_transaction(self) -> bool:
-        return any(reader.waits_for_transaction for reader in self._readers.values())
+        return bool(self._in_transaction)
 
     def add(self, feed: Feed, event_filter: EventFilter) -> None:
         spec, position = feed.spec, feed.position
@@ -70,38 +89,84 @@ class SnapshotScheduler:
                 event_filter,
                 sizer,
             )
-            self._readers[feed] = SnapshotReader(source, mapping, position.snapshot, partial(self._keys, feed))
+            keys = partial(self._keys, feed)
+            self._readers[feed] = SnapshotReader(source, mapping, position.snapshot, keys, self._scratch)
+            self._line[feed] = None
 
     def remove(self, feed: Feed) -> None:
         if reader := self._readers.pop(feed, None):
+            self._line.pop(feed, None)
+            self._resting.pop(feed, None)
+            self._in_transaction.discard(feed)
+            self._reading_ahead.discard(feed)
             reader.close()
+            if not self._readers:
+                self._scratch.close()
 
     def observe(self, events: dict[Feed, list[bytes]], token: Token) -> None:
-        for feed, reader in self._readers.items():
-            reader.observe(events.get(feed, []), token)
+        for feed in self._reading_ahead.union(events):
+            if reader := self._readers.get(feed):
+                reader.observe(events.get(feed, []), token)
+                _keep_if(reader.reads_ahead, self._reading_ahead, feed)
+
+    def chunks(self, reached: Token, token: Token, current_at: float | None) -> Iterator[tuple[Feed, Chunk]]:
+        """The chunks to send before the next stream batch: at most one of each feed.
+
+        The caller may stop after any of them, and must not move the stream until it has.
+        """
+        began = time.monotonic()
+        self._wake(began)
+        for _ in range(len(self._line)):
+            feed, _ = self._line.popitem(last=False)
+            patience = max(0.0, began + _PATIENCE_SECONDS - time.monotonic())
+            if chunk := self._visit(feed, reached, token, current_at, patience):
+                yield feed, chunk
+            if not self._line or time.monotonic() > began + _TURN_SECONDS:
+                return
 
     def next_chunk(self, reached: Token, token: Token, current_at: float | None) -> tuple[Feed, Chunk] | None:
-        for feed, reader in list(self._readers.items()):
-            # Before the cursor itself is this far, a chunk would be older than records that are already sent.
-            ready = reached.covers(feed.position.token.data) and feed.start.share.is_past_inheritance(reached)
-            if feed.ending or feed.reading.replaced_by or not ready:
-                reader.eager = False
-                continue
-            chunk = None
-            with alone(feed):
-                chunk = _next_chunk(feed, reader, token)
-            feed.reading.fault = reader.keys_fault or _stall(feed, reader, current_at)
-            if chunk or reader.eager:
-                # To the back of the line, so that a small collection does not wait for a large one.
-                self._readers[feed] = self._readers.pop(feed)
-                if chunk and not chunk.remaining:
-                    self._readers.pop(feed).close()
-                return (feed, chunk) if chunk else None
-        return None
+        return next(self.chunks(reached, token, current_at), None)
 
     def close(self) -> None:
-        for reader in self._readers.values():
-            reader.close()
+        for feed in list(self._readers):
+            self.remove(feed)
+
+    def _wake(self, now: float) -> None:
+        # These go first, since the stream may be between transactions only at this moment.
+        for feed in self._in_transaction:
+            self._resting.pop(feed, None)
+            self._line[feed] = None
+            self._line.move_to_end(feed, last=False)
+        woken = 0
+        while self._resting and (woken < _FEW_RESTING or next(iter(self._resting.values())) < now - _REST_SECONDS):
+            self._line[self._resting.popitem(last=False)[0]] = None
+            woken += 1
+
+    def _visit(
+        self, feed: Feed, reached: Token, token: Token, current_at: float | None, patience: float
+    ) -> Chunk | None:
+        reader, chunk = self._readers[feed], None
+        # Before the cursor itself is this far, a chunk would be older than records that are already sent.
+        ready = reached.covers(feed.position.token.data) and feed.start.share.is_past_inheritance(reached)
+        if feed.ending or feed.reading.replaced_by or not ready:
+            reader.eager = False
+        else:
+            with alone(feed):
+                chunk = _next_chunk(feed, reader, token, patience)
+            feed.reading.fault = reader.keys_fault or _stall(feed, reader, current_at)
+        if chunk and not chunk.remaining:
+            self.remove(feed)
+            return chunk
+        if not reader.eager:
+            self._resting[feed] = time.monotonic()
+        else:
+            if len(self._line) < _MOST_AHEAD:
+                reader.read_ahead(token)
+            # To the back of the line, so that a small collection does not wait for a large one.
+            self._line[feed] = None
+        _keep_if(reader.waits_for_transaction, self._in_transaction, feed)
+        _keep_if(reader.reads_ahead, self._reading_ahead, feed)
+        return chunk
 
     def _keys(self, feed: Feed, snapshot: Snapshot) -> KeySupply:
         if snapshot.stage == "keys":
@@ -111,9 +176,16 @@ class SnapshotScheduler:
         return feed.reading.sweep
 
 
-def _next_chunk(feed: Feed, reader: SnapshotReader, token: Token) -> Chunk | None:
+def _keep_if(condition: bool, feeds: set[Feed], feed: Feed) -> None:
+    if condition:
+        feeds.add(feed)
+    else:
+        feeds.discard(feed)
+
+
+def _next_chunk(feed: Feed, reader: SnapshotReader, token: Token, patience: float) -> Chunk | None:
     try:
-        return reader.next_chunk(token)
+        return reader.next_chunk(token, patience)
     except OperationFailure as error:
         snapshot = feed.position.snapshot
         if not (snapshot and snapshot.query) or explain(error).code not in (UNKNOWN, EXPRESSION_FAILED):

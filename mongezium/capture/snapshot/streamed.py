@@ -1,11 +1,13 @@
 """Keeps an outbox's snapshot from sending again a message that the stream has sent."""
 
 import sqlite3
+from functools import cached_property
 
 from pymongo.errors import OperationFailure
 
 from mongezium.capture.read.events import later_than
 from mongezium.capture.snapshot.chunks import Source
+from mongezium.capture.snapshot.scratch import temporary_database
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
 from mongezium.errors.rules import HISTORY_LOST, explain
@@ -28,9 +30,10 @@ class StreamedInserts:
         self._filter = None if mapping.images == "lookup" else source.event_filter.filter
         self._watch = Watch(source.db, frozenset({source.name}), lookup=self._filter is None)
         self._through = since
-        # It moves to disk once it outgrows a cache of 2 MB.
-        self._db = sqlite3.connect("")
-        self._db.executescript("PRAGMA journal_mode = OFF; CREATE TABLE inserted (key BLOB PRIMARY KEY);")
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        return temporary_database("PRAGMA journal_mode = OFF; CREATE TABLE inserted (key BLOB PRIMARY KEY);")
 
     def without_them(self, events: list[bytes], token: Token) -> list[bytes]:
         """`token` is one that the feed's own cursor has reached."""
@@ -52,7 +55,8 @@ class StreamedInserts:
         ]
 
     def close(self) -> None:
-        self._db.close()
+        if "_db" in vars(self):
+            self._db.close()
 
     def _as_filtered(self, events: list[bytes]) -> list[bytes]:
         if self._filter is None:

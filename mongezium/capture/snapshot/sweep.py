@@ -1,6 +1,7 @@
 """Finds the keys that a topic holds alive and that a new snapshot has not written again."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -25,17 +26,18 @@ _TOKEN_START = len(b'{"_data":"')
 _KEYS_PER_CHUNK = 2000
 _ASKED_PER_CHUNK = 16
 _KEY_BYTES_PER_CHUNK = 1 << 20
+# Each replay takes a consumer, with its threads and connections. The worker's other sweeps wait for their turn.
+_REPLAYS = threading.BoundedSemaphore(4)
 
 
 class _SharedTopic(Exception):
     """Another collection's keys are on the topic, and would be taken for ghosts."""
 
 
-class SweepScan(threading.Thread):
+class SweepScan:
     """Replays the topic on its own thread, into temporary files. After a crash it simply starts again."""
 
     def __init__(self, store: CheckpointStore, feed: Feed, written_before: str) -> None:
-        super().__init__(name=f"sweep-{feed.spec.namespace}", daemon=True)
         self.ahead = False
         self.fault: Fault | None = None
         self._store = store
@@ -46,16 +48,22 @@ class SweepScan(threading.Thread):
         self._written_before = written_before.encode() + (b"\0" if feed.spec.mapping.filter else b"")
         self._chunks: Iterator[list[bytes]] | None = None
         self._next: list[bytes] | None = None
+        self._backoff = Backoff()
+        self._reporter = Reporter(feed.spec.namespace)
+        # When (monotonic clock) a replay may start. Never, once one is under way or done.
+        self._due_at = 0.0
 
     def peek(self) -> list[bytes] | None:
         """Some document keys to check: None while they are not known yet, and none when all are done."""
         # Until the copy is committed, its keys would all be suspects, and a delete on its way would be sent twice.
         if (
-            self.ident is None
+            time.monotonic() >= self._due_at
             and self._feed.sending.batches >= self._after_batches
             and self._feed.checkpoint.position.snapshot_stage == "sweep"
+            and _REPLAYS.acquire(blocking=False)
         ):
-            self.start()
+            self._due_at = math.inf
+            threading.Thread(target=self._run, name=f"sweep-{self._feed.spec.namespace}", daemon=True).start()
         if self._chunks is not None and self._next is None:
             self._next = next(self._chunks, [])
         return self._next
@@ -63,25 +71,29 @@ class SweepScan(threading.Thread):
     def advance(self) -> None:
         self._next = None
 
-    def run(self) -> None:
-        backoff, reporter = Backoff(), Reporter(self._feed.spec.namespace)
+    def _run(self) -> None:
+        try:
+            self._chunks = self._suspects()
+            self.fault = None
+        except Exception as error:
+            self.fault = explain(error)
+            self._reporter.report(self.fault)
+            self._due_at = time.monotonic() + self._backoff.step()
+        finally:
+            _REPLAYS.release()
+
+    def _suspects(self) -> Iterator[list[bytes]]:
         mapping = self._feed.spec.mapping
         if mapping.routed or "key" in mapping.effects:
             # An outbox's messages are meant to outlive their documents.
             if not mapping.is_outbox:
                 self._note("Transforms make its keys or topics, so no delete is sent for documents that vanished.")
-            self._chunks = iter([])
-        while self._chunks is None and not self._feed.ending:
-            try:
-                self._chunks = self._in_chunks(self._replay())
-                self.fault = None
-            except _SharedTopic:
-                self._note(f"Topic {self._feed.spec.topic} is shared, so keys whose documents vanished stay on it.")
-                self._chunks = iter([])
-            except Exception as error:
-                self.fault = explain(error)
-                reporter.report(self.fault)
-                time.sleep(backoff.step())
+            return iter([])
+        try:
+            return self._in_chunks(self._replay())
+        except _SharedTopic:
+            self._note(f"Topic {self._feed.spec.topic} is shared, so keys whose documents vanished stay on it.")
+            return iter([])
 
     def _replay(self) -> Buckets:
         topic, spec = self._feed.topic, self._feed.spec

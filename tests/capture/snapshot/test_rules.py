@@ -10,6 +10,7 @@ from mongezium.capture.read.filter import EventFilter
 from mongezium.capture.snapshot.changed import ChangedKeys
 from mongezium.capture.snapshot.chunks import Chunk
 from mongezium.capture.snapshot.reader import SnapshotReader
+from mongezium.capture.snapshot.scratch import Scratch
 from mongezium.codec.transcode import Style, extract
 from mongezium.errors import Fault
 from mongezium.position import Snapshot, Token
@@ -67,9 +68,9 @@ def versions(chunk):
 
 @pytest.fixture
 def open_reader():
-    with ExitStack() as cleanup:
+    with closing(Scratch()) as scratch, ExitStack() as cleanup:
         yield lambda source, **options: cleanup.enter_context(
-            closing(SnapshotReader(source, make_mapping(**options), Snapshot(), supply=None))
+            closing(SnapshotReader(source, make_mapping(**options), Snapshot(), None, scratch))
         )
 
 
@@ -201,7 +202,12 @@ def test_an_error_that_waiting_cannot_cure_is_raised(open_reader, error, raised)
 def test_exactly_the_keys_that_changed_after_a_time_are_known(count, horizon, after, skipped):
     events = [versioned("update", key, key) for key in range(1, count + 2)]
     keys = [key for (key,) in extract(events, ((("documentKey",), Style.KEY),))]
-    with closing(ChangedKeys(make_mapping())) as changed:
+    with closing(Scratch()) as scratch:
+        changed, neighbour = ChangedKeys(make_mapping(), scratch), ChangedKeys(make_mapping(), scratch)
+        neighbour.observe(events, time_at(0))
         changed.observe(events[:count], time_at(0))
         changed.observe([], time_at(horizon))
         assert set(changed.among(keys, time_at(after))) == set(keys[skipped:count])
+        assert set(changed.among(keys[-2:], time_at(after))) == {keys[-2]}
+        changed.close()
+        assert set(neighbour.among(keys, time_at(0))) == set(keys)
