@@ -94,12 +94,14 @@ _member: ContextVar[Member | None] = ContextVar("member", default=None)
 @contextmanager
 def pinned() -> Iterator[None]:
     """Keep this context's commands on one server: a cursor exists only where it was opened."""
-    earlier = _pin.get()
-    _pin.set(earlier or _Pin())
+    if _pin.get():
+        yield
+        return
+    _pin.set(_Pin())
     try:
         yield
     finally:
-        _pin.set(earlier)
+        _pin.set(None)
 
 
 def members_of(client: Client) -> list[Member]:

@@ -14,8 +14,11 @@ _MOST_AHEAD_BYTES = 7 << 20
 class BatchSizer:
     """MongoDB limits a batch by count; this keeps batches near a size in bytes."""
 
-    def __init__(self, most: Callable[[], int | None] = lambda: None) -> None:
+    def __init__(
+        self, most: Callable[[], int | None] = lambda: None, most_bytes: Callable[[], int] | None = None
+    ) -> None:
         self._most = most
+        self._most_bytes = most_bytes
         self._document_bytes = _TARGET_BYTES // _FIRST_COUNT
 
     @property
@@ -34,4 +37,5 @@ class BatchSizer:
             self._document_bytes = max(1, size // count)
 
     def _fitting(self, size: int) -> int:
+        size = min(size, self._most_bytes()) if self._most_bytes else size
         return min(max(1, size // self._document_bytes), self._most() or _MOST)

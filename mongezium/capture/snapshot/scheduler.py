@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -53,7 +53,8 @@ def alone(feed: Feed) -> Iterator[None]:
 class SnapshotScheduler:
     """A snapshot is in line, or rests until the stream has moved. No call but `close` goes through them all."""
 
-    def __init__(self, client: Client, store: CheckpointStore) -> None:
+    def __init__(self, client: Client, store: CheckpointStore, most_bytes: Callable[[], int] | None = None) -> None:
+        self._most_bytes = most_bytes
         self._client = client
         self._store = store
         self._scratch = Scratch()
@@ -78,7 +79,9 @@ class SnapshotScheduler:
             mapping = spec.mapping
             rereads = mapping.images in ("lookup", "when_available") and not shows_document(mapping, "update", True)
             limits = mapping.snapshot_chunk_size, _MOST_REREADS if feed.start.sharded and rereads else None
-            sizer = BatchSizer(lambda: min(filter(None, (*limits, feed.sending.batch_limit)), default=None))
+            sizer = BatchSizer(
+                lambda: min(filter(None, (*limits, feed.sending.batch_limit)), default=None), self._most_bytes
+            )
             source = Source(
                 self._client,
                 spec.db,

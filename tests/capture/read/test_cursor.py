@@ -100,8 +100,8 @@ def test_the_choice_of_server_goes_with_the_work_to_another_thread(client):
 
 
 def test_batches_grow_with_the_distance_to_the_server_within_their_limits():
-    sizer, limited = BatchSizer(), BatchSizer(lambda: 50)
-    for each in (sizer, limited):
+    sizer, limited, cramped = BatchSizer(), BatchSizer(lambda: 50), BatchSizer(most_bytes=lambda: 50 << 10)
+    for each in (sizer, limited, cramped):
         each.observe(10, 10 << 10)
     assert [sizer.count, *map(sizer.count_ahead, (0, 0.01, 0.02, 1))] == [2048, 3072, 5120, 7168, 7168]
-    assert limited.count == limited.count_ahead(1) == 50
+    assert limited.count == limited.count_ahead(1) == cramped.count == cramped.count_ahead(1) == 50
