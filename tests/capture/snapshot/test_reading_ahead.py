@@ -199,24 +199,24 @@ def test_paging_between_two_ids_of_one_type_passes_over_none(rig, ids, options):
 @pytest.mark.slow
 def test_writes_and_a_kill_while_pages_are_read_ahead_lose_and_repeat_nothing_and_take_no_key_back(rig):
     documents = [{"_id": n, "v": 0} for n in range(1500)]
-    orders, topic, mapping = mapped(rig, documents=documents, partitions=2, snapshotChunkSize=5)
+    orders, topic, mapping = mapped(rig, documents=documents, partitions=2, snapshotChunkSize=1, snapshot="never")
     # Each of these writes changes documents all over the collection, and so some in every few pages.
     stopping = threading.Event()
 
     def write():
         for turn in range(2000):
             orders.update_many({"_id": {"$in": list(range(turn % 50, len(documents), 50))}}, {"$inc": {"v": 1}})
-            if stopping.wait(0.02):
+            if stopping.wait(0.01):
                 return
 
-    worker = running(rig, mapping | {"snapshot": "never"})
+    worker = running(rig, mapping)
     with Load(orders) as load, ThreadPoolExecutor() as pool:
         writing = pool.submit(write)
         try:
             worker.http.post("/connectors/orders/snapshot", json={}).raise_for_status()
             wait_feed(worker, lambda feed: feed["records"]["r"])
             worker.kill()
-            worker = running(rig)
+            worker = running(rig, mapping | {"snapshotChunkSize": 50})
             wait_streaming(worker)
         finally:
             stopping.set()
