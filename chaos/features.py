@@ -102,6 +102,7 @@ MAPPING: dict[str, dict[str, Settings]] = {
         "pattern": {"setup": {"pattern": True}},
         "manifest": {"setup": {"manifest": True}},
     },
+    "group": {"shared": {}, "own": {"cursorGroup": "own"}},
     "made": {"registry": {}, "http": {"setup": {"http": True}}, "file": {"setup": {"file": True}}},
     "part": {"no": {}, "yes": {"setup": {"part": True}}},
 }

@@ -50,7 +50,7 @@ _REVIEW_SECONDS = 5.0
 # Reading the settings of hundreds of topics every few seconds would be most of an idle worker's work.
 _REVIEW_SECONDS_PER_FEED = 0.06
 # A heartbeat stores every feed's position, so a larger group has them less often.
-_FEEDS_PER_HEARTBEAT = 1000
+_FEEDS_PER_HEARTBEAT, _WIDEST_SPACING = 1000, 3
 _MOST_JOBS = 4
 _HEARING_SECONDS = 2.5
 _READER_STOP_SECONDS = 1.5
@@ -165,7 +165,8 @@ class CaptureTask(Task[CaptureSpec]):
         return self._is_assigned()
 
     def _heartbeat_seconds(self) -> float:
-        return self._services.registry().heartbeat_seconds * max(1, len(self._states) / _FEEDS_PER_HEARTBEAT)
+        spacing = min(max(1, len(self._states) / _FEEDS_PER_HEARTBEAT), _WIDEST_SPACING)
+        return self._services.registry().heartbeat_seconds * spacing
 
     def _apply_spec(self) -> None:
         if (newest := self._wanted) is self._applied:
