@@ -261,3 +261,12 @@ def test_mutated_events_are_declined_or_written_and_never_crash_the_encoder(nati
         assert avro.write(value) == connect_value.writer_of(schema, "value", True)(lazily(schema, value).value)
         assert avro.write(value[: rng.randrange(len(value))]) is None
         avro.write(mutated(rng, value))
+
+
+@pytest.mark.usefixtures("native")
+def test_both_encoders_read_the_envelope_where_an_older_release_spells_a_double_otherwise():
+    options = {"debezium": {"version": "3.6.1"}, "transforms": [{"type": "ExtractNewDocumentState"}]}
+    events = [event("insert", fullDocument={"n": each, "at": {"$date": 5}}) for each in (1.0, 1e7)]
+    made = encoded_by("native", options, events)
+    assert made == encoded_by("python", options, events)
+    assert [each.value for each in made["written"]] == [b'{"n":1.0,"at":{"$date":5}}', b'{"n":1.0E7,"at":5}']
