@@ -142,13 +142,13 @@ class Cluster:
         self, names: Iterable[str], partitions: int, replicas: int, config: Mapping[str, str]
     ) -> dict[str, Topic | Fault]:
         """Create these topics, and describe them once every broker that was asked knows them."""
-        found: dict[str, Topic | Fault] = {}
+        refused: dict[str, Topic | Fault] = {}
+        names = list(names)
         for some in chunked(names, _TOPICS_PER_REQUEST):
             wanted = [NewTopic(name, partitions, replicas, config=dict(config)) for name in some]
             replies = self.wait_for(self.admin.create_topics(wanted, request_timeout=REQUEST_SECONDS))
-            refusals = {name: fault for name, reply in replies.items() if (fault := creation_fault(name, reply))}
-            found |= refusals | self._await_topics([name for name in some if name not in refusals])
-        return found
+            refused |= {name: fault for name, reply in replies.items() if (fault := creation_fault(name, reply))}
+        return refused | self._await_topics([name for name in names if name not in refused])
 
     def offsets(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, int]]:
         """Each partition's first offset and true end, which an open transaction does not hold back."""
@@ -178,10 +178,18 @@ class Cluster:
         return replies
 
     def _await_topics(self, names: list[str]) -> dict[str, Topic | Fault]:
-        found, deadline = self.describe(names), time.monotonic() + REQUEST_SECONDS
-        while (names := [name for name in names if is_missing(found[name])]) and time.monotonic() < deadline:
-            time.sleep(0.05)
-            found |= self.describe(names)
+        """A broker takes on new topics in the order of their creation, and may need a while for hundreds."""
+        found: dict[str, Topic | Fault] = {}
+        deadline = time.monotonic() + REQUEST_SECONDS
+        for some in chunked(names, _TOPICS_PER_REQUEST):
+            while some:
+                described = self.describe(some)
+                if known := {name: topic for name, topic in described.items() if not is_missing(topic)}:
+                    found, deadline = found | known, time.monotonic() + REQUEST_SECONDS
+                if some := [name for name in some if name not in known]:
+                    if time.monotonic() > deadline:
+                        return {name: found.get(name) or _not_there_yet(name) for name in names}
+                    time.sleep(0.05)
         return found
 
     def _list_offsets(self, partitions: Collection[Partition], spec: OffsetSpec) -> dict[Partition, int]:
@@ -257,6 +265,11 @@ def _topic(
             return _denied(name, needed.name.title())
     topic_id = str(description.topic_id)
     return Topic(name, None if topic_id == _UNKNOWN_ID else topic_id, len(description.partitions), config)
+
+
+def _not_there_yet(name: str) -> Fault:
+    cause = f"Topic {name} has been created, and the brokers do not have it yet."
+    return TransientFault("kafka_unavailable", cause, "Check the brokers if this lasts; the worker keeps trying.")
 
 
 def _denied(name: str, operation: str) -> Fault:

@@ -45,6 +45,33 @@ def test_edits_of_a_kafka_setting_leave_no_threads_or_descriptors_behind(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.long
+def test_fifty_connectors_to_one_mongodb_share_their_threads_and_descriptors(rig):
+    rig.registry([], createTopics=True)
+    worker = rig.start()
+    worker.get("/connectors").raise_for_status()
+    for number in range(50):
+        db = f"{rig.name}_{number}"
+        rig.client[db].orders.insert_one({})
+        config = {
+            "connector.class": "io.debezium.connector.mongodb.MongoDbConnector",
+            "mongodb.connection.string": rig.mongo_uri,
+            "topic.prefix": f"{rig.name}.{number}",
+            "database.include.list": db,
+        }
+        worker.http.put(f"/connectors/tenant-{number}/config", json=config).raise_for_status()
+    worker.wait_for(
+        lambda status: sum(feed["state"] == "RUNNING" for each in status["mappings"] for feed in each["feeds"]) == 50
+    )
+    process = psutil.Process(worker.pid)
+    rig.wait_until(
+        lambda: process.num_threads() <= 50 and process.num_fds() <= 128,
+        60,
+        lambda: f"fewer than {process.num_threads()} threads and {process.num_fds()} descriptors",
+    )
+
+
+@pytest.mark.slow
 def test_half_sent_requests_are_limited_and_closed_and_lock_nobody_out(rig):
     worker = running(rig, mapped(rig)[2])
     process = psutil.Process(worker.pid)
