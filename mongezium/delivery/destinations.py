@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Collection
 from functools import cached_property
 
 from mongezium.delivery.record import Record
@@ -18,6 +19,8 @@ _FRESH_SECONDS = 5.0
 _TOPIC_NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 # Kafka's framing of a batch and a record, the names of our headers, and a gap header.
 _FRAMING_BYTES = 384
+# What a header takes beyond its name and value.
+HEADER_BYTES = 8
 
 
 def room_in(topic: Topic, client_limit: int) -> int:
@@ -64,17 +67,26 @@ class Destinations:
         topic = self.topic(name)
         if isinstance(topic, Fault):
             return Fault(topic.code, topic.cause, "Create it, or set `createTopics`.") if is_missing(topic) else topic
-        if record.key is None and "compact" in (topic.config or {}).get("cleanup.policy", ""):
+        if record.key is None and _is_compacted(topic):
             return Fault("key_missing", f"Topic {name} is compacted, and a record for it has no key.", "Use $setKey.")
         if record.timestamp and (fault := _untimely(topic, record.timestamp)):
             return fault
-        headers = sum(len(header) + len(value or b"") + 8 for header, value in record.headers)
+        headers = sum(len(header) + len(value or b"") + HEADER_BYTES for header, value in record.headers)
         size = more_bytes + len(record.key or b"") + len(record.value or b"") + headers
         if size > (room := room_in(topic, self._store.cluster.settings.client_limit)):
             size, limit = size + _FRAMING_BYTES, room + _FRAMING_BYTES
             cause = f"A record for topic {name} takes {size} bytes with its headers, and the limit is {limit}."
             return Fault("output_too_large", cause, "Raise its max.message.bytes, or make the message smaller.")
         return None
+
+    def takes_all(self, name: str, most_bytes: int, keyless: bool, timestamps: Collection[int]) -> bool:
+        """Whether `fault_for` would surely pass some records, none of which is larger than `most_bytes`."""
+        if name == self._delay_topic or isinstance(topic := self.topic(name), Fault):
+            return False
+        if timestamps and (_untimely(topic, min(timestamps)) or _untimely(topic, max(timestamps))):
+            return False
+        fits = most_bytes <= room_in(topic, self._store.cluster.settings.client_limit)
+        return fits and not (keyless and _is_compacted(topic))
 
     def _fault_when_due(self, record: Record) -> Fault | None:
         """A record that the relay could not forward would hold up all behind it."""
@@ -95,6 +107,10 @@ class Destinations:
             cure = "Use at most 249 of a-z, A-Z, 0-9, dots, underscores and hyphens."
             return Fault("topic_refused", f"{quoted(name)} is not a legal name for a topic.", cure)
         return self._store.topics({name}, self._create)[name]
+
+
+def _is_compacted(topic: Topic) -> bool:
+    return "compact" in (topic.config or {}).get("cleanup.policy", "")
 
 
 def _untimely(topic: Topic, timestamp: int) -> Fault | None:

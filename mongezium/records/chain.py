@@ -1,23 +1,27 @@
-"""The way of a record with transforms or converters: source, each transform in turn, then the converters."""
+"""The way of a record with transforms or converters: source, each transform in turn, then the converters.
+
+Each step takes a whole batch.
+"""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from mongezium.errors import Fault
 from mongezium.records.base import Binding, Change, Encoded, Format, Written
-from mongezium.records.data import DataError, Datum, Record
+from mongezium.records.batch import Batch
+from mongezium.records.data import DataError, Datum
 from mongezium.records.keys import key_text
 from mongezium.records.serialisers import converter_for
 from mongezium.records.serialisers.headers import header_writer
 from mongezium.records.sources import Source, source_for
-from mongezium.records.transforms import transform_for
+from mongezium.records.transforms import Failures, Transform, transform_for
 from mongezium.registry.transforms.base import TransformSettings
 from mongezium.registry.transforms.predicates import HasHeaderKey, RecordIsTombstone
 
-
-class _Unfit(Exception):
-    """A step could not take a record. The text names the step."""
+# By a record's place: the step that could not take it, and why.
+_Unfit = dict[int, str]
 
 
 class Chain(Format):
@@ -44,15 +48,15 @@ class Chain(Format):
         if self._binding.mapping.is_outbox:
             # Only updates and deletes can lack an image, and they are no messages.
             encoded.incomplete = 0
-        written = []
-        for index, record in self._source.records(events, encoded):
-            try:
-                if index not in encoded.refused and (result := self._transformed(record)):
-                    written.append(self._converted(index, result))
-            except _Unfit as reason:
-                encoded.refuse(index, self._fault(encoded.keys[index], reason))
+        unfit: _Unfit = {}
+        origins, batch = self._source.batch(events, encoded)
+        for transform in self._transforms:
+            batch = _transformed(batch, transform, unfit)
+        written = self._converted(batch, origins, unfit)
+        for place in sorted(unfit):
+            encoded.refuse(origins[place], self._fault(encoded.keys[origins[place]], unfit[place]))
         # An event's records are sent together or not at all.
-        encoded.written = [each for each in written if each.origin not in encoded.refused]
+        encoded.written = [each for each in written if each.origin not in encoded.refused] if unfit else written
         return encoded
 
     def document_key(self, key: bytes) -> bytes:
@@ -91,28 +95,33 @@ class Chain(Format):
             datum = Datum(None, {name: each for name, each in datum.value.items() if each is not None or name == "id"})
         return _as_json(datum)
 
-    def _transformed(self, record: Record) -> Record | None:
-        for transform in self._transforms:
-            if _applies(transform.settings, record):
-                try:
-                    result = transform.apply(record)
-                except DataError as error:
-                    raise _Unfit(f"the transform {transform.settings.type}: {error}") from None
-                if result is None:
-                    return None
-                record = result
-        return record
+    def _converted(self, batch: Batch, origins: Sequence[int], unfit: _Unfit) -> list[Written]:
+        keys, values = self._keys.write_column(batch.keys), self._values.write_column(batch.values)
+        rows = zip(
+            batch.places, batch.topics, keys, values, batch.headers, batch.timestamps, batch.partitions, strict=True
+        )
+        # Nothing is written, and so no schema registered, for what follows a failed record of its event.
+        failed = {origins[place]: place for place in sorted(unfit, reverse=True)}
+        written, last_topic, last_headers = [], "", None
+        headers: tuple[tuple[str, bytes | None], ...] = ()
+        for row, (place, topic, key, value, given, timestamp, partition) in enumerate(rows):
+            origin = origins[place]
+            if origin in failed and failed[origin] < place:
+                continue
+            try:
+                key = key or self._keys.write(topic, batch.keys.datum(row))
+                value = value or self._values.write(topic, batch.values.datum(row))
+                # Most records have the very headers of the one before.
+                if given is not last_headers or topic != last_topic:
+                    headers = tuple([(name, self._header(topic, datum)) for name, datum in given])
+                    last_topic, last_headers = topic, given
+            except DataError as error:
+                failed[origin], unfit[place] = place, f"its converter: {error}"
+            else:
+                written.append(Written(origin, topic, key, value, headers, timestamp, partition))
+        return written
 
-    def _converted(self, origin: int, record: Record) -> Written:
-        topic = record.topic
-        try:
-            key, value = self._keys.write(topic, record.key), self._values.write(topic, record.value)
-            headers = tuple((name, self._header(topic, datum)) for name, datum in record.headers)
-        except DataError as error:
-            raise _Unfit(f"its converter: {error}") from None
-        return Written(origin, topic, key, value, headers, record.timestamp, record.partition)
-
-    def _fault(self, key: bytes, reason: _Unfit) -> Fault:
+    def _fault(self, key: bytes, reason: str) -> Fault:
         return Fault(
             "transform_failed",
             f"{self._binding.namespace}: the record for key {key_text(key)[:200]} does not fit {reason}.",
@@ -121,13 +130,27 @@ class Chain(Format):
         )
 
 
-def _applies(settings: TransformSettings, record: Record) -> bool:
+def _transformed(batch: Batch, transform: Transform[TransformSettings], unfit: _Unfit) -> Batch:
+    failures: Failures = {}
+    if transform.settings.predicate is None:
+        result = transform.apply_all(batch, failures)
+    else:
+        applies = _applies(transform.settings, batch)
+        chosen, others = ([row for row, each in enumerate(applies) if each == wanted] for wanted in (True, False))
+        result = transform.apply_all(batch.only(chosen), failures).merged(batch.only(others))
+    unfit |= {place: f"the transform {transform.settings.type}: {error}" for place, error in failures.items()}
+    return result
+
+
+def _applies(settings: TransformSettings, batch: Batch) -> list[bool]:
     match settings.predicate:
         case RecordIsTombstone():
-            return record.value.is_null != settings.negate
+            values = zip(batch.values.jsons, batch.values.given, strict=True)
+            return [(payload is None and value is None) != settings.negate for payload, value in values]
         case HasHeaderKey(name=name):
-            return (name in dict(record.headers)) != settings.negate
-    return bool(settings.applies_to(record.topic))
+            return [(name in dict(each)) != settings.negate for each in batch.headers]
+    by_topic = {topic: bool(settings.applies_to(topic)) for topic in set(batch.topics)}
+    return [by_topic[topic] for topic in batch.topics]
 
 
 def _as_json(datum: Datum) -> bytes:

@@ -65,18 +65,28 @@ class Datum:
 
     __slots__ = ("_parse", "_value", "json", "schema")
 
-    def __init__(self, schema: Schema | None, value: Any) -> None:
-        self.schema, self._value = schema, value
+    def __init__(
+        self,
+        schema: Schema | None,
+        value: Any,
+        json: bytes | None = None,
+        parse: Callable[[Schema | None, bytes], Any] | None = None,
+    ) -> None:
+        """With `parse`, it is not null, and its value is made of `json` only if something asks for it."""
+        self.schema = schema
+        self._value = value
         # What JsonConverter would write as the payload, where that is known without working it out.
-        self.json: bytes | None = None
-        self._parse: Callable[[Schema | None, bytes], Any] | None = None
+        self.json = json
+        self._parse = parse
 
     @classmethod
     def of_json(cls, schema: Schema | None, json: bytes, parse: Callable[[Schema | None, bytes], Any]) -> "Datum":
-        """One that is not null, and is parsed only if something asks for its value."""
-        datum = cls(schema, None)
-        datum.json, datum._parse = json, parse
-        return datum
+        return cls(schema, None, json, parse)
+
+    @property
+    def json_with_nulls(self) -> bytes | None:
+        """As `json`, for a converter that does not replace a null with its schema's default."""
+        return None
 
     @property
     def value(self) -> Any:
@@ -93,7 +103,7 @@ NULL = Datum(None, None)
 
 
 class Record(NamedTuple):
-    """Kafka Connect's SourceRecord. A transform returns a changed copy, made with `_replace`."""
+    """Kafka Connect's SourceRecord. A transform returns a changed copy."""
 
     topic: str
     key: Datum
@@ -105,3 +115,13 @@ class Record(NamedTuple):
     event: bytes = b""
     # None leaves it to the key.
     partition: int | None = None
+
+    # These take a third of the time of `_replace`.
+    def with_topic(self, topic: str) -> "Record":
+        return Record(topic, self.key, self.value, self.headers, self.timestamp, self.event, self.partition)
+
+    def with_key(self, key: Datum) -> "Record":
+        return Record(self.topic, key, self.value, self.headers, self.timestamp, self.event, self.partition)
+
+    def with_value(self, value: Datum) -> "Record":
+        return Record(self.topic, self.key, value, self.headers, self.timestamp, self.event, self.partition)

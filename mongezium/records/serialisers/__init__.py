@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from pkgutil import resolve_name
 
 from mongezium.records.base import Binding
+from mongezium.records.batch import Column
 from mongezium.records.data import Datum
 from mongezium.registry.formats.converters import ConverterSettings, Role
 
@@ -26,6 +27,10 @@ class Converter(ABC):
     @abstractmethod
     def write(self, topic: str, datum: Datum) -> bytes | None:
         """Raises `DataError`, or the `Fault` of a Schema Registry that it has to ask."""
+
+    def write_column(self, column: Column) -> list[bytes | None]:
+        """What `write` gives for each, where that is quick to tell. None leaves a datum to `write`."""
+        return [None] * len(column.schemas)
 
     @abstractmethod
     def read(self, written: bytes) -> Datum:

@@ -26,4 +26,6 @@ def header_writer(settings: ConverterSettings | None, binding: Binding) -> Calla
 
 def simple_header(datum: Datum) -> bytes | None:
     """As Kafka Connect's SimpleHeaderConverter."""
-    return None if datum.is_null else connect_string(datum.schema, datum.value).encode(errors="replace")
+    if type(value := datum.value) is str:
+        return value.encode("utf-8", "replace")
+    return None if datum.is_null else connect_string(datum.schema, value).encode(errors="replace")

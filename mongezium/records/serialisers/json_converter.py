@@ -3,13 +3,15 @@
 import json
 import math
 from base64 import b64decode, b64encode
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
 from json.encoder import encode_basestring as quote
 from typing import Any
 
 from mongezium.records.base import Binding
+from mongezium.records.batch import Column, picked
 from mongezium.records.data import DECIMAL, DataError, Datum, Schema, Type
 from mongezium.records.formats.debezium.schemas import as_jackson
 from mongezium.records.java import numbers
@@ -31,19 +33,33 @@ class JsonConverter(Converter):
         self._schema_bytes = lru_cache(maxsize=256)(lambda schema: _encoded(self._schema(schema)))
 
     def write(self, topic: str, datum: Datum) -> bytes | None:
-        schema, payload = datum.schema, datum.json
+        schema = datum.schema
         if schema is None and datum.is_null:
             return None
-        # What is known of its JSON has the defaults filled in, and decimals in base64.
-        if (
-            payload is None
-            or not self.settings.replace_null_with_default
-            or (self._numeric and schema and "bytes" in schema.types)
-        ):
+        payload = datum.json if self.settings.replace_null_with_default else datum.json_with_nulls
+        # What is known of its JSON has decimals in base64.
+        if payload is None or (self._numeric and schema and "bytes" in schema.types):
             payload = _encoded(self._text(schema, datum.value))
         return (
             b'{"schema":%b,"payload":%b}' % (self._schema_bytes(schema), payload) if self.settings.schemas else payload
         )
+
+    def write_column(self, column: Column) -> list[bytes | None]:
+        schemas = column.distinct_schemas()
+        if self._numeric and any(each and "bytes" in each.types for each in schemas.values()):
+            return super().write_column(column)
+        payloads = column.jsons if self.settings.replace_null_with_default else column.jsons_with_nulls()
+        if None in payloads:
+            pairs = zip(payloads, column.given, strict=True)
+            payloads = [_encoded(quote(value)) if type(value) is str else known for known, value in pairs]
+        if not self.settings.schemas:
+            return payloads
+        try:
+            heads = {number: b'{"schema":%b,"payload":' % self._schema_bytes(each) for number, each in schemas.items()}
+        except DataError:
+            return super().write_column(column)
+        rows = zip(map(id, column.schemas), payloads, strict=True)
+        return [payload and b"".join((heads[number], payload, b"}")) for number, payload in rows]
 
     def read(self, written: bytes) -> Datum:
         try:
@@ -62,6 +78,9 @@ class JsonConverter(Converter):
         if type(value) is str:
             return quote(value)
         match value:
+            case dict() if schema and schema.type == "struct":
+                members = [f"{quote(name)}:{self._text(each, value.get(name), name)}" for name, each in schema.fields]
+                return "{" + ",".join(members) + "}"
             case None:
                 return self._null(schema, field) if schema else "null"
             case bool():
@@ -72,9 +91,6 @@ class JsonConverter(Converter):
                 narrow = schema.type == "float32" if schema else isinstance(value, Float32)
                 digits = numbers.float_text(value) if narrow else numbers.double_text(float(value))
                 return digits if math.isfinite(value) else f'"{digits}"'
-            case dict() if schema and schema.type == "struct":
-                members = [f"{quote(name)}:{self._text(each, value.get(name), name)}" for name, each in schema.fields]
-                return "{" + ",".join(members) + "}"
             case dict():
                 return self._map(schema, value, field)
             case list():
@@ -131,7 +147,35 @@ class JsonConverter(Converter):
 
 def lazily(schema: Schema | None, payload: bytes) -> Datum:
     """The datum of which JsonConverter would write this payload."""
-    return Datum.of_json(schema, payload, _parsed)
+    return Datum(schema, None, payload, _parsed)
+
+
+@dataclass
+class Lazy(Column):
+    """Data that are given by their values, or as by `lazily`."""
+
+    schemas: list[Schema | None]
+    jsons: list[bytes | None]
+    given: list[Any]
+
+    def datum(self, row: int) -> Datum:
+        payload = self.jsons[row]
+        return Datum(self.schemas[row], self.given[row], payload, _parsed if payload else None)
+
+    def only(self, rows: Sequence[int]) -> Column:
+        return type(self)(picked(self.schemas, rows), picked(self.jsons, rows), picked(self.given, rows))
+
+    def values(self) -> list[Any]:
+        if not any(self.jsons):
+            return self.given
+        schemas = self.distinct_schemas().values()
+        if None in self.jsons or not all(each and _CONVERTED.isdisjoint(each.types) for each in schemas):
+            return super().values()
+        parsed: list[Any] = json.loads(b"[%b]" % b",".join(filter(None, self.jsons)))
+        return parsed
+
+    def jsons_with_nulls(self) -> list[bytes | None]:
+        return [None] * len(self.jsons)
 
 
 def schema_of(described: dict[str, Any]) -> Schema:
@@ -152,7 +196,7 @@ def schema_of(described: dict[str, Any]) -> Schema:
 
 
 def _parsed(schema: Schema | None, payload: bytes) -> Any:
-    return _value(schema, _EXACT.decode(payload.decode())) if schema else json.loads(payload)
+    return _value(schema, _EXACT.raw_decode(payload.decode())[0]) if schema else json.loads(payload)
 
 
 def _value(schema: Schema | None, node: Any) -> Any:

@@ -3,6 +3,7 @@
 from codecs import BOM_UTF16_BE
 
 from mongezium.records.base import Binding
+from mongezium.records.batch import Column
 from mongezium.records.data import OPTIONAL_STRING, DataError, Datum, Schema
 from mongezium.records.java.text import to_string
 from mongezium.records.java.values import in_words
@@ -19,6 +20,11 @@ class StringConverter(Converter):
             # Java's is big-endian on every machine.
             return BOM_UTF16_BE + text.encode("utf-16-be", "replace") if text else b""
         return text.encode(self.settings.encoding, "replace")
+
+    def write_column(self, column: Column) -> list[bytes | None]:
+        if (encoding := self.settings.encoding) == "UTF-16":
+            return super().write_column(column)
+        return [each.encode(encoding, "replace") if type(each) is str else None for each in column.given]
 
     def read(self, written: bytes) -> Datum:
         return Datum(OPTIONAL_STRING, written.decode(self.settings.encoding))

@@ -5,10 +5,13 @@ from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
 from mongezium.records.base import Binding
-from mongezium.records.data import Record
+from mongezium.records.batch import Batch
+from mongezium.records.data import DataError, Record
 from mongezium.registry.transforms.base import TransformSettings
 
 _Settings = TypeVar("_Settings", bound=TransformSettings)
+# By a record's place in its batch.
+Failures = dict[int, DataError]
 
 
 class Transform(ABC, Generic[_Settings]):
@@ -21,6 +24,17 @@ class Transform(ABC, Generic[_Settings]):
     @abstractmethod
     def apply(self, record: Record) -> Record | None:
         """None leaves the record out. Raises `DataError` where the Java class would throw."""
+
+    def apply_all(self, batch: Batch, failures: Failures) -> Batch:
+        """What `apply` returns, and in `failures` what it raises. A transform overrides this to work on columns."""
+        results = []
+        for place, record in batch.records():
+            try:
+                if result := self.apply(record):
+                    results.append((place, result))
+            except DataError as error:
+                failures[place] = error
+        return Batch.of(results)
 
 
 def transform_for(settings: TransformSettings, binding: Binding) -> Transform[TransformSettings]:

@@ -1,12 +1,14 @@
-//! A mapping's `fields`, from raw change events to raw change events.
+//! A mapping's `fields` on raw change events, and the layout of an outbox's payload.
 //!
 //! `None` declines an event that is malformed or rare. The twins in `mongezium/codec/` then take it.
 
 mod hide;
+mod indent;
 mod rename;
 mod write;
 
 pub use hide::{Rule, Rules};
+pub use indent::indented;
 pub use rename::{renamed, Rename};
 
 use crate::bson::{self, Elements, Value};

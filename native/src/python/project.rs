@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::project::{renamed, Rename, Rule, Rules};
+use crate::project::{indented, renamed, Rename, Rule, Rules};
 
 type Events<'py> = Vec<Bound<'py, PyBytes>>;
 /// None for an event that is declined.
@@ -46,6 +46,11 @@ impl Renamer {
     }
 }
 
+#[pyfunction]
+fn indent<'py>(py: Python<'py>, texts: Vec<Bound<'py, PyBytes>>, quoted: bool) -> Rewritten<'py> {
+    rewritten(py, &texts, |text| Some(indented(text, quoted)))
+}
+
 fn rewritten<'py>(
     py: Python<'py>,
     events: &Events<'py>,
@@ -57,6 +62,7 @@ fn rewritten<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(indent, module)?)?;
     module.add_class::<Hider>()?;
     module.add_class::<Renamer>()
 }

@@ -21,6 +21,7 @@ from mongezium.records.formats.debezium.schemas import Schema, as_jackson, const
 __all__ = ["Debezium", "schema_name"]
 
 _NULL = b"null"
+_PLUS = ord("+")
 _ENDING = re.compile(rb',"op":"(.)","ts_ms":\d+,"transaction":null}}?\Z')
 # Places among `Debezium.columns`.
 _OPERATION, _WHOLE_KEY, _IDENTIFIER, _BEFORE, _AFTER, _UPDATED = range(1, 7)
@@ -192,7 +193,8 @@ class Debezium(Format):
         else:
             spelled = (_IDENTIFIER, _BEFORE, _AFTER, _UPDATED)
         for place in spelled:
-            if isinstance(text := row[place], bytes) and b"E+" in text:
+            # One byte is found far sooner than two.
+            if isinstance(text := row[place], bytes) and _PLUS in text and b"E+" in text:
                 row[place] = older.with_bare_exponents(text, quoted=columns[place][1] in _QUOTED)
         return row
 

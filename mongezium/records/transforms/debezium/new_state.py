@@ -7,6 +7,7 @@ from typing import TypeVar
 from mongezium.codec import rawbson
 from mongezium.codec.transcode import Column, Style, extract
 from mongezium.records.base import Binding
+from mongezium.records.batch import Batch
 from mongezium.records.data import NULL, STRING, DataError, Datum, Record, Schema
 from mongezium.records.formats.debezium.adjustment import adjusted_schema_name
 from mongezium.records.formats.debezium.unwrap.added import added_fields, referenced, with_added
@@ -14,7 +15,7 @@ from mongezium.records.formats.debezium.unwrap.documents import Parts, Unwrapper
 from mongezium.records.formats.debezium.unwrap.texts import key_document
 from mongezium.records.formats.debezium.unwrap.values import Misfit
 from mongezium.records.serialisers.json_converter import lazily
-from mongezium.records.transforms import Transform
+from mongezium.records.transforms import Failures, Transform
 from mongezium.records.transforms.debezium.envelope import (
     ENVELOPE,
     KEY,
@@ -99,6 +100,11 @@ class ExtractNewDocumentState(_ExtractNewState[debezium.ExtractNewDocumentState]
         except Misfit as misfit:
             raise DataError(f"{misfit.clause}. {misfit.cure.removesuffix('.')}") from None
         return self._with_headers(record)._replace(topic=self._topic(record), key=key, value=value)
+
+    def apply_all(self, batch: Batch, failures: Failures) -> Batch:
+        """As the first transform, it finds most of its work done by the source."""
+        enveloped = any(is_named(Datum(each, None), KEY) for each in batch.keys.distinct_schemas().values())
+        return super().apply_all(batch, failures) if enveloped else batch
 
     def _key_document(self, record: Record) -> bytes:
         text = member(record.key, "id", "key")

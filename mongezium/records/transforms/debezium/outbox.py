@@ -1,174 +1,173 @@
 """Debezium's `MongoEventRouter`, which is also what a mapping's `outbox` runs."""
 
 import logging
-import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 from mongezium.codec import rawbson
 from mongezium.codec.rawbson import Kind
-from mongezium.codec.spelling import signed
-from mongezium.codec.transcode import Style, extract
 from mongezium.records.base import Binding
+from mongezium.records.batch import Batch, Column, Datums
 from mongezium.records.data import NULL, OPTIONAL_STRING, STRING, DataError, Datum, Record, Schema
 from mongezium.records.formats.debezium.release import Release
-from mongezium.records.formats.debezium.unwrap.documents import Unwrapper
-from mongezium.records.formats.debezium.unwrap.json_converter import schemaless
-from mongezium.records.formats.debezium.unwrap.values import Converter, Misfit
-from mongezium.records.serialisers.json_converter import lazily
-from mongezium.records.transforms import Transform
-from mongezium.records.transforms.debezium.envelope import ENVELOPE, described, document, is_named, member
-from mongezium.registry.formats.debezium import Unwrap
+from mongezium.records.sources.debezium_envelope import envelopes_in, has_bare_exponent, has_document, op_and_time
+from mongezium.records.transforms import Failures, Transform
+from mongezium.records.transforms.debezium.envelope import ENVELOPE, document, is_named, member
+from mongezium.records.transforms.debezium.outbox_fields import JSON, PACKAGE, Field, OutboxFields
 from mongezium.registry.problems import quoted
 from mongezium.registry.transforms import outbox
 from mongezium.registry.transforms.debezium import replaced
 
 log = logging.getLogger(__name__)
 
-# The name of the schema of `after`, from which those of a message's parts are made.
-_PACKAGE, _JSON = "io.debezium.data", "Json"
-_TIMESTAMP = Schema("int64", name="io.debezium.time.Timestamp", version=1)
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\{\}|\[\]|[{}\[\]]|, ')
-_EXPONENT = re.compile(rb'(\{"\$numberDouble": "-?[0-9.]+E)\+')
 # What Java's `trim` removes.
 _BLANKS = "".join(map(chr, range(0x21)))
 
-# By name, the RAW values of an outbox document.
-_Message = dict[str, bytes]
+
+class _Messages:
+    """The fields of some outbox documents. It notes, by row, the first thing that is wrong with those that are read."""
+
+    def __init__(self, fields: dict[str, Field]) -> None:
+        self.fields = fields
+        self.problems: dict[int, DataError] = {}
+
+    def refuse(self, rows: Collection[int], clause: str) -> None:
+        self.problems = dict.fromkeys(rows, DataError(clause)) | self.problems
+
+    def column(self, name: str, excused: Collection[int] = ()) -> Column:
+        field = self.fields[name]
+        self.problems = {row: each for row, each in field.problems.items() if row not in excused} | self.problems
+        return field.column
+
+    def typed(self, name: str, kind: str, in_words: str, excused: Collection[int] = ()) -> list[Any]:
+        column = self.column(name, excused)
+        values = column.values()
+        rows = enumerate(zip(column.schemas, values, strict=True))
+        wrong = {row for row, (schema, value) in rows if schema and schema.type != kind and value is not None}
+        self.refuse(wrong, f"its field {quoted(name)} is not {in_words}")
+        return [None if row in wrong else each for row, each in enumerate(values)] if wrong else values
 
 
 class MongoEventRouter(Transform[outbox.MongoEventRouter]):
     def __init__(self, settings: outbox.MongoEventRouter, binding: Binding) -> None:
         super().__init__(settings, binding)
-        self._writer = Unwrapper(Unwrap(), binding.mapping.debezium.version).writer
+        self._fields = OutboxFields(settings, binding.mapping)
         self._bare_exponents = Release.of(binding.mapping.debezium.version).bare_exponents
-        converter = binding.mapping.converter("value")
-        self._takes_any_json = bool(binding.mapping.outbox) and converter.type == "json" and not converter.schemas
         self._placements = settings.placements
-        self._enveloped = any(each.place == "envelope" for each in self._placements)
+        self._topic = lru_cache(1024)(partial(replaced, settings.route_topic_regex, settings.route_topic_replacement))
 
     def apply(self, record: Record) -> Record | None:
-        if record.value.is_null:
-            return None
-        if not is_named(record.value, ENVELOPE):
-            return record
-        operation = member(record.value, "op")
+        failures: Failures = {}
+        routed = self.apply_all(Batch.of([(0, record)]), failures)
+        if failures:
+            raise failures[0]
+        return routed.record(0) if routed else None
+
+    def apply_all(self, batch: Batch, failures: Failures) -> Batch:
+        """Where an envelope says what its event does, the message is read from the event, and nothing is parsed."""
+        events, times = list(batch.events), list(batch.timestamps)
+        chosen, passed = [], []
+        for row, envelope in enumerate(envelopes_in(batch.values)):
+            try:
+                if envelope:
+                    operation, times[row] = op_and_time(envelope)
+                elif (value := batch.values.datum(row)).is_null:
+                    continue
+                elif is_named(value, ENVELOPE):
+                    operation = member(value, "op")
+                else:
+                    passed.append(row)
+                    continue
+                if not self._is_message(operation):
+                    continue
+                if not (envelope and has_document(envelope)) or (self._bare_exponents and has_bare_exponent(envelope)):
+                    events[row], times[row] = self._from_envelope(batch.record(row))
+                chosen.append(row)
+            except DataError as error:
+                failures[batch.places[row]] = error
+        messages = replace(batch, timestamps=times).only(chosen)
+        routed = self._routed(messages, [events[row] for row in chosen], failures) if chosen else messages
+        return routed.merged(batch.only(passed))
+
+    def _is_message(self, operation: str) -> bool:
         if operation == "u":
-            self._pass_over_update()
-        if operation in ("u", "d"):
-            return None
+            if (behavior := self.settings.table_op_invalid_behavior) == "fatal":
+                raise DataError("it is an update, and an outbox takes only inserts")
+            level = logging.WARNING if behavior == "warn" else logging.ERROR
+            log.log(level, "%s: an outbox document was updated. Only inserts are sent.", self.binding.namespace)
+        return operation not in ("u", "d")
+
+    def _from_envelope(self, record: Record) -> tuple[bytes, int | None]:
+        """An event with the document that the envelope has now, and the envelope's time."""
         if not (after := document(record, "after", member(record.value, "after"))):
             raise DataError("it has no document")
-        message = {name: value for name, value in rawbson.elements(after).items() if value[0] != Kind.UNDEFINED}
-        try:
-            return self._routed(record, message)
-        except Misfit as misfit:
-            raise DataError(misfit.clause) from None
+        own_time = self.settings.collection_field_event_timestamp
+        time = record.value.value.get("ts_ms") if own_time else member(record.value, "ts_ms")
+        return rawbson.document({"fullDocument": bytes([Kind.DOCUMENT]) + after}), time
 
-    def _pass_over_update(self) -> None:
-        if (behavior := self.settings.table_op_invalid_behavior) == "fatal":
-            raise DataError("it is an update, and an outbox takes only inserts")
-        level = logging.WARNING if behavior == "warn" else logging.ERROR
-        log.log(level, "%s: an outbox document was updated. Only inserts are sent.", self.binding.namespace)
-
-    def _routed(self, record: Record, message: _Message) -> Record:
-        settings = self.settings
-        route = self._typed(message, settings.route_by_field, "string", "text")
-        if route is None:
-            raise DataError(f"its field {quoted(settings.route_by_field)} is null, so it names no topic")
-        payload = self._field(message, settings.collection_field_event_payload)
-        headers = [*record.headers, ("id", self._field(message, settings.collection_field_event_id))]
-        inside, partition = {"payload": payload}, None
+    def _routed(self, batch: Batch, events: list[bytes], failures: Failures) -> Batch:
+        settings, messages = self.settings, _Messages(self._fields.of(events))
+        routes = messages.typed(settings.route_by_field, "string", "text")
+        unrouted = [row for row, each in enumerate(routes) if each is None]
+        messages.refuse(unrouted, f"its field {quoted(settings.route_by_field)} is null, so it names no topic")
+        values = payloads = messages.column(settings.collection_field_event_payload)
+        ids = messages.column(settings.collection_field_event_id).datums()
+        headers = [(*given, ("id", each)) for given, each in zip(batch.headers, ids, strict=True)]
+        inside: dict[str, tuple[Column, Collection[int]]] = {"payload": (payloads, ())}
+        partitions: list[int | None] = [None] * len(batch)
         for field, place, name in self._placements:
-            if field not in message and settings.collection_field_additional_missing == "ignore":
-                continue
+            absent = messages.fields[field].missing if settings.collection_field_additional_missing == "ignore" else ()
             if place == "header":
-                headers.append((name, self._field(message, field)))
+                pairs = enumerate(zip(headers, messages.column(field, absent).datums(), strict=True))
+                headers = [given if row in absent else (*given, (name, each)) for row, (given, each) in pairs]
             elif place == "envelope":
-                inside[name] = self._field(message, field)
+                inside[name] = messages.column(field, absent), absent
             else:
-                partition = self._typed(message, field, "int32", "a 32-bit integer")
-        value = self._envelope(inside, message, route) if self._enveloped else payload
-        if settings.route_tombstone_on_empty_payload and _is_blank(payload):
-            value = NULL
-        key_field = settings.collection_field_event_key
-        topic = replaced(settings.route_topic_regex, settings.route_topic_replacement, route)
-        return record._replace(
-            topic=route if topic is None else topic,
-            key=self._field(message, key_field) if key_field else NULL,
-            value=value,
-            headers=tuple(headers),
-            timestamp=self._timestamp(record, message),
-            partition=partition,
-        )
+                numbers = enumerate(messages.typed(field, "int32", "a 32-bit integer", absent))
+                partitions = [partitions[row] if row in absent else each for row, each in numbers]
+        if len(inside) > 1:
+            values = self._envelopes(inside, messages, routes)
+        if settings.route_tombstone_on_empty_payload:
+            both = zip(payloads.datums(), values.datums(), strict=True)
+            values = Datums([NULL if _is_blank(payload) else value for payload, value in both])
+        key = settings.collection_field_event_key
+        keys = messages.column(key) if key else Datums([NULL] * len(batch))
+        topics = [route if route is None or (topic := self._topic(route)) is None else topic for route in routes]
+        times = self._timestamps(messages, batch)
+        failures |= {batch.places[row]: problem for row, problem in messages.problems.items()}
+        routed = Batch(batch.places, topics, keys, values, headers, times, batch.events, partitions)
+        return routed.only([row for row in range(len(batch)) if row not in messages.problems])
 
-    def _envelope(self, inside: dict[str, Datum], message: _Message, route: str) -> Datum:
+    def _envelopes(
+        self, inside: dict[str, tuple[Column, Collection[int]]], messages: _Messages, routes: list[str]
+    ) -> Column:
+        """`inside` has each member, with the rows that go without it."""
         field = self.settings.collection_field_event_schema_version
-        schema = Schema(
-            "struct",
-            name=f"{_PACKAGE}.{route}.{_JSON}",
-            version=self._typed(message, field, "int32", "a 32-bit integer") if field else None,
-            fields=tuple((name, each.schema or STRING) for name, each in inside.items()),
-        )
-        return Datum(schema, {name: each.value for name, each in inside.items()})
+        versions = messages.typed(field, "int32", "a 32-bit integer") if field else [None] * len(routes)
+        made = []
+        for row, (route, version) in enumerate(zip(routes, versions, strict=True)):
+            members = {name: column.datum(row) for name, (column, absent) in inside.items() if row not in absent}
+            fields = tuple((name, each.schema or STRING) for name, each in members.items())
+            made.append(Datum(_schema(route, version, fields), {name: each.value for name, each in members.items()}))
+        return Datums(made)
 
-    def _timestamp(self, record: Record, message: _Message) -> int | None:
-        field = self.settings.collection_field_event_timestamp
-        given = self._field(message, field).value if field else None
-        if given is not None and given < 0:
-            raise DataError(f"its field {quoted(field)} is before 1970, which a record's timestamp cannot be")
-        timestamp: int | None = member(record.value, "ts_ms") if given is None else given
-        return timestamp
+    def _timestamps(self, messages: _Messages, batch: Batch) -> list[int | None]:
+        """The batch has those of the envelopes."""
+        if not (field := self.settings.collection_field_event_timestamp):
+            return list(batch.timestamps)
+        given = messages.column(field).values()
+        early = [row for row, each in enumerate(given) if each is not None and each < 0]
+        messages.refuse(early, f"its field {quoted(field)} is before 1970, which a record's timestamp cannot be")
+        return [usual if own is None else own for own, usual in zip(given, batch.timestamps, strict=True)]
 
-    def _typed(self, message: _Message, name: str, kind: str, in_words: str) -> Any:
-        datum = self._field(message, name)
-        if not datum.is_null and datum.schema and datum.schema.type != kind:
-            raise DataError(f"its field {quoted(name)} is not {in_words}")
-        return datum.value
 
-    def _field(self, message: _Message, name: str) -> Datum:
-        """The real router converts every field, and so fails on some that it never sends."""
-        if not (raw := message.get(name)):
-            raise DataError(f"it has no field {quoted(name)}")
-        kind, settings = raw[0], self.settings
-        if kind == Kind.NULL:
-            return Datum(OPTIONAL_STRING, None)
-        if name == settings.collection_field_event_timestamp:
-            if kind not in (Kind.INT64, Kind.INT32, Kind.DATE):
-                raise DataError(f"its field {quoted(name)} is neither a date nor a whole number of milliseconds")
-            return Datum(_TIMESTAMP, signed(raw[1:]))
-        as_text = name == settings.collection_field_event_payload and not settings.collection_expand_json_payload
-        if as_text and kind == Kind.DOCUMENT:
-            [(text,)] = extract([raw[1:]], [((), Style.JAVA_EXTENDED)])
-            text = _EXPONENT.sub(rb"\1", text) if self._bare_exponents else text
-            return Datum(OPTIONAL_STRING, _indented(text.decode()))
-        fields = Converter("array").fields(rawbson.document({name: raw}))
-        [value] = fields.values()
-        try:
-            payload = self._writer.payload(value, value)
-        except Misfit as misfit:
-            if self._takes_any_json and name == settings.collection_field_event_payload:
-                return lazily(None, schemaless(value).encode())
-            raise misfit.inside(name) from None
-        [(_, schema)] = described(self._writer.record_schema(fields, f"{_PACKAGE}.{_JSON}", {})).fields
-        return lazily(schema, payload.encode())
+@lru_cache(maxsize=256)
+def _schema(route: str, version: int | None, fields: tuple[tuple[str, Schema], ...]) -> Schema:
+    return Schema("struct", name=f"{PACKAGE}.{route}.{JSON}", version=version, fields=fields)
 
 
 def _is_blank(payload: Datum) -> bool:
     is_text = payload.schema == OPTIONAL_STRING
     return payload.is_null or (is_text and not payload.value.strip(_BLANKS))
-
-
-def _indented(text: str) -> str:
-    """One line of the Java driver's JSON, as the driver writes it with `indent`."""
-    depth = 0
-
-    def respelled(found: re.Match[str]) -> str:
-        nonlocal depth
-        token = found[0]
-        if token in ("}", "]"):
-            depth -= 1
-            return f"\n{'  ' * depth}{token}"
-        depth += token in ("{", "[")
-        return f"{token[0]}\n{'  ' * depth}" if token in ("{", "[", ", ") else token
-
-    return _JSON_TOKEN.sub(respelled, text)

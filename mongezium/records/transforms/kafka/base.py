@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
 from mongezium.records.base import Binding
+from mongezium.records.batch import Batch, Column
 from mongezium.records.data import DataError, Datum, Record, Schema
 from mongezium.records.java.maps import copy_capacity, hash_ordered
 from mongezium.records.java.values import in_words
-from mongezium.records.transforms import Transform
+from mongezium.records.transforms import Failures, Transform
 from mongezium.registry.problems import quoted
 from mongezium.registry.transforms.base import TransformSettings
 from mongezium.registry.transforms.kafka import ReadsFields
@@ -29,10 +31,20 @@ class PartTransform(Transform[_Settings]):
 
     def apply(self, record: Record) -> Record:
         changed = self.change(self.part(record), record)
-        return record._replace(key=changed) if self.role == "key" else record._replace(value=changed)
+        return record.with_key(changed) if self.role == "key" else record.with_value(changed)
+
+    def apply_all(self, batch: Batch, failures: Failures) -> Batch:
+        changed = self.change_all(batch.keys if self.role == "key" else batch.values)
+        if changed is None:
+            return super().apply_all(batch, failures)
+        return replace(batch, keys=changed) if self.role == "key" else replace(batch, values=changed)
 
     @abstractmethod
     def change(self, datum: Datum, record: Record) -> Datum: ...
+
+    def change_all(self, column: Column) -> Column | None:
+        """What `change` gives for each. None, if that is not quick to tell or may fail, leaves them all to it."""
+        return None
 
     def change_schema(self, schema: Schema) -> Schema:
         """Call it as `new_schema`, which remembers the answers."""

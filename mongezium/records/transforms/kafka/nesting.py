@@ -1,19 +1,23 @@
 """The transforms that move fields between levels, and from the value to the key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from mongezium.records.batch import Column
 from mongezium.records.data import NULL, DataError, Datum, Record, Schema
+from mongezium.records.formats.debezium.schemas import quoted
 from mongezium.records.java.maps import hash_ordered
 from mongezium.records.java.values import in_words, type_of
+from mongezium.records.serialisers.json_converter import Lazy
 from mongezium.records.transforms.kafka.base import Fields, PartTransform, struct, struct_schema
 from mongezium.registry.transforms import kafka
 
 
 class ExtractField(PartTransform[kafka.ExtractField]):
     def change(self, datum: Datum, record: Record) -> Datum:
-        schema, value, path = datum.schema, datum.value, self.settings.path
+        schema, value, path = datum.schema, datum.value, self._path
         for depth, name in enumerate(path):
             if schema.type != "struct" if schema else not isinstance(value, dict | None):
                 place = self.place(".".join(path[:depth]) if depth else None)
@@ -25,6 +29,18 @@ class ExtractField(PartTransform[kafka.ExtractField]):
                     value = schema.default
         return NULL if schema is None and value is None else Datum(schema, value)
 
+    def change_all(self, column: Column) -> Column | None:
+        name, *deeper = self._path
+        fields = {number: each and each.by_name.get(name) for number, each in column.distinct_schemas().items()}
+        if deeper or not all(each and each.default is None for each in fields.values()):
+            return None
+        values = [each.get(name) if each else None for each in column.values()]
+        return Lazy([fields[id(each)] for each in column.schemas], [None] * len(values), values)
+
+    @cached_property
+    def _path(self) -> Sequence[str]:
+        return self.settings.path
+
 
 class HoistField(PartTransform[kafka.HoistField]):
     def change(self, datum: Datum, record: Record) -> Datum:
@@ -34,8 +50,22 @@ class HoistField(PartTransform[kafka.HoistField]):
             struct(datum.schema, self.fields(datum))
         return struct(self.new_schema(datum.schema), fields) if datum.schema else Datum(None, fields)
 
+    def change_all(self, column: Column) -> Column | None:
+        """Only of a struct like a key's is the known JSON surely what would be written of its value."""
+        schemas = column.distinct_schemas()
+        if None in column.jsons or not self.settings.field or not all(map(_is_like_a_key, schemas.values())):
+            return None
+        hoisted = {number: self.new_schema(each) for number, each in schemas.items()}
+        name = quoted(self.settings.field)
+        jsons: list[bytes | None] = [b"{%b:%b}" % (name, each) for each in filter(None, column.jsons)]
+        return Lazy([hoisted[id(each)] for each in column.schemas], jsons, column.given)
+
     def change_schema(self, schema: Schema) -> Schema:
         return struct_schema(None, [(self.settings.field, schema)])
+
+
+def _is_like_a_key(schema: Schema | None) -> bool:
+    return bool(schema and len(schema.fields) == 1 and schema.fields[0][1].type in ("string", "int32", "int64"))
 
 
 class Flatten(PartTransform[kafka.Flatten]):
@@ -84,7 +114,7 @@ class Flatten(PartTransform[kafka.Flatten]):
 
 class ValueToKey(PartTransform[kafka.ValueToKey]):
     def apply(self, record: Record) -> Record:
-        return record._replace(key=self.change(record.value, record))
+        return record.with_key(self.change(record.value, record))
 
     def change(self, datum: Datum, record: Record) -> Datum:
         fields, names = self.fields(datum), self.settings.fields
