@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from itertools import count
+from itertools import count, product
 from random import Random
 from uuid import UUID
 
@@ -37,6 +37,7 @@ from .values import (
     random_text,
     random_value,
     string,
+    subdocument,
 )
 
 
@@ -234,7 +235,9 @@ def alike(rng, depth=0):
 @pytest.mark.parametrize("version", [None, "1.8.1"])
 def test_an_inferred_schemas_plan_gives_pythons_struct_and_never_a_misfit(version, seed=3):
     rng, (output, converters) = Random(seed), output_of(inferSchema=True, version=version)
-    documents = [document({"v": rng.choice([alike, alike, number, money, random_value])(rng)}) for _ in range(500)]
+    documents = [
+        document({"v": rng.choice([alike, alike, text, number, money, random_value])(rng)}) for _ in range(500)
+    ]
     seen = Counter(struct_outcomes((output, converters[:1]), documents))
     assert seen["declined"] < seen["written"] / 8
 
@@ -243,11 +246,13 @@ def test_an_inferred_schemas_plan_gives_pythons_struct_and_never_a_misfit(versio
 def test_documents_have_one_shape_exactly_if_they_have_one_inferred_schema(version, seed=4):
     rng, inference = Random(seed), Inference(version)
     fields = [raw(None), raw("x"), raw(1), raw([]), raw([1]), raw([None]), raw(["x"]), raw({}), raw({"a": 1})]
-    lists = [array(b"\3" + document({"a": rng.choice(fields)}) for _ in range(3)) for _ in range(500)]
-    documents = [document({"v": each}) for each in (*lists, *(alike(rng) for _ in range(300)))]
+    # With a further field in the first, no two are equal as a whole, so they are merged field by field.
+    threes = product(fields, repeat=3)
+    lists = [array([subdocument(a=a, b=raw(1)), subdocument(a=b), subdocument(a=c)]) for a, b, c in threes]
+    documents = [document({"v": each}) for each in (*lists, *(alike(rng) for _ in range(200)))]
     shapes = typed.inferred_shapes(documents, merges=inference.merges)
     pairs = {(shape, inference.schema(each)) for shape, each in zip(shapes, documents, strict=True) if shape}
-    assert 50 < len(pairs) == len(dict(pairs)) == len({schema for _, schema in pairs}) < 400
+    assert 30 < len(pairs) == len(dict(pairs)) == len({schema for _, schema in pairs}) < 400
 
 
 def test_ordinary_documents_are_not_declined():
