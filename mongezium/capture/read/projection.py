@@ -1,6 +1,5 @@
 """A mapping's `fields`, as the rules that hide values."""
 
-from mongezium.codec import rawbson
 from mongezium.codec.hiding import SENT, Hider, Rule
 from mongezium.registry.options.selection import Fields
 
@@ -23,9 +22,6 @@ class Projection:
 
     def events(self, events: list[bytes]) -> list[bytes]:
         return self._hider.apply(events)
-
-    def event(self, event: dict[str, bytes]) -> dict[str, bytes]:
-        return rawbson.elements(self.events([rawbson.document(event)])[0])
 
     def _set(self, path: str, rule: Rule) -> None:
         *parents, last = path.encode().split(b".")
