@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from mongezium.errors import Fault
 from mongezium.records.base import Binding, Encoded
 from mongezium.records.data import NULL, STRING, Datum, Record
-from mongezium.records.formats.change_stream.output import Output, Shown
-from mongezium.records.formats.change_stream.shown import as_received
+from mongezium.records.formats.change_stream.batch import Outputs
+from mongezium.records.formats.change_stream.output import Output
 from mongezium.records.formats.change_stream.struct import STRUCTS
 from mongezium.records.sources import Source
 
@@ -17,7 +17,7 @@ class ChangeStreamSource(Source):
     """The format decides which events have a record, and writes its JSON. Structs and BSON are made here."""
 
     def __init__(self, binding: Binding) -> None:
-        mapping = self._mapping = binding.mapping
+        mapping = binding.mapping
         options = mapping.change_stream
         as_text = options.model_copy(update={"key_wrapping": "none", "value_wrapping": "none"})
         super().__init__(binding, change_stream=as_text)
@@ -32,13 +32,16 @@ class ChangeStreamSource(Source):
         self._routed = options.routed
 
     def records(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
-        needs_event = self._own_key or self._own_value or self._routed
+        outputs = Outputs(self._output, events)
         for index, written in encoded.records():
-            shown = as_received(self._mapping, events[index]) if needs_event else {}
             try:
-                topic = self._output.topic(shown) if self._routed else self.topic
-                key = self._output.key(shown) if self._own_key else self.key(encoded.keys[index])
-                value = NULL if written is None else self._value(shown, written)
+                topic = outputs.topic(index) if self._routed else self.topic
+                key = outputs.key(index) if self._own_key else self.key(encoded.keys[index])
+                if written is None:
+                    value = NULL
+                else:
+                    own = outputs.value(index, as_struct=self._avro_value) if self._own_value else None
+                    value = own or self.value(written)
             except Fault as fault:
                 encoded.refuse(index, fault)
             else:
@@ -49,8 +52,3 @@ class ChangeStreamSource(Source):
 
     def value(self, written: bytes) -> Datum:
         return Datum(STRING, written.decode()) if self._text or self._avro_value else super().value(written)
-
-    def _value(self, shown: Shown, written: bytes) -> Datum:
-        if not (self._own_value and (document := self._output.document(shown))):
-            return self.value(written)
-        return self._output.struct(document) if self._avro_value else self._output.value(document)
