@@ -1,5 +1,6 @@
 """Native plans against the Python that they stand in for, on seeded random schemas and documents."""
 
+import json
 import struct
 from collections import Counter
 from itertools import count, product
@@ -13,7 +14,7 @@ from benchmarks.workloads import order
 from mongezium.codec import rawbson, typed
 from mongezium.codec.rawbson import array, document, join, raw
 from mongezium.errors import Fault
-from mongezium.records import Binding
+from mongezium.records import Binding, format_for
 from mongezium.records.data import Datum
 from mongezium.records.formats.change_stream.inference import Inference
 from mongezium.records.formats.change_stream.output import Output
@@ -23,9 +24,10 @@ from mongezium.records.serialisers.avro.scalars import Misfit
 from mongezium.records.serialisers.avro.typed import DocumentWriter
 from mongezium.registry import Mapping
 from mongezium.registry.formats.converters import ConverterSettings
-from tests.avro.support import record
+from tests.avro.support import mapping, record
 
-from .mongo_kafka import Store
+from .changes import event
+from .mongo_kafka import INFERRED, ONLY, STRUCTS, Store, format_of, sent
 from .test_parity import mutated
 from .values import (
     MODES,
@@ -190,10 +192,8 @@ def test_a_typed_avro_plan_refuses_null_in_a_demanded_field():
 
 def output_of(**options):
     stream = {"formatter": "SimplifiedJson", "valueWrapping": "struct", **options}
-    mapping = Mapping.model_validate(
-        {"namespace": "a.b", "topic": "t", "format": "change_stream", "changeStream": stream}
-    )
-    binding = Binding(mapping, "a", "b", "t", schemas=Store())
+    made = Mapping.model_validate({"namespace": "a.b", "topic": "t", "format": "change_stream", "changeStream": stream})
+    binding = Binding(made, "a", "b", "t", schemas=Store())
     settings = [ConverterSettings(), ConverterSettings(type="avro")]
     return Output(binding), [converter_for(each, "value", binding) for each in settings]
 
@@ -263,6 +263,20 @@ def test_ordinary_documents_are_not_declined():
     assert set(struct_outcomes(output_of(inferSchema=True), documents)) == {"written"}
     given = record(number="long", customer="string", **{"customer.id": "int"})
     assert set(struct_outcomes(output_of(valueSchema=given), documents)) == {"written"}
+
+
+def test_formats_walk_no_ordinary_document_in_python(monkeypatch):
+    schema, events = record(_id="long"), [event("insert", fullDocument={"_id": 1})]
+    formats = [format_of(INFERRED), format_of(STRUCTS | ONLY | {"output.schema.value": json.dumps(schema)})]
+    for name in ("mongezium", "full_document"):
+        avro = mapping(format=name, encoding="avro", avro={"schema": schema})
+        formats.append(format_for(Binding(avro, "shop", "orders", "t", schemas=Store())))
+    monkeypatch.delattr("mongezium.records.formats.change_stream.output.converted")
+    monkeypatch.delattr("mongezium.records.serialisers.avro.typed.walk")
+    for each in formats:
+        each.prepare()
+        [(_, _, value)] = sent(each.encode(events))
+        assert value
 
 
 def test_the_schemas_that_are_kept_are_bounded():
