@@ -60,7 +60,7 @@ def has_document(payload: bytes) -> bool:
 
 def has_bare_exponent(payload: bytes) -> bool:
     """Whether an envelope's documents may hold a double that is spelled as by an older release."""
-    return bool(_BARE_EXPONENT.search(payload))
+    return b"E" in payload and bool(_BARE_EXPONENT.search(payload))
 
 
 @lru_cache(maxsize=16)

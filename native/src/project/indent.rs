@@ -37,14 +37,17 @@ pub fn indented(text: &[u8], quoted: bool) -> Vec<u8> {
 /// From just inside a string to just after it.
 fn past_string(text: &[u8], mut at: usize, quoted: bool) -> usize {
     let mut escaped = false;
-    while let Some(&byte) = text.get(at) {
+    while let Some(plain) =
+        text.get(at..).and_then(|rest| rest.iter().position(|&byte| byte == b'"' || byte == b'\\'))
+    {
+        escaped &= plain == 0;
         // The outer string has a backslash before each of the inner one's quotes and backslashes.
-        at += usize::from(quoted && byte == b'\\');
+        at += plain + usize::from(quoted);
         match text.get(at) {
             Some(b'"') if !escaped => return at + 1,
             found => escaped = !escaped && found == Some(&b'\\'),
         }
         at += 1;
     }
-    at
+    text.len()
 }
