@@ -9,6 +9,7 @@ Its threads:
     publisher-*  Encodes the backlog and commits it, with its checkpoints (publish.py).
     commit-*     Makes a large commit, while the publisher encodes the next.
     job-*        One at a time for each MongoDB: finds where feeds start (start/opening.py), or looks at their topics.
+    read-ahead   Makes one read of a cursor or a snapshot ahead of its reader, and ends (mongo/ahead.py).
     sweep-*      Replays a topic, to find keys whose documents are gone (snapshot/sweep.py).
 """
 

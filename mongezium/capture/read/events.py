@@ -12,6 +12,7 @@ from bson import DatetimeMS
 from bson.raw_bson import RawBSONDocument
 
 from mongezium.codec import rawbson
+from mongezium.codec.rawbson import Kind
 from mongezium.codec.transcode import Style, extract
 from mongezium.mongo.connection import Client, cursor_replies, raw_command, reply_time, timestamp
 from mongezium.mongo.shardkeys import document_keys
@@ -37,6 +38,9 @@ _RELOCATION = (
 )
 _UUID_BYTES = 16
 _TOKEN_DATA = ((("_id", "_data"), Style.TEXT),)
+_ID = ((("_id",), Style.RAW),)
+# How many of a value's first bytes give its size, for the usual types of id.
+_SIZE_BYTES: dict[int, int] = {Kind.OBJECT_ID: 0, Kind.INT32: 0, Kind.INT64: 0, Kind.STRING: 4, Kind.BINARY: 4}
 _LENGTH = struct.Struct("<i").pack
 
 
@@ -210,6 +214,22 @@ class EventMaker:
             )
             for document, value in zip(documents, ids, strict=True)
         ]
+
+    def copies(self, documents: list[bytes]) -> list[bytes]:
+        """The same as `reads`. Where each document starts with an id of one type and size, none is parsed."""
+        if documents and (first := extract(documents[:1], _ID)[0][0])[0] in _SIZE_BYTES:
+            lead = b"%b_id\0%b" % (first[:1], first[1 : 1 + _SIZE_BYTES[first[0]]])
+            lead_end, id_end = 4 + len(lead), 8 + len(first)
+            head, middle, join = self._head("read") + _LENGTH(id_end + 1), b"\0\x03fullDocument\0", b"".join
+            fixed = len(head) + id_end + len(middle) + 1
+            events = [
+                join((_LENGTH(fixed + len(each)), head, each[4:id_end], middle, each, b"\0"))
+                for each in documents
+                if each[4:lead_end] == lead
+            ]
+            if len(events) == len(documents):
+                return events
+        return self.reads(documents, [value for (value,) in extract(documents, _ID)])
 
     def deletes(self, document_keys: list[bytes]) -> list[bytes]:
         delete = self._common | {"operationType": rawbson.raw("delete")}

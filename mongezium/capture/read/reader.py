@@ -99,7 +99,7 @@ class Reader:
             for name, each in self._by_collection.items()
         }
         self._filters: dict[Feed, EventFilter] = {}
-        self._snapshots = SnapshotScheduler(client, context.store)
+        self._snapshots = SnapshotScheduler(client, context.store, lambda: context.backlog.share.most_batch)
         self._member = member
         self._landmarks = LandmarkTracker(client)
         self._annotator = Annotator(client, watch, feeds, lambda: self.stopping)
@@ -345,11 +345,12 @@ class Reader:
     def _copy_a_chunk(self) -> None:
         if self.stopping or self._context.backlog.congested:
             return
-        if taken := self._snapshots.next_chunk(self._reached, self.token, self.freshness.current_at):
-            feed, chunk = taken
+        for feed, chunk in self._snapshots.chunks(self._reached, self.token, self.freshness.current_at):
             self._context.backlog.put([self._batch(feed, chunk.events, kind="snapshot", snapshot=chunk.remaining)])
             if not chunk.remaining and feed.position.collection is None:
                 feed.drain()
+            if self.stopping or self._context.backlog.congested:
+                return
 
     def _heartbeat(self) -> None:
         """Save every feed's position: otherwise a quiet feed's token would age out of the oplog."""

@@ -126,8 +126,7 @@ class Source:
         return Page(documents, size, replace(snapshot, last=last, copied=copied), token, server_time)
 
     def chunk_of(self, page: Page) -> Chunk:
-        ids = [value for (value,) in extract(page.documents, _ID)]
-        events = self.event_filter.reads(EventMaker(self.db, self.name, page.token).reads(page.documents, ids))
+        events = self.event_filter.reads(EventMaker(self.db, self.name, page.token).copies(page.documents))
         return Chunk(events, page.remaining, page.token.time - 1, page.server_time)
 
     def count_ahead(self) -> int:

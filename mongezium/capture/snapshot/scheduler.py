@@ -127,9 +127,6 @@ class SnapshotScheduler:
             if not self._line or time.monotonic() > began + _TURN_SECONDS:
                 return
 
-    def next_chunk(self, reached: Token, token: Token, current_at: float | None) -> tuple[Feed, Chunk] | None:
-        return next(self.chunks(reached, token, current_at), None)
-
     def close(self) -> None:
         for feed in list(self._readers):
             self.remove(feed)

@@ -2,11 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from mongezium.codec.unwrap import Unwrapped, unwrapper
 from mongezium.records.base import Binding, Encoded
+from mongezium.records.batch import Batch, picked
 from mongezium.records.data import NULL, STRING, Datum, Record
 from mongezium.records.formats.debezium.adjustment import adjusted_schema_name
 from mongezium.records.formats.debezium.naming import schema_name
@@ -14,7 +16,7 @@ from mongezium.records.formats.debezium.release import Release
 from mongezium.records.formats.debezium.unwrap.batch import Outline, WithParts, described
 from mongezium.records.formats.debezium.unwrap.columns import EnvelopeFields
 from mongezium.records.formats.debezium.unwrap.documents import Unwrapper, options_of
-from mongezium.records.serialisers.json_converter import lazily
+from mongezium.records.serialisers.json_converter import Lazy, lazily
 from mongezium.records.sources.debezium import DebeziumSource
 from mongezium.registry.formats.versions import is_before
 from mongezium.registry.transforms.debezium import ExtractNewDocumentState
@@ -25,6 +27,20 @@ _EXPONENT = re.compile(rb"\.\d+E\d")
 
 class UnwrappedSource(DebeziumSource, ABC):
     """Its keys and values are parsed only if a later transform looks into them."""
+
+    def batch(self, events: list[bytes], encoded: Encoded) -> tuple[Sequence[int], Batch]:
+        if self._boundaries or not (parts := self.parts(events, encoded)):
+            return super().batch(events, encoded)
+        if None in parts.keys:
+            changes = list(self._changes(events, encoded, parts))
+            return [index for index, _ in changes], Batch.of(enumerate(record for _, record in changes))
+        outlines = list(self.outlines(events, encoded, parts, lambda datum: datum))
+        origins, payloads, headers = (list(map(itemgetter(place), outlines)) for place in range(3))
+        key_schemas = [described(parts.key_schemas[index]) for index in origins]
+        value_schemas = [described(parts.value_schemas[index]) if each else None for index, each, _ in outlines]
+        nothing, topics = [None] * len(origins), [self.topic] * len(origins)
+        columns = Lazy([*key_schemas], picked(parts.keys, origins), nothing), Lazy(value_schemas, payloads, nothing)
+        return origins, Batch(range(len(origins)), topics, *columns, headers, nothing, picked(events, origins), nothing)
 
     def records(self, events: list[bytes], encoded: Encoded) -> Iterator[tuple[int, Record]]:
         if not (parts := self.parts(events, encoded)):
