@@ -15,7 +15,6 @@ from mongezium.kafka.headers import GAP_HEADER
 from mongezium.kafka.writer import Delivery, Records
 from mongezium.position import Position
 from mongezium.records.keys import key_text
-from mongezium.state.checkpoint import Checkpoint
 from mongezium.state.checkpoint_store import StoredState
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,10 @@ class FeedCommit:
     def __init__(self, feed: Feed, encoder: Encoder, after: "FeedCommit | None" = None) -> None:
         """`after` is the feed's share of the commit before, which may still be under way."""
         self.feed = feed
-        self.checkpoint: Checkpoint = after.checkpoint if after else feed.checkpoint
+        # Where it takes the feed.
+        self.end: Position = after.end if after else feed.checkpoint.position
+        # What it stores, from `delivery` on.
+        self.checkpoint = feed.checkpoint
         # Why the feed stops once this commit is made.
         self.fault: Fault | None = after.fault if after else None
         # By topic: dead letters, and what a pipeline sends elsewhere.
@@ -42,6 +44,7 @@ class FeedCommit:
         self._counts: list[Counts] = []
         self._dead_letters: list[Fault] = []
         self._start: Position | None = None
+        self._gaps_announced: int = after._gaps_announced if after else feed.checkpoint.gaps_announced
         self._current_at: float | None = None
 
     @property
@@ -71,9 +74,12 @@ class FeedCommit:
             end, self.fault = output.end, output.halt
         self._start = self._start or batch.start
         self._current_at = self._current_at if self.fault else batch.current_at
-        self.checkpoint = replace(self.checkpoint, position=end, saved_ms=int(time.time() * 1000))
+        self.end = end
 
     def delivery(self) -> Delivery:
+        self.checkpoint = replace(
+            self.checkpoint, position=self.end, gaps_announced=self._gaps_announced, saved_ms=int(time.time() * 1000)
+        )
         return Delivery(self._records or Records(self.feed.spec.topic), self.checkpoint.encode(), self._previous)
 
     def drop_records(self) -> None:
@@ -111,7 +117,7 @@ class FeedCommit:
 
     def _follows(self, batch: Batch) -> bool:
         """Only a batch that starts exactly at the last checkpoint may be sent."""
-        at = self.checkpoint.position
+        at = self.end
         if batch.start.mark == at.mark:
             return True
         already_committed = batch.end.run == at.run and batch.end.number <= at.number
@@ -121,13 +127,13 @@ class FeedCommit:
         return False
 
     def _announce_gap(self, output: Output, start: Position) -> None:
-        if not start.gap or start.gaps <= self.checkpoint.gaps_announced:
+        if not start.gap or start.gaps <= self._gaps_announced:
             return
         spec = self.feed.spec
         routed = [records for topic, records in output.extras.items() if topic != spec.dead_letter_topic]
         for records in (each for each in ([output.records] if spec.own_topic else routed) if each.keys):
             records.headers[0].append((GAP_HEADER, json.dumps(start.gap.describe())))
-            self.checkpoint = replace(self.checkpoint, gaps_announced=start.gaps)
+            self._gaps_announced = start.gaps
 
     def _log(self) -> None:
         spec, start, end = self.feed.spec, self._start or self.feed.position, self.checkpoint.position
@@ -160,7 +166,7 @@ def reconcile(feed: Feed, found: StoredState, in_doubt: FeedCommit | None) -> No
     # A feed from the spool may have been read under other settings.
     if found.topic.id != feed.topic.id or resliced or feed.checkpoint.shape != feed.spec.shape:
         feed.discard()
-    elif stored and in_doubt and stored.position.mark == in_doubt.checkpoint.position.mark:
+    elif stored and in_doubt and stored.position.mark == in_doubt.end.mark:
         in_doubt.committed()
     elif stored and stored.position.mark == feed.checkpoint.position.mark:
         # Nothing has landed. After an edit of `slices`, what is stored under this mark is long out of date.

@@ -27,6 +27,10 @@ class Draft:
         """Each feed's share."""
         return [commit for feed, commit in self._commits.items() if not commit.empty and not feed.discarded]
 
+    def has_room(self, batch: Batch, most_bytes: int) -> bool:
+        """The first batch always has, or one that is large could never be sent."""
+        return not self.taken or self.size + weight(batch) <= most_bytes
+
     def add(self, batch: Batch, encoder: Encoder) -> None:
         """If this raises, the draft is as it was."""
         feed = batch.feed

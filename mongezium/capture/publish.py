@@ -108,9 +108,8 @@ class Publisher(Loop):
             self._encoders.close_ended()
 
     @property
-    def _room(self) -> int:
-        """How many more bytes the draft may take."""
-        return min(self._sizer.most_bytes, self._backlog.share.most_commit) - self._draft.size
+    def _most_bytes(self) -> int:
+        return min(self._sizer.most_bytes, self._backlog.share.most_commit)
 
     def _fill_draft(self) -> None:
         draft = self._draft
@@ -118,17 +117,19 @@ class Publisher(Loop):
             # Waiting here, and not in the client, lets what arrives meanwhile join the commit.
             time.sleep(max(0, self._committed_at + _MARKING_SECONDS - time.monotonic()))
         in_bulk, deadline = draft.size >= _BULK_BYTES, None
-        while (room := self._room) > 0:
+        while draft.size < (most := self._most_bytes):
             wait = _GATHER_SECONDS if in_bulk and not draft.has_pipeline else 0 if draft.taken else _IDLE_SECONDS
-            if not (batches := self._backlog.peek(room, wait, draft.taken)):
+            if not (batches := self._backlog.peek(most - draft.size, wait, draft.taken)):
                 return
             self._require_assignment()
             reach(Failpoint.BEFORE_ENCODE)
             self._verify_checkpoints(batches)
-            size, deadline = draft.size, deadline or time.monotonic() + _DRAFT_SECONDS
+            deadline = deadline or time.monotonic() + _DRAFT_SECONDS
             for batch in batches:
+                if not draft.has_room(batch, most):
+                    return
                 self._add(batch)
-                if draft.size - size >= room or time.monotonic() > deadline:
+                if time.monotonic() > deadline:
                     return
             if not (in_bulk := sum(batch.size for batch in batches) >= _BULK_BYTES):
                 return
@@ -149,10 +150,10 @@ class Publisher(Loop):
     def _draft_ahead(self, sent: Draft, commit: Aside) -> None:
         """Encode what follows `sent`, for as long as its commit takes."""
         draft = self._draft
-        while (room := self._room) > 0:
-            size, batches = draft.size, self._backlog.peek(room, 0, sent.taken + draft.taken)
+        while draft.size < (most := self._most_bytes):
+            batches = self._backlog.peek(most - draft.size, 0, sent.taken + draft.taken)
             for batch in batches:
-                if not commit.is_alive() or draft.size - size >= room or not self._add_ahead(batch):
+                if not (commit.is_alive() and draft.has_room(batch, most) and self._add_ahead(batch)):
                     return
                 self._backlog.share.record_bytes = sent.size + draft.size
                 reach(Failpoint.ENCODED_AHEAD, batch)
@@ -201,7 +202,6 @@ class Publisher(Loop):
         self.session.fit(min(commit.smallest_limit for commit in commits))
         self._backlog.share.record_bytes = draft.size
         self._in_hand = [commit.feed for commit in commits]
-        self._in_doubt = {commit.feed: commit for commit in commits}
         try:
             self._send(draft, commits)
         except TopicRefused as refusal:
@@ -216,6 +216,7 @@ class Publisher(Loop):
 
     def _send(self, draft: Draft, commits: list[FeedCommit]) -> None:
         deliveries = [commit.delivery() for commit in commits]
+        self._in_doubt = {commit.feed: commit for commit in commits}
         state = Records(self._store.state.name)
         for commit, delivery in zip(commits, deliveries, strict=True):
             state.add(kinds.POSITION.key(commit.feed.spec.id), delivery.checkpoint)

@@ -28,7 +28,7 @@ def test_a_draft_goes_on_from_the_commit_under_way_and_changes_no_feed():
     feed = make_feed()
     start, batches = feed.checkpoint, make_batches(feed, 1, 2, 3)
     [commit] = drafted(batches[1:], after=drafted(batches[:1])).commits
-    assert (sent_keys(commit), commit.checkpoint.position) == ([2, 3], batches[-1].end)
+    assert (sent_keys(commit), commit.end) == ([2, 3], batches[-1].end)
     assert (feed.checkpoint, feed.ending, feed.stats.records) == (start, None, {})
 
 
@@ -64,7 +64,7 @@ def test_a_side_effect_never_runs_ahead(pipeline, ahead):
     [
         pytest.param(4 * MIB, 0.1, 8 * MIB, id="full and quick"),
         pytest.param(MIB, 0.1, 4 * MIB, id="small and quick"),
-        pytest.param(4 * MIB, 2, 4 * MIB, id="twice as much would be slow"),
+        pytest.param(4 * MIB, 2, 4 * MIB, id="more would be slow"),
         pytest.param(4 * MIB, 12, MIB, id="slow"),
         pytest.param(4 * MIB, None, MIB, id="failed"),
     ],

@@ -59,7 +59,7 @@ class Share:
 
     @property
     def most_commit(self) -> int:
-        """The other half holds two commits, each of which may run over by a batch."""
+        """The other half holds two commits, and the batch that is being encoded."""
         return self.allowance // 5
 
     @property
