@@ -11,7 +11,7 @@ from tests.support.services import KILLABLE_KAFKA
 @pytest.mark.slow
 @pytest.mark.long
 def test_a_quiet_topic_without_a_leader_holds_up_no_other_feed_and_loses_nothing(mongo, make_rig):
-    with KafkaCluster(KILLABLE_KAFKA) as cluster:
+    with KafkaCluster(KILLABLE_KAFKA, properties={"broker.session.timeout.ms": 30_000}) as cluster:
         rig = make_rig(mongo.uri, cluster.bootstrap)
         orders, topic, mapping = mapped(rig)
         lone, lone_topic = rig.db.create_collection("lone"), f"{rig.name}.lone"

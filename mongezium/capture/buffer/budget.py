@@ -14,6 +14,7 @@ _BORROWED_SHARE = 0.75
 _LEAST_BYTES = 256 << 10
 # A batch is also in memory as a reply, as records and in the Kafka client, and every busy group may read one at once.
 _BATCHES_PER_GROUP = 16
+_M_ARENA_MAX = -8
 
 
 class MemoryBudget:
@@ -72,3 +73,15 @@ class Share:
 
     def _held_by_others(self) -> list[int]:
         return [each.held for each in self._budget.shares if each is not self]
+
+
+def share_one_heap() -> None:
+    """Call before any thread starts.
+
+    glibc gives threads heaps of their own, and what one frees is of no use to the others. Batches pass through several
+    threads, so each heap would grow to the size of the whole budget.
+    """
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
