@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import resource
 import sys
 import time
 import traceback
@@ -55,6 +56,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     for flag, known, default, otherwise in (
         ("--only", SCENARIOS, None, "those that a target needs"),
+        ("--skip", SCENARIOS, [], "none"),
         ("--contestants", CONTESTANTS, list(CONTESTANTS), "all"),
         ("--cases", _CASES, None, "all"),
     ):
@@ -72,7 +74,8 @@ def _arguments() -> argparse.Namespace:
         parser.error(f"--out: there is no folder {options.out.parent}")
     if options.cases and not options.only:
         options.only = [name for name, each in SCENARIOS.items() if set(each.cases) & set(options.cases)]
-    options.only = [name for name in options.only or _USUAL if SCENARIOS[name].contestants & set(options.contestants)]
+    wanted = [name for name in options.only or _USUAL if name not in options.skip]
+    options.only = [name for name in wanted if SCENARIOS[name].contestants & set(options.contestants)]
     if not options.only:
         parser.error("none of these scenarios measures any of these contestants")
     return options
@@ -121,6 +124,11 @@ def _play(bench: Bench, name: str, count: int, results: Results) -> bool:
 
 def main() -> int:
     options, succeeded = _arguments(), True
+    # Otherwise every worker would compile its source, and be timed for that.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # The servers keep files open for each of thousands of collections and topics.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     results = Results.read(options.out) if options.out and options.out.exists() else Results()
     if baseline := options.against and Baseline(options.against):
         say(f"{baseline.commit} is built in {baseline.folder}")

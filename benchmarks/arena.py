@@ -80,10 +80,10 @@ class Arena:
     def stopwatch(self, pid: int) -> Stopwatch:
         return Stopwatch({"cpu_us": pid, "mongod_us": self.mongo.process.pid, "kafka_us": self.kafka.process.pid})
 
-    def settle(self) -> None:
+    def settle(self, seconds: float = 2) -> None:
         """Waits a little for what the last run left behind, such as compiling, so that the next does not pay."""
         pids = [self.mongo.process.pid, self.kafka.process.pid, *self.residents]
-        deadline = time.monotonic() + 3
+        deadline = time.monotonic() + seconds
         while cores_used(filter(_alive, pids), 0.2) > 0.25 and time.monotonic() < deadline:
             pass
 

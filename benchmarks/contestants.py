@@ -250,14 +250,17 @@ class Peer:
     @contextmanager
     def start(self, job: Job) -> Iterator[Running]:
         if self._connect is None:
-            self._connect = self._stack.enter_context(self.new_connect(avro.plugin()))
+            # Only Debezium is timed in Avro, and the converter's many jars slow a start.
+            converters = [avro.plugin()] if self._name == "debezium" else []
+            self._connect = self._stack.enter_context(self.new_connect(*converters))
             self.arena.residents.add(self._connect.pid)
         connect, launched = self._connect, time.monotonic()
         try:
             connect.create(job.name, self.settings(job))
             yield Running(connect.pid, launched, lambda: connect.running(job.name))
             connect.delete(job.name)
-            self.arena.settle()
+            # Its task stops a moment later.
+            self.arena.settle(1)
         except Exception:
             # A connector that is left behind would run on beside the next contestant.
             say(f"Connect's log ends: {connect.process.log[-1500:]}")

@@ -35,7 +35,7 @@ def connectors(bench: Bench) -> Iterator[Heat]:
 
 
 def control(bench: Bench) -> Iterator[Heat]:
-    count, seconds = len(fleets.populate(bench.arena, "idle", 1, bench.scaled(100))), bench.seconds(30)
+    count, seconds = len(fleets.populate(bench.arena, "idle", 1, bench.scaled(100))), bench.seconds(20)
     entries = bench.ours(lambda worker, _: fleets.control_traffic(worker, r"idle0\..*", count, seconds))
     note = f"Keys and values before compression, over {seconds:g} s."
     yield Heat(f"The control topic of two idle workers with {count} feeds", entries, note)
@@ -53,7 +53,7 @@ def tenants(bench: Bench) -> Iterator[Heat]:
 
     def whole(contestant: Mongezium, name: str, run: Run) -> None:
         with fleets.started(contestant, name, fleets.by_pattern(name, r"tenant\d+\..*"), everyone, run) as worker:
-            run["idle_percent"] = fleets.idle_percent(worker, bench.seconds(30))
+            run["idle_percent"] = fleets.idle_percent(worker, bench.seconds(20))
             run["unrelated_us"] = fleets.unrelated_cost(arena, worker, name, everyone[0], writes)
 
     def one(contestant: Mongezium, name: str, run: Run) -> None:

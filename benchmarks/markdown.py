@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from benchmarks.report import caption, cell, number, rows
+from benchmarks.report import caption, cell, number, rows, scale_remark
 from benchmarks.results import Results
 from benchmarks.targets import PEERS, SAME_CONFIGS, verdicts
 from mongezium.errors import Fault
@@ -22,6 +22,7 @@ Table = list[list[str]]
 def page(results: Results) -> str:
     sections = [("Beside the real connectors", _beside_peers(results)), ("Targets", _targets(results))]
     blocks = [f"## {title}\n\n{_text(table)}" for title, table in sections if table[1:]]
+    blocks += filter(None, [scale_remark(results)])
     blocks += [
         f"## {name}\n\n{caption(results, name)}\n\n{_text(_with_shares(results, name))}" for name in results.scenarios
     ]

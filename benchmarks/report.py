@@ -85,5 +85,9 @@ def show_verdicts(results: Results, verdicts: list[dict[str, Any]]) -> None:
         found = verdict.get("why") or number(verdict["value"])
         loop = f"; the bare loop: {number(verdict['loop'])}" if "loop" in verdict else ""
         _console.print(f"{word}  {verdict['target']} ({verdict['wanted']}): {found}{loop}", style=style)
-    if scaled := [name for name, scenario in results.scenarios.items() if scenario["scale"] != 1]:
-        _console.print(f"Not at the sizes that the targets name: {', '.join(scaled)}")
+    _console.print(scale_remark(results))
+
+
+def scale_remark(results: Results) -> str:
+    scaled = [name for name, scenario in results.scenarios.items() if scenario["scale"] != 1]
+    return f"Not at the sizes that the targets name: {', '.join(scaled)}." if scaled else ""
