@@ -45,5 +45,5 @@ def _build(commit: str, folder: Path) -> None:
         rust_environment(),
     )
     # For pip the encoder is optional, and a build without it must not be kept.
-    if not any(target.glob("mongezium/codec/_native*.so")):
+    if not any(target.glob("mongezium/*/_native*.so")):
         raise Fault("benchmark", f"The native encoder of {commit} did not build.", "See why with `cargo build` there.")
