@@ -13,7 +13,7 @@ from mongezium.mongo.news import CatalogNews
 from mongezium.registry import MongoSettings
 from mongezium.worker.desired.feeds import Namespace
 
-# Without news, this keeps listing to about a hundredth of a core however many databases there are.
+# Without news, this keeps listing to a few hundredths of a core however many databases there are.
 _SECONDS_PER_DATABASE = 0.03
 # With news, listing them all is only a safety net.
 _SAFETY_SECONDS, _SAFETY_SECONDS_PER_DATABASE = 60.0, 0.6
