@@ -82,7 +82,7 @@ def test_the_backlog_stays_within_its_bound_while_kafka_is_frozen(mongo, broker,
         orders.insert_many({"_id": n, "x": "x" * 500_000} for n in range(start, start + 50))
         sizes.append(worker.status()["groups"][0]["backlogBytes"])
     broker.thaw()
-    assert 40 << 20 <= max(sizes) <= (40 + 16) << 20
+    assert 35 << 20 <= max(sizes) <= (35 + 16) << 20
     wait_feed(worker, lambda feed: feed["records"]["c"] == 2000, timeout=120)
 
 

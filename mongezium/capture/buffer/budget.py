@@ -6,7 +6,7 @@ for its own commits, never for memory that another holds. So one that is stuck s
 
 import threading
 
-TOTAL_BYTES = 96 << 20
+TOTAL_BYTES = 84 << 20
 # Divided equally among the groups, whether or not they use it.
 _OWN_BYTES = TOTAL_BYTES // 3
 _BORROWED_SHARE = 0.75

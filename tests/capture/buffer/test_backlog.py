@@ -21,9 +21,9 @@ from tests.capture.builders import (
 )
 
 MIB = 1 << 20
-BOUND = 40 * MIB
+BOUND = 35 * MIB
 # Six of these fill the memory.
-LARGE = 7 * MIB
+LARGE = 6 * MIB
 
 
 def spooling(path, max_bytes=1 << 30):

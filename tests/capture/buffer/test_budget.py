@@ -51,4 +51,4 @@ def test_a_busy_group_borrows_from_idle_ones_and_from_those_that_have_ended():
     fill(ended)
     assert busy.share.most_backlog < 8 * MIB
     ended.share.leave()
-    assert busy.share.most_backlog > 24 * MIB
+    assert busy.share.most_backlog > 20 * MIB
