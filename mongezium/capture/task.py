@@ -46,6 +46,8 @@ from mongezium.state.checkpoint_store import CheckpointStore
 from mongezium.state.commands import Reset
 
 _TICK_SECONDS = 0.5
+# Every turn looks at each feed, which for thousands would be the largest part of an idle worker's work.
+_TICK_SECONDS_PER_FEED = 0.001
 _BUSY_TICK_SECONDS = 0.02
 _REVIEW_SECONDS = 5.0
 # Reading the settings of hundreds of topics every few seconds would be most of an idle worker's work.
@@ -247,7 +249,8 @@ class CaptureTask(Task[CaptureSpec]):
 
     def _sleep(self) -> None:
         busy = any(state.step in (Step.REPLAYING, Step.DRAINING) for state in self._states.values())
-        self._wake.wait(_BUSY_TICK_SECONDS if busy and self._publisher.fault is None else _TICK_SECONDS)
+        tick = max(_TICK_SECONDS, len(self._states) * _TICK_SECONDS_PER_FEED)
+        self._wake.wait(_BUSY_TICK_SECONDS if busy and self._publisher.fault is None else tick)
         self._wake.clear()
 
     def _commit_and_stop(self) -> None:

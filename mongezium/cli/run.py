@@ -31,10 +31,12 @@ def run(
         signal.signal(each, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from mongezium.api.server import listen, serve
+    from mongezium.capture.buffer.budget import share_one_heap
     from mongezium.logs import configure_logs
     from mongezium.worker import registry_file as reload
     from mongezium.worker.worker import Worker, tune_interpreter
 
+    share_one_heap()
     configure_logs()
     registry = reload.RegistryFile(file or default_path())
     listener = listen(host, port)
