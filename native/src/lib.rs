@@ -1,4 +1,4 @@
-//! Raw BSON to JSON. `mongezium/codec/reference.py` is the reference: both give the same bytes.
+//! Transcodes raw BSON, a batch per call. Python code gives the same bytes, and is the reference.
 
 pub mod avro;
 pub mod bson;

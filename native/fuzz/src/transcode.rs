@@ -2,6 +2,8 @@
 
 #![no_main]
 
+mod plans;
+
 use _native::extract::{extract, split, Cell, Column, Style};
 use _native::java::{Dialect, Mode};
 use libfuzzer_sys::fuzz_target;
@@ -19,6 +21,7 @@ fuzz_target!(|data: &[u8]| {
 });
 
 fn check(document: &[u8]) {
+    plans::check(document);
     for names in PATHS {
         let path: Vec<String> = names.iter().map(|name| name.to_string()).collect();
         let items = split(document, &path).unwrap_or_default();
