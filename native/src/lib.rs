@@ -4,6 +4,7 @@ pub mod avro;
 pub mod bson;
 mod calendar;
 mod decimal;
+pub mod envelope;
 pub mod extract;
 pub mod java;
 mod java_escapes;

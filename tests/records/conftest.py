@@ -23,5 +23,6 @@ def encoder(request, monkeypatch):
     """Each encoder in turn, which the formats use too."""
     module = reference if request.param == "python" else request.getfixturevalue("native")
     monkeypatch.setattr(envelope, "extract", module.extract)
+    monkeypatch.setattr(envelope, "ENCODER", request.param)
     monkeypatch.setattr(keys, "extract", module.extract)
     return module

@@ -3,7 +3,7 @@
 import json
 import time
 
-from mongezium.codec.transcode import Column, Style, extract
+from mongezium.codec.transcode import ENCODER, Column, Style, extract
 from mongezium.records.base import OPS, Binding, Change, Encoded, Format, not_a_change
 from mongezium.records.keys import document_key
 
@@ -15,7 +15,14 @@ class Envelope(Format):
         self._key_style = key_style = binding.key_style
         name, db, collection = binding.mapping.name, binding.db, binding.collection
         source = {"connector": "mongodb", "name": name, "db": db, "collection": collection}
-        self._templates = {operation: (op, _template(op, source)) for operation, op in OPS.items()}
+        pieces = {op: _pieces(op, source) for op in OPS.values()}
+        self._templates = {operation: (op, _template(pieces[op])) for operation, op in OPS.items()}
+        self._plan = None
+        if ENCODER == "native":
+            from mongezium.codec._native import EnvelopePlan
+
+            templates = [(operation, op, op in "ud", op != "d", pieces[op]) for operation, op in OPS.items()]
+            self._plan = EnvelopePlan(templates, key_style, json_style)
         self._columns: list[Column] = [
             (("_id",), Style.RELAXED),
             (("operationType",), Style.TEXT),
@@ -32,8 +39,13 @@ class Envelope(Format):
         ]
 
     def encode(self, events: list[bytes]) -> Encoded:
+        now = time.time_ns() // 1_000_000
+        columns = self._plan.write(events, now) if self._plan else None
+        return Encoded(*columns) if columns else self.encode_in_python(events, now)
+
+    def encode_in_python(self, events: list[bytes], now: int) -> Encoded:
+        """The reference of the native plan, and the way of every batch that has an unusual event."""
         encoded = Encoded()
-        now = b"%d" % (time.time_ns() // 1_000_000)
         # This loop runs once per record, so the usual event goes through it without a call to a helper.
         for event, row in zip(events, extract(events, self._columns), strict=True):
             token, operation, key, before, after, update, cluster, wall, lsid, txn, incomplete, damaged = row
@@ -95,9 +107,12 @@ class Envelope(Format):
         return b',"updateDescription":' + description
 
 
-def _template(op: str, source: dict[str, str]) -> bytes:
-    members = json.dumps(source, ensure_ascii=False, separators=(",", ":"))[1:-1].replace("%", "%%")
-    return (
-        f'{{"op":"{op}","before":%b,"after":%b%b,'
-        f'"source":{{{members},"ts_ms":%d,"ord":%d,"snapshot":{json.dumps(op == "r")}%b}},"ts_ms":%b}}'
-    ).encode()
+def _pieces(op: str, source: dict[str, str]) -> list[str]:
+    """The text around the two images, the description, the time, the ordinal, the session and the present time."""
+    members = json.dumps(source, ensure_ascii=False, separators=(",", ":"))[1:-1]
+    opening, snapshot = f',"source":{{{members},"ts_ms":', f',"snapshot":{json.dumps(op == "r")}'
+    return [f'{{"op":"{op}","before":', ',"after":', "", opening, ',"ord":', snapshot, '},"ts_ms":', "}"]
+
+
+def _template(pieces: list[str]) -> bytes:
+    return "{}%b{}%b{}%b{}%d{}%d{}%b{}%d{}".format(*(each.replace("%", "%%") for each in pieces)).encode()

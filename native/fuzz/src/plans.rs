@@ -1,5 +1,7 @@
 //! Whatever the bytes, the functions that work by a plan answer or decline, and never panic.
 
+use _native::envelope::{self, Template};
+use _native::extract::Style;
 use _native::matching::{Condition, Test};
 use _native::messages::{excerpt, json};
 use _native::project::{indented, renamed, Rename, Rule, Rules};
@@ -15,6 +17,9 @@ pub fn check(document: &[u8]) {
     Condition::Field(path.clone(), Test::Exists).verdict_within(document, &[]);
     let _ = excerpt::Fields::of(&[path]).map(|fields| excerpt::excerpts(&[document], &fields, b"n"));
     json::read(&[document]);
+    let template = Template { operation: "insert".into(), has_before: false, has_after: true, pieces: <_>::default() };
+    let plan = envelope::Plan { templates: vec![template], key_style: Style::Key, json_style: Style::Relaxed };
+    plan.write(&[document], 0);
     for choice in [false, true] {
         indented(document, choice);
         shapes(&[document], choice);

@@ -1,5 +1,6 @@
 //! The module `mongezium.codec._native`.
 
+mod envelope;
 mod matching;
 mod messages;
 mod project;
@@ -48,10 +49,11 @@ fn extract<'py>(
 }
 
 fn column((path, number): (Vec<String>, usize)) -> PyResult<Column> {
-    match Style::ALL.get(number) {
-        Some(&style) => Ok(Column { path, style }),
-        None => Err(PyValueError::new_err(format!("{number} is not a valid Style"))),
-    }
+    Ok(Column { path, style: style(number)? })
+}
+
+fn style(number: usize) -> PyResult<Style> {
+    Style::ALL.get(number).copied().ok_or_else(|| PyValueError::new_err(format!("{number} is not a valid Style")))
 }
 
 fn object<'a, 'py>(
@@ -75,6 +77,7 @@ fn object<'a, 'py>(
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    envelope::register(module)?;
     matching::register(module)?;
     messages::register(module)?;
     project::register(module)?;
