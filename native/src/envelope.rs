@@ -52,7 +52,8 @@ impl Plan {
     }
 
     fn row(&self, event: &[u8], now: u64, out: &mut Output) -> Option<Row> {
-        let [operation, token, key, before, after, update, cluster, wall, session, number, None] = members(event)?
+        let [operation, token, key, before, after, update, cluster, wall, session, number, None] =
+            members(event)?
         else {
             return None;
         };
@@ -64,7 +65,9 @@ impl Plan {
         for (piece, image, wanted) in [(&pieces[0], before, has_before), (&pieces[1], after, has_after)] {
             out.put(piece);
             match (image, wanted) {
-                (_, true) => drop(spell(image?, self.json_style, out)?),
+                (_, true) => {
+                    spell(image?, self.json_style, out)?;
+                }
                 (None | Some(Value { kind: bson::NULL, .. }), false) => out.put("null"),
                 // It is not sent, and yet may be reported as damaged.
                 (Some(image), false) => {

@@ -136,7 +136,12 @@ fn find_starts<'a>(document: &'a [u8], columns: &[Column], starts: &mut [Option<
     Ok(())
 }
 
-pub(crate) fn cell<'a>(value: Value<'a>, style: Style, out: &mut Output, damaged: &mut bool) -> Result<Cell<'a>> {
+pub(crate) fn cell<'a>(
+    value: Value<'a>,
+    style: Style,
+    out: &mut Output,
+    damaged: &mut bool,
+) -> Result<Cell<'a>> {
     let from = out.bytes.len();
     let mut spell = |dialect| Speller { out, dialect, damaged }.value(value, 0);
     match (style, value.kind) {

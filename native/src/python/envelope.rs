@@ -6,6 +6,8 @@ use pyo3::types::{PyBytes, PyString};
 use super::style;
 use crate::envelope::{Plan, Template};
 
+/// The members of a `Template`, with the record's `op` after the operation.
+type GivenTemplate = (String, Py<PyString>, bool, bool, [String; 8]);
 type Objects<'py> = Vec<Bound<'py, PyBytes>>;
 type Columns<'py> = (Objects<'py>, Objects<'py>, Objects<'py>, Vec<Bound<'py, PyString>>);
 
@@ -18,18 +20,17 @@ struct EnvelopePlan {
 #[pymethods]
 impl EnvelopePlan {
     #[new]
-    fn new(
-        templates: Vec<(String, Py<PyString>, bool, bool, [String; 8])>,
-        key_style: usize,
-        json_style: usize,
-    ) -> PyResult<Self> {
+    fn new(templates: Vec<GivenTemplate>, key_style: usize, json_style: usize) -> PyResult<Self> {
         let (templates, ops) = templates
             .into_iter()
             .map(|(operation, op, has_before, has_after, pieces)| {
                 (Template { operation, has_before, has_after, pieces }, op)
             })
             .unzip();
-        Ok(Self { plan: Plan { templates, key_style: style(key_style)?, json_style: style(json_style)? }, ops })
+        Ok(Self {
+            plan: Plan { templates, key_style: style(key_style)?, json_style: style(json_style)? },
+            ops,
+        })
     }
 
     /// The keys, values, tokens and ops, or None if the batch is left to Python.

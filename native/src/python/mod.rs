@@ -53,7 +53,10 @@ fn column((path, number): (Vec<String>, usize)) -> PyResult<Column> {
 }
 
 fn style(number: usize) -> PyResult<Style> {
-    Style::ALL.get(number).copied().ok_or_else(|| PyValueError::new_err(format!("{number} is not a valid Style")))
+    Style::ALL
+        .get(number)
+        .copied()
+        .ok_or_else(|| PyValueError::new_err(format!("{number} is not a valid Style")))
 }
 
 fn object<'a, 'py>(
