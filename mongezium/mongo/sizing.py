@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+# Until any has been read. Many groups make their first read at once, so a low guess would break the memory bound.
+ASSUMED_DOCUMENT_BYTES = 512 << 10
 _TARGET_BYTES = 2 << 20
-_FIRST_COUNT = 200
 _MOST = 10_000
 # The reads of one cursor or snapshot follow each other, so each must take much longer than its round trip.
 _AHEAD_BYTES = 3 << 20
@@ -19,7 +20,7 @@ class BatchSizer:
     ) -> None:
         self._most = most
         self._most_bytes = most_bytes
-        self._document_bytes = _TARGET_BYTES // _FIRST_COUNT
+        self._document_bytes = ASSUMED_DOCUMENT_BYTES
 
     @property
     def count(self) -> int:

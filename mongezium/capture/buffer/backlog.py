@@ -16,14 +16,13 @@ from mongezium.capture.spec import FeedSpec
 from mongezium.capture.stats import FeedStats
 from mongezium.errors import Fault
 from mongezium.errors.retry import Reporter
+from mongezium.mongo.sizing import ASSUMED_DOCUMENT_BYTES
 
 log = logging.getLogger(__name__)
 
 # Even a heartbeat takes memory, so a long outage must fill the backlog too.
 _BATCH_OVERHEAD = 1024
 _EVENT_OVERHEAD = 64
-# Until a group has read any.
-_ASSUMED_EVENT_BYTES = 16 << 10
 # Enough for the commit under way, the one being encoded and some chunks more. The rest is left to the stream.
 _CONGESTED_SHARE = 0.8
 # A batch that has waited this long goes to disk, or a kill would lose what the oplog may no longer hold.
@@ -43,7 +42,7 @@ class Backlog:
         self.share = (budget or MemoryBudget()).join()
         # Why the spool takes no more.
         self.fault: Fault | None = None
-        self._event_bytes = _ASSUMED_EVENT_BYTES
+        self._event_bytes = ASSUMED_DOCUMENT_BYTES
         self._head: deque[Batch] = deque()
         self._tail: deque[Batch] = deque()
         self._head_size = 0
@@ -116,13 +115,19 @@ class Backlog:
                 lambda: self.size < self.share.most_backlog or bool(self.spool and not self._tail), timeout
             )
 
+    def note_read(self, events: list[bytes]) -> None:
+        """Size the next read by all that the cursor returned, whether or not a feed keeps it."""
+        if events:
+            self._event_bytes = sum(map(len, events)) // len(events) + _EVENT_OVERHEAD
+            self.share.note_use()
+
     def put(self, batches: list[Batch]) -> None:
         if batches:
             with self._changed:
                 self._tail.extend(batches)
                 self.share.backlog_bytes += sum(map(weight, batches))
-                if events := sum(len(batch.events) for batch in batches):
-                    self._event_bytes = sum(batch.size for batch in batches) // events + _EVENT_OVERHEAD
+                if any(batch.events for batch in batches):
+                    self.share.note_use()
                 self._flow()
                 self._changed.notify_all()
 

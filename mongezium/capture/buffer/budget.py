@@ -5,6 +5,7 @@ for its own commits, never for memory that another holds. So one that is stuck s
 """
 
 import threading
+import time
 
 TOTAL_BYTES = 84 << 20
 # Divided equally among the groups, whether or not they use it.
@@ -14,6 +15,8 @@ _BORROWED_SHARE = 0.75
 _LEAST_BYTES = 256 << 10
 # A batch is also in memory as a reply, as records and in the Kafka client, and every busy group may read one at once.
 _BATCHES_PER_GROUP = 16
+# A group holds nothing while it waits for a reply, so it counts as busy for this long after its last events.
+_BUSY_SECONDS = 2.0
 _M_ARENA_MAX = -8
 
 
@@ -40,6 +43,11 @@ class Share:
         self.backlog_bytes = 0
         self.record_bytes = 0
         self._budget = budget
+        self._used_at = time.monotonic()
+
+    @property
+    def busy(self) -> bool:
+        return self.held > 0 or time.monotonic() - self._used_at < _BUSY_SECONDS
 
     @property
     def held(self) -> int:
@@ -65,8 +73,11 @@ class Share:
 
     @property
     def most_batch(self) -> int:
-        busy = 1 + sum(map(bool, self._held_by_others()))
+        busy = 1 + sum(each.busy for each in self._budget.shares if each is not self)
         return min(self.most_commit, TOTAL_BYTES // _BATCHES_PER_GROUP // busy)
+
+    def note_use(self) -> None:
+        self._used_at = time.monotonic()
 
     def leave(self) -> None:
         self._budget.leave(self)

@@ -211,6 +211,9 @@ class ReaderPool:
 def _standstill(route: _Route, reader: Reader) -> Fault | None:
     """Only a cursor that has moved ends the back-off: one that merely answered may be going round in circles."""
     route.ended_at = time.monotonic()
+    if route.readers and not reader.fault and all(feed.ending for feed in reader.feeds):
+        # A failed feed that is tried again ends at one place each time. The feeds of the other cursors must not wait.
+        return None
     if reader.token.time != route.stood_at and reader.freshness.current_at:
         route.stood_at, route.standstills = reader.token.time, 0
         route.retries.backoff.reset()

@@ -177,6 +177,7 @@ class Reader:
         most = min((self._context.backlog.most_events, *limits))
         began, batch = time.monotonic(), cursor.next_batch(self._wait_ms(), most)
         self.answered_at = time.monotonic()
+        self._context.backlog.note_read(batch.events)
         if self.stopping:
             # What was written after it was told to stop is the next reader's, if there is to be one.
             return 0

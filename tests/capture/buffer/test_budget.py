@@ -1,5 +1,7 @@
 """However many groups are behind, they share one bound, and each can always go on."""
 
+import time
+
 import pytest
 
 from mongezium.capture.buffer.backlog import Backlog
@@ -13,7 +15,9 @@ EVENT = bytes(1000)
 def read(backlog, feed):
     """As a reader does. Returns whether there was room."""
     if room := backlog.wait_for_room(0):
-        backlog.put([feed.advance([EVENT] * min(2000, backlog.most_events), "changes", 0.0)])
+        events = [EVENT] * min(2000, backlog.most_events)
+        backlog.note_read(events)
+        backlog.put([feed.advance(events, "changes", 0.0)])
     return room
 
 
@@ -52,3 +56,26 @@ def test_a_busy_group_borrows_from_idle_ones_and_from_those_that_have_ended():
     assert busy.share.most_backlog < 8 * MIB
     ended.share.leave()
     assert busy.share.most_backlog > 20 * MIB
+
+
+def test_groups_that_start_together_ask_for_little_until_they_know_their_documents():
+    budget = MemoryBudget()
+    backlogs = [Backlog(budget=budget) for _ in range(32)]
+    assert sum(each.most_events for each in backlogs) * MIB // 2 < TOTAL_BYTES // 4
+
+
+def test_a_group_that_waits_for_its_next_reply_still_counts_as_busy(monkeypatch):
+    budget = MemoryBudget()
+    reading, other = Backlog(budget=budget), Backlog(budget=budget)
+    later = time.monotonic() + 60
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    alone = other.share.most_batch
+    reading.note_read([EVENT])
+    assert other.share.most_batch == alone // 2
+
+
+def test_reads_are_sized_by_the_events_that_were_read_and_not_by_those_that_were_kept():
+    backlog = Backlog()
+    backlog.note_read([EVENT] * 100)
+    backlog.put([make_feed().advance([bytes(MIB)], "changes", 0.0)])
+    assert backlog.most_events > 1000
