@@ -192,7 +192,7 @@ class ChangeCursor:
         self._id, self._start = 0, start
 
     def _ended(self) -> TransientFault:
-        """Opening it again here could go round in circles unseen, so that is left to the next lane."""
+        """Opening it again here could go round in circles unseen, so that is left to the next reader."""
         cause = "MongoDB closed the cursor without saying why."
         return TransientFault("cursor_lost", cause, "Nothing is lost; the worker opens it again.")
 
