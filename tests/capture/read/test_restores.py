@@ -224,7 +224,7 @@ def test_a_point_between_two_oplog_entries_is_no_landmark(rig, monkeypatch):
     server = inspect_server(rig.client)
     between = server.committed._replace(time=server.committed.time | 0xFFFFFF)
     tracker = landmarks.LandmarkTracker(rig.client)
-    new = SimpleNamespace(position=Position(Token.at(0), None), spec=SimpleNamespace(collection="orders"))
+    new = SimpleNamespace(position=Position(Token.at(0), None), spec=SimpleNamespace(db="shop", collection="orders"))
     for reported in (server.committed, between):
         monkeypatch.setattr(landmarks, "inspect_server", lambda *_, at=reported: replace(server, committed=at))
         tracker.look()
