@@ -69,7 +69,7 @@ class Share:
     @property
     def most_commit(self) -> int:
         """The other half holds two commits, and the batch that is being encoded."""
-        return self.allowance // 5
+        return self.allowance * 2 // 9
 
     @property
     def most_batch(self) -> int:
