@@ -13,10 +13,13 @@ from mongezium.mongo.connection import raw_command
 _STREAM = {"fullDocument": "whenAvailable", "fullDocumentBeforeChange": "whenAvailable", "showExpandedEvents": True}
 
 
-def batches(orders: Orders, start: Timestamp | None, size: int) -> Generator[list[bytes], None, None]:
+def batches(
+    orders: Orders, start: Timestamp | None, size: int, by_id: bool = False
+) -> Generator[list[bytes], None, None]:
     """The change stream from `start`, or without one the whole collection. The first batch is empty."""
     db, client = orders.database.name, orders.database.client
-    pipeline = [{"$changeStream": _STREAM | {"startAtOperationTime": start}}] if start else []
+    copy: list[dict[str, Any]] = [{"$sort": {"_id": 1}}] if by_id else []
+    pipeline = [{"$changeStream": _STREAM | {"startAtOperationTime": start}}] if start else copy
     with client.start_session(causal_consistency=False) as session:
 
         def ask(**command: Any) -> tuple[Int64, bytes]:
