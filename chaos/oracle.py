@@ -194,6 +194,8 @@ def _check_contents(promise: Promise, act: Act, found: Findings) -> None:
         wrong = [each for each in (record.before, record.after) if each and shown.get(each.get("v"), each) != each]
         if record.changed and (whole := shown.get(record.changed.get("v"))) and _applied(whole, record) != whole:
             wrong.append(record.changed)
+        if promise.keyed_by_region and record.after and promise.key_of(record.after) != record.key:
+            found["unexplained"].append(f"{_named(record)} holds another key's document")
         found["unexplained"] += [f"{_named(record)} holds {each!s:.300}, which no write made" for each in wrong]
 
 

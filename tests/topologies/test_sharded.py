@@ -78,6 +78,22 @@ def test_a_shard_key_that_changes_within_its_shard_leaves_no_ghost_under_its_old
     rig.assert_mirrors(orders, topic, timeout=20)
 
 
+def test_an_update_without_images_is_not_given_the_document_of_another_key(cluster, rig):
+    documents = [{"_id": 1, "region": 0}, {"_id": 2, "region": 0}]
+    orders, topic, mapping = mapped(rig, documents=documents, key="documentKey", images="when_available")
+    cluster.shard_collection(orders.full_name, "region", 1)
+    rig.db.command("collMod", orders.name, changeStreamPreAndPostImages={"enabled": False})
+    worker = running(rig, mapping)
+    rig.wait_records(topic, 2)
+    worker.terminate()
+    orders.update_many({"region": 0}, {"$set": {"v": 1}})
+    orders.delete_one({"_id": 1, "region": 0})
+    orders.insert_one({"_id": 1, "region": 1})
+    running(rig)
+    updates = [record.value["after"] for record in rig.wait_records(topic, 6) if record.value["op"] == "u"]
+    assert sorted(updates, key=len) == [{"_id": 1}, {"_id": 2, "region": 0, "v": 1}]
+
+
 @pytest.mark.parametrize("chunk", [1, 3])
 def test_an_id_that_repeats_across_shards_is_two_keys_whatever_the_chunk_size(cluster, rig, chunk):
     orders, topic, mapping = mapped(rig, partitions=3, key="documentKey", snapshotChunkSize=chunk)

@@ -122,8 +122,18 @@ class EventFilter:
         ):
             # The document has moved to another key, so the old one must end.
             return [as_delete(event) | {"documentKey": before}, as_insert(event) | {"documentKey": after}]
-        looked_up = "incomplete" in event
-        return [event | {"documentKey": before or (None if looked_up else after) or event["documentKey"]}]
+        if "incomplete" not in event:
+            return [event | {"documentKey": before or after or event["documentKey"]}]
+        if after and not before and not self._has_key(event["fullDocument"][1:], event["documentKey"][1:]):
+            # The look-up went by id and found another key's document, so this key's is gone.
+            event = event | {"fullDocument": rawbson.raw(None)}
+        return [event | {"documentKey": before or event["documentKey"]}]
+
+    def _has_key(self, document: bytes, document_key: bytes) -> bool:
+        """By the fields of that key, which is only an id if the collection was not sharded yet."""
+        own = document_keys([document], rawbson.elements(document_key))[0]
+        (found,), (wanted,) = extract([own, document_key], (((), self.key_style),))
+        return bool(found == wanted)
 
     def _key_of(self, image: bytes | None) -> bytes | None:
         return DOCUMENT + document_keys([image[1:]], self.key_fields)[0] if image and image[:1] == DOCUMENT else None
