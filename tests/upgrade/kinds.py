@@ -27,6 +27,9 @@ class Kind:
     def prepare(self):
         """Before any worker runs."""
 
+    def before_rollback(self):
+        """The second worker will be the older one."""
+
     def store(self, worker):
         """The first worker runs everything in the registry."""
 
@@ -141,11 +144,18 @@ class OpenSweep(Kind):
 class SpoolFiles(Kind):
     """By the time of the kill, the spool has the only copy of these changes."""
 
+    every_group_drains = True
+
     def prepare(self):
         self.collection = self.scene.oplog.client[self.rig.name].create_collection("spooled")
         self.topic = self.rig.topic("spooled")
         route = {"namespace": self.collection.full_name, "topic": self.topic}
         self.mappings = [{"name": "spooled", **route, "connection": "tiny", "snapshot": "never"}]
+
+    def before_rollback(self):
+        """Only a group with a label has the same spool folder in 0.1.0."""
+        self.mappings[0]["cursorGroup"] = "labelled"
+        self.every_group_drains = False
 
     def store(self, worker):
         self.collection.insert_one({"_id": "sent"})
@@ -163,8 +173,10 @@ class SpoolFiles(Kind):
         self.assert_sent(
             [("c", each) for each in ("sent", "only in the spool", "in the oplog too", "only in the oplog")]
         )
-        # What is parked waits for another kind's mapping, which has yet to be mended.
-        self.rig.wait_until(lambda: not any(self.rig.tmp_path.glob("spool/group-*/*.spool")), what="the spool to drain")
+        if self.every_group_drains:
+            # What is parked waits for another kind's mapping, which has yet to be mended.
+            folder = self.rig.tmp_path
+            self.rig.wait_until(lambda: not any(folder.glob("spool/group-*/*.spool")), what="the spool to drain")
         assert feed(worker, "spooled")["gaps"] == 0
 
     def _spool(self, marker):

@@ -20,6 +20,8 @@ def succession(request, release):
 def test_every_kind_of_state_is_taken_up_with_nothing_lost_or_repeated(succession, mongo, tmp_path, request):
     with open_scene(mongo.uri, tmp_path) as scene:
         request.node.stash[RIGS] = [scene.rig]
+        for kind in scene.kinds if succession[1] else ():
+            kind.before_rollback()
         first = scene.start(succession[0])
         scene.fill(first)
         scene.kill_in_an_outage(first)
