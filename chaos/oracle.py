@@ -108,9 +108,9 @@ class _History:
 
     def check(self, key: Key) -> None:
         tokens: set[bytes | None] = set()
-        for record in self.records:
+        for previous, record in zip([None, *self.records], self.records, strict=False):
             if record.op == "r":
-                self._follow_read(record)
+                self._follow_read(record, previous)
             elif record.op != TOMBSTONE:
                 if record.token and record.token in tokens:
                     self._note("repeated", record, "has the resume token of an earlier one")
@@ -121,12 +121,15 @@ class _History:
         self._found[WAITING] += [f"{key}: {each}" for each in self.owed[max(self._readings) :] if not each.optional]
         self._check_tombstones()
 
-    def _follow_read(self, record: Record) -> None:
+    def _follow_read(self, record: Record, previous: Record | None) -> None:
         """A snapshot may restate a key, and never take it back."""
         turns = [turn for turn, document in self.states if document and document["v"] == version_of(record)]
         readings = {each for each in self._readings if turns and self._turn(each) <= turns[-1]}
         if readings and turns[-1] >= self._copied:
-            self._readings, self._copied = readings, turns[0]
+            self._readings = readings
+            # A look-up has put the topic ahead of the stream already, and repeating it takes the key no further.
+            if self._promise.images or not (previous and previous.op == "u" and previous.after == record.after):
+                self._copied = turns[0]
         else:
             self._note("reordered", record, "is older than a record before it")
 

@@ -105,6 +105,14 @@ def test_only_a_looked_up_update_may_hold_a_later_document():
     assert judged("c1 d c3", images="lookup") == {"lost": 1}
 
 
+def test_a_snapshot_may_be_ahead_of_the_stream_only_by_repeating_a_look_up():
+    writes = [Write(document(n) if n else None, document(n + 1), partial=n in (1, 3)) for n in range(4)]
+    looked_up, exact = (replace(record(word), changed={"v": 2}) for word in ("u4", "u2"))
+    rest = [*map(record, ["r4", "u3", "u4"])]
+    assert judged([record("c1"), looked_up, *rest], writes, images="lookup") == {}
+    assert judged([record("c1"), exact, *rest], writes, images="lookup") == {"reordered": 1}
+
+
 def test_a_field_that_should_be_hidden_is_a_finding():
     written = document(1, secret="s")
     for shown, expected in [(document(1), {}), (written, {"unexplained": 1, "differing": 1})]:
