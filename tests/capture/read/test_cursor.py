@@ -63,7 +63,7 @@ def test_a_backlog_is_read_ahead_in_order_and_an_idle_cursor_takes_no_thread(rig
 
 def test_a_caller_that_wants_few_events_never_gets_more(rig, client):
     with behind_by(rig, client, 30) as cursor:
-        assert [len(cursor.next_batch(1, most).events) for most in (10, 5, 1)] == [10, 5, 1]
+        assert [len(cursor.next_batch(1, most).events) for most in (2, 10, 5, 1)] == [2, 10, 5, 1]
 
 
 def test_a_batch_that_has_waited_does_not_make_the_stream_look_current(rig, client, asked_on, monkeypatch):
