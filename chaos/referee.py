@@ -73,7 +73,8 @@ class Referee:
         scene.reader.read()
         self._status = scene.fleet.mappings()
         for each in scene.subjects if self._status else ():
-            if each.name not in self._status and each.setup.get("http") and scene.connectors_at_risk:
+            forgotten = each.name not in self._status and each.setup.get("http") and scene.connectors_at_risk
+            if forgotten or each in scene.unsent_configs:
                 scene.connect(each, 0)
             elif self._status.get(each.name, {}).get("state") == "PAUSED":
                 # No worker may have been there to take the resume, or a frozen one took the pause late.

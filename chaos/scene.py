@@ -46,6 +46,8 @@ class Scene:
         self.spooling = plan.deployment["spool"] == "yes"
         # Set by a fault that may have taken the only copy of the connectors that were made over HTTP.
         self.connectors_at_risk = False
+        # Connectors whose last edit no worker has taken.
+        self.unsent_configs: set[Subject] = set()
         # Ends an act in the middle of a fault.
         self.settle: Callable[[str], None] = lambda after: None
         self._thorough = options.thorough
@@ -91,7 +93,9 @@ class Scene:
 
     def connect(self, subject: Subject, seconds: float) -> bool:
         """Create or edit a connector over HTTP."""
-        return self.fleet.order("PUT", f"/connectors/{subject.name}/config", seconds, json=_config_of(subject))
+        taken = self.fleet.order("PUT", f"/connectors/{subject.name}/config", seconds, json=_config_of(subject))
+        (self.unsent_configs.discard if taken else self.unsent_configs.add)(subject)
+        return taken
 
     def request_snapshot(self, subject: Subject, seconds: float) -> bool:
         subject.act.asked = True
