@@ -44,6 +44,8 @@ class Control:
         self._writer = PlainWriter(cluster.settings)
         self._errors = ClientErrors()
         self._followed: Topic | None = None
+        # After the topic was deleted: the keys that the new one is not known to have.
+        self._only_remembered: set[bytes] = set()
         self._offset = 0
         self._moved = threading.Condition()
 
@@ -59,11 +61,12 @@ class Control:
             self._finish_loading()
             time.sleep(_CHECK_SECONDS)
             return
-        if self._followed is None or self._followed.id != topic.id:
-            self._offset = 0
-            # The topic was deleted, or denied until now: what this worker remembers is all there is.
+        if self._followed is None:
+            # The topic may have been denied until now.
             self._writer.write(self.name, self.records)
-            self._followed = topic
+        elif self._followed.id != topic.id:
+            self._offset, self._only_remembered = 0, set(self.records)
+        self._followed = topic
         config = self._cluster.settings.for_consumer() | {"error_cb": self._errors, "fetch.wait.max.ms": 500}
         consumer = Consumer(config)
         try:
@@ -119,6 +122,7 @@ class Control:
         stuck_at: int | None = None
         while going():
             if self._offset >= end:
+                self._write_again()
                 self._finish_loading()
             if (message := consumer.poll(0.25)) is not None:
                 self._handle(message)
@@ -131,10 +135,17 @@ class Control:
                 stuck_at = self._offset if self._offset < self._end() else None
                 check_at = time.monotonic() + _CHECK_SECONDS
 
+    def _write_again(self) -> None:
+        """Only after reading the new topic: a worker that was frozen must not undo the commands given meanwhile."""
+        if keys := self._only_remembered:
+            self._writer.write(self.name, {key: value for key, value in self.records.items() if key in keys})
+            keys.clear()
+
     def _handle(self, message: Message) -> None:
         error, offset, key = message.error(), message.offset() or 0, message.key() or b""
         if error is None:
             offset += 1
+            self._only_remembered.discard(key)
             recent = key.startswith(_REPORTS) and time.time() - message.timestamp()[1] / 1000 < _RECENT_SECONDS
             if self.loaded or recent or not key.startswith(_NEWS):
                 self._old_reports.pop(key, None)
